@@ -1,0 +1,1 @@
+"""Tune OpenCL kernels and learn why the winner wins."""

@@ -1,0 +1,1 @@
+"""Profiler counters: one catalogue, and one module per source."""

@@ -1,0 +1,140 @@
+"""Every counter's name, unit and meaning. The names are the same on every vendor's hardware.
+
+Counts are totals over the whole launch, summed over a pipeline. A wave is the work-items that run in
+lockstep, and a request is one memory instruction of one wave.
+"""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from enum import StrEnum
+
+
+class Resource(StrEnum):
+    COMPUTE = "compute"
+    GLOBAL_LOAD = "global_load"
+    GLOBAL_STORE = "global_store"
+    LOCAL_MEMORY = "local_memory"
+    BARRIERS = "barriers"
+    OCCUPANCY = "occupancy"
+    SPILLS = "spills"
+    LAUNCH = "launch"
+
+
+@dataclass(frozen=True)
+class Counter:
+    name: str
+    unit: str
+    meaning: str
+    resource: Resource | None = None
+    work: bool = False  # an amount of work, which adds up over launches and can predict time; a rate cannot
+    modelled: bool = False  # whatever its source; all that the tracer gives is modelled too
+
+
+def _work(resource: Resource, name: str, unit: str, meaning: str) -> Counter:
+    return Counter(name, unit, meaning, resource, work=True)
+
+
+_COMPUTE, _LOAD, _STORE, _LOCAL, _BARRIERS, _OCCUPANCY, _SPILLS, _LAUNCH = Resource
+
+_COUNTERS = [
+    _work(_LAUNCH, "launches", "count", "kernel launches in the pipeline"),
+    _work(_LAUNCH, "work_items", "count", "work-items launched"),
+    _work(_LAUNCH, "work_groups", "count", "work-groups launched"),
+    _work(_LAUNCH, "waves", "count", "waves launched, part-filled ones included"),
+    Counter("group_size", "work-items", "size of a work-group", _OCCUPANCY),
+    Counter("group_width", "work-items", "first dimension of a work-group", _OCCUPANCY),
+    Counter("registers", "count", "registers per work-item", _OCCUPANCY),
+    Counter("local_mem_bytes", "B", "local memory per work-group", _OCCUPANCY),
+    Counter("private_mem_bytes", "B", "private memory per work-item, outside registers", _SPILLS),
+    Counter("spill_store_bytes", "B", "spill stores in the kernel's code", _SPILLS),
+    Counter("spill_load_bytes", "B", "spill loads in the kernel's code", _SPILLS),
+    Counter("vector_width", "work-items", "work-items that the CPU compiler packs into one instruction", _COMPUTE),
+    _work(_LOAD, "global_loads", "count", "loads from global memory by work-items"),
+    _work(_LOAD, "global_load_bytes", "B", "bytes those loads asked for, before caches"),
+    _work(_LOAD, "global_load_requests", "count", "global load instructions of waves"),
+    _work(_LOAD, "global_load_sectors", "count", "32-byte sectors that those requests touch (GPU)"),
+    _work(_LOAD, "global_load_lines", "count", "cache lines that those requests touch"),
+    _work(_LOAD, "constant_load_bytes", "B", "bytes loaded from constant memory"),
+    _work(_STORE, "global_stores", "count", "stores to global memory by work-items"),
+    _work(_STORE, "global_store_bytes", "B", "bytes those stores asked for, before caches"),
+    _work(_STORE, "global_store_requests", "count", "global store instructions of waves"),
+    _work(_STORE, "global_store_sectors", "count", "32-byte sectors that those requests touch (GPU)"),
+    _work(_STORE, "global_store_lines", "count", "cache lines that those requests touch"),
+    _work(_STORE, "global_atomics", "count", "atomic operations on global memory"),
+    _work(_LOAD, "load_footprint_bytes", "B", "distinct global bytes that a work-group loads, summed over groups"),
+    _work(_STORE, "store_footprint_bytes", "B", "distinct global bytes that a work-group stores, summed over groups"),
+    _work(_LOAD, "l2_read_bytes", "B", "bytes read from the L2 cache"),
+    _work(_STORE, "l2_write_bytes", "B", "bytes written to the L2 cache"),
+    _work(_LOAD, "dram_read_bytes", "B", "bytes read from device memory, after caches"),
+    _work(_STORE, "dram_write_bytes", "B", "bytes written to device memory, after caches"),
+    _work(_LOAD, "l1_passes", "count", "passes through the L1 data path, local memory's included"),
+    _work(_LOAD, "cache_hits", "count", "accesses that the last-level cache served"),
+    _work(_LOAD, "cache_misses", "count", "accesses that missed the last-level cache"),
+    _work(_LOCAL, "local_loads", "count", "loads from local memory by work-items"),
+    _work(_LOCAL, "local_load_bytes", "B", "bytes those loads asked for"),
+    _work(_LOCAL, "local_stores", "count", "stores to local memory by work-items"),
+    _work(_LOCAL, "local_store_bytes", "B", "bytes those stores asked for"),
+    _work(_LOCAL, "local_atomics", "count", "atomic operations on local memory"),
+    _work(_LOCAL, "local_requests", "count", "local memory instructions of waves"),
+    _work(_LOCAL, "local_passes", "count", "passes over the banks that those requests need (GPU)"),
+    _work(_LOCAL, "bank_conflicts", "count", "passes beyond the fewest possible (GPU)"),
+    _work(_SPILLS, "private_load_bytes", "B", "bytes of spills and private arrays read back from memory"),
+    _work(_BARRIERS, "barriers", "count", "barriers passed by work-items"),
+    _work(_COMPUTE, "float_ops", "count", "floating-point operations in the source; a multiply-add is two"),
+    _work(_COMPUTE, "integer_ops", "count", "integer operations in the source, index arithmetic included"),
+    _work(_COMPUTE, "special_ops", "count", "divisions, roots and transcendental functions in the source"),
+    _work(_COMPUTE, "wave_ops", "count", "those operations, counted once for each wave that runs them"),
+    _work(_COMPUTE, "instructions", "count", "machine instructions executed by work-items"),
+    _work(_COMPUTE, "wave_instructions", "count", "machine instructions issued for waves"),
+    _work(_COMPUTE, "fma_instructions", "count", "wave instructions on the multiply-add pipe"),
+    _work(_COMPUTE, "alu_instructions", "count", "wave instructions on the integer and logic pipe"),
+    _work(_COMPUTE, "special_instructions", "count", "wave instructions on the transcendental pipe"),
+    _work(_COMPUTE, "double_instructions", "count", "wave instructions on the double-precision pipe"),
+    _work(_COMPUTE, "scalar_instructions", "count", "wave instructions on AMD's scalar unit"),
+    _work(_COMPUTE, "vector_instructions", "count", "wave instructions on AMD's vector unit"),
+    _work(_LOAD, "memory_instructions", "count", "wave instructions on the load and store pipe"),
+    _work(_COMPUTE, "branch_misses", "count", "mispredicted branches (CPU)"),
+    Counter("cycles", "count", "processor cycles, summed over threads (CPU)"),
+    Counter("divergence", "share", "lanes that sit idle while their wave works", _COMPUTE),
+    Counter("occupancy", "share", "resident waves over the most possible; the bound, unless measured", _OCCUPANCY),
+    Counter("busy", "share", "cycles in which an instruction is issued", _COMPUTE),
+    Counter("stall_global_memory", "share", "wave time spent waiting for global memory", _LOAD),
+    Counter("stall_local_memory", "share", "wave time spent waiting for local memory or a special function", _LOCAL),
+    Counter("stall_barrier", "share", "wave time spent waiting at a barrier", _BARRIERS),
+    Counter("stall_math", "share", "wave time spent waiting for an arithmetic pipe or result", _COMPUTE),
+    Counter("stall_not_selected", "share", "wave time spent ready while another wave issues"),
+    Counter("replay_time_ratio", "ratio", "time of the counted launch over that of the OpenCL launch"),
+    Counter("problem_bytes", "B", "the space's `bytes`: the traffic that the problem needs"),
+    Counter("problem_flops", "count", "the space's `flops`: the arithmetic that the problem needs"),
+    Counter("gb_per_s", "GB/s", "problem_bytes over time"),
+    Counter("gflop_per_s", "GFLOP/s", "problem_flops over time"),
+    Counter("dram_gb_per_s", "GB/s", "device memory traffic over time"),
+    Counter("local_gb_per_s", "GB/s", "local memory traffic over time"),
+    Counter("instructions_per_item", "count", "instructions of one work-item", _COMPUTE),
+    Counter("fetches_per_item", "count", "global loads of one work-item", _LOAD),
+    Counter("writes_per_item", "count", "global stores of one work-item", _STORE),
+    Counter("barriers_per_item", "count", "barriers of one work-item", _BARRIERS),
+    Counter("alu_fetch_ratio", "ratio", "arithmetic operations per global load", _COMPUTE),
+    Counter("load_sectors_per_request", "ratio", "4 for coalesced 4-byte loads by 32 lanes, 32 at worst", _LOAD),
+    Counter("store_sectors_per_request", "ratio", "4 for coalesced 4-byte stores by 32 lanes, 32 at worst", _STORE),
+    Counter("load_lines_per_request", "ratio", "cache lines that one load request touches", _LOAD),
+    Counter("store_lines_per_request", "ratio", "cache lines that one store request touches", _STORE),
+    Counter("bank_conflict_ways", "ratio", "passes needed over the fewest possible; 1 is no conflict", _LOCAL),
+    Counter("footprint_bytes_per_group", "B", "distinct global bytes that one work-group loads and stores", _LOAD),
+    Counter("load_reuse", "ratio", "times that a work-group loads each byte it loads", _LOAD),
+    Counter("l1_hit_rate", "share", "global load sectors that L1 serves", _LOAD),
+    Counter("l2_hit_rate", "share", "accesses that the last-level cache serves", _LOAD),
+    Counter("arithmetic_intensity", "FLOP/B", "floating-point operations per byte of global traffic"),
+    Counter("waves_per_compute_unit", "count", "waves that each compute unit works through", _OCCUPANCY),
+    Counter("theoretical_occupancy", "share", "the lowest of the three bounds below", _OCCUPANCY, modelled=True),
+    Counter("occupancy_by_registers", "share", "occupancy that the registers allow", _OCCUPANCY, modelled=True),
+    Counter("occupancy_by_local_mem", "share", "occupancy that local memory allows", _OCCUPANCY, modelled=True),
+    Counter("occupancy_by_group_size", "share", "occupancy that the group's size allows", _OCCUPANCY, modelled=True),
+]
+
+CATALOGUE = {counter.name: counter for counter in _COUNTERS}
+
+
+def work_counts(counters: Mapping[str, float]) -> dict[str, float]:
+    """The counters that are amounts of work."""
+    return {name: value for name, value in counters.items() if name in CATALOGUE and CATALOGUE[name].work}

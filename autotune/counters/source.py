@@ -1,0 +1,52 @@
+"""The protocol between a counter source and the device code that calls it, inside a worker process."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Protocol
+
+from autotune.hardware import Device
+from autotune.measurement import Reading
+from autotune.space.plan import Plan
+
+if TYPE_CHECKING:
+    import pyopencl as cl
+
+
+class UnavailableError(Exception):
+    """The source cannot count this device or kernel. The message says why, and the fix if there is one."""
+
+
+class Rig(Protocol):
+    """A built and verified configuration with its buffers on the device. A source may overwrite the buffers."""
+
+    device: Device
+    queue: cl.CommandQueue  # in order
+    plan: Plan
+    program: cl.Program
+    source_path: Path  # the kernel's file, in UTF-8
+    include_folders: list[Path]
+
+    @property
+    def buffers(self) -> Mapping[str, cl.Buffer]: ...
+
+    def restore(self) -> None:
+        """Put every buffer back as the first launch expects it: inputs filled, outputs poisoned."""
+
+    def arguments(self, launch: int) -> list[Any]:
+        """What `kernel.set_args` takes for that launch of the plan."""
+
+    def launch(self, launch: int) -> cl.Event:
+        """Enqueue that launch of the plain kernel."""
+
+    def tolerance(self, buffer: str) -> tuple[float, float]:
+        """The rtol and atol within which two results in that buffer are the same."""
+
+    def fault(self) -> str | None:
+        """What is wrong with the buffers, taken as the result of the whole pipeline; None if nothing."""
+
+
+class Source(Protocol):
+    def read(self, rig: Rig) -> Reading:
+        """Count the whole pipeline once, under the catalogue's names. Raises UnavailableError."""

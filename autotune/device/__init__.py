@@ -1,0 +1,1 @@
+"""Running kernels: runtimes, worker processes, verification and timing."""

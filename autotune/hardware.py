@@ -1,0 +1,38 @@
+"""What is known about a device, as plain data that needs no OpenCL to read."""
+
+from dataclasses import dataclass, field
+from typing import Literal
+
+DeviceKind = Literal["gpu", "cpu", "accelerator", "simulator", "recording"]
+
+
+@dataclass(frozen=True)
+class Device:
+    name: str
+    kind: DeviceKind
+    index: int = 0
+    vendor: str = ""
+    platform: str = ""
+    driver: str = ""
+    architecture: str = ""  # "sm_90" or "gfx90a", where the driver says
+    wave_width: int | None = None  # work-items that run in lockstep: a warp, a wavefront or SIMD lanes
+    extensions: tuple[str, ...] = ()
+    # OpenCL's names in lower case, such as local_mem_size. Expressions read them as device.NAME.
+    limits: dict[str, int] = field(default_factory=dict)
+
+    @property
+    def is_nvidia(self) -> bool:
+        return "cl_nv_compiler_options" in self.extensions
+
+    @property
+    def is_amd_gpu(self) -> bool:
+        return self.kind == "gpu" and "cl_amd_device_attribute_query" in self.extensions
+
+    @property
+    def is_pocl(self) -> bool:
+        return self.platform == "Portable Computing Language"
+
+    @property
+    def identity(self) -> str:
+        """Times are comparable only between devices for which this is equal."""
+        return f"{self.name} | {self.platform} | {self.driver} | {self.limits.get('max_compute_units', '?')} units"

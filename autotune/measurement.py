@@ -1,0 +1,82 @@
+"""What running one configuration yields."""
+
+from dataclasses import dataclass, field
+from enum import StrEnum
+from typing import Literal
+
+
+class Status(StrEnum):
+    OK = "ok"
+    COMPILE_ERROR = "compile_error"
+    LAUNCH_ERROR = "launch_error"
+    WRONG_RESULT = "wrong_result"
+    CRASHED = "crashed"
+    TIMEOUT = "timeout"
+
+
+@dataclass(frozen=True)
+class Event:
+    """One launch or transfer. Times are nanoseconds since the first event of its timeline was queued."""
+
+    kind: Literal["launch", "transfer"]
+    name: str
+    queued_ns: int
+    submit_ns: int
+    start_ns: int
+    end_ns: int
+
+
+@dataclass(frozen=True)
+class LineCounters:
+    """Catalogue counters for one source line, as totals over the whole launch."""
+
+    file: str
+    line: int
+    counters: dict[str, float]
+
+
+@dataclass(frozen=True)
+class Finding:
+    """A fault in the kernel that its output did not show. Only a certain one bars it from winning."""
+
+    kind: Literal["out_of_bounds", "race"]
+    file: str
+    line: int
+    text: str
+    certain: bool
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What one source says about one configuration. An unknown counter is absent, never 0."""
+
+    counters: dict[str, float] = field(default_factory=dict)
+    lines: list[LineCounters] = field(default_factory=list)
+    findings: list[Finding] = field(default_factory=list)
+    note: str = ""  # why counters are missing or less than exact
+
+
+@dataclass(frozen=True)
+class Measurement:
+    status: Status
+    reason: str | None = None
+    time_ms: float | None = None  # the median sample; None unless the status is ok
+    samples_ms: list[float] = field(default_factory=list)
+    readings: dict[str, Reading] = field(default_factory=dict)  # by source
+    timeline: list[Event] = field(default_factory=list)
+    build_log: str = ""
+
+    @property
+    def ok(self) -> bool:
+        return self.status is Status.OK
+
+
+class TrialError(Exception):
+    """Ends one configuration's evaluation; it becomes that trial's status and reason."""
+
+    def __init__(self, status: Status, reason: str, build_log: str = "") -> None:
+        super().__init__(status, reason, build_log)
+        self.status, self.reason, self.build_log = status, reason, build_log
+
+    def measurement(self) -> Measurement:
+        return Measurement(self.status, self.reason, build_log=self.build_log)

@@ -1,0 +1,1 @@
+"""What to tune: the space file, its expressions and its valid configurations."""
