@@ -1,0 +1,216 @@
+"""Reads a recording: a table with a measurement of every configuration, which stands in for a device."""
+
+import csv
+import gzip
+import hashlib
+import io
+import math
+import zlib
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.config import Config, Value, config_text
+from autotune.errors import InputError, suggestion
+from autotune.measurement import Status
+from autotune.space.candidates import Candidates, Columns, Mask, Rows
+
+MOST_BYTES = 2**29  # once decompressed
+_GZIP_MAGIC = b"\x1f\x8b"
+_BOOLEANS = {"True": True, "False": False, "true": True, "false": False}
+_COLUMNS = "a recording has the columns p.<PARAMETER>, status and time_ms, and may have s.<name> and c.<counter>"
+
+
+@dataclass(frozen=True)
+class Recording:
+    name: str
+    digest: str  # of the decompressed content
+    candidates: Candidates
+    _positions: Mapping[bytes, int]
+    _statuses: Sequence[Status]
+    _times_ms: NDArray[np.float64]  # NaN unless the status is ok
+    _counters: Columns  # NaN where unknown
+
+    @property
+    def default(self) -> Config:
+        return self.candidates.config(self.candidates.rows[0])
+
+    @property
+    def optimum_ms(self) -> float | None:
+        """None when every configuration failed."""
+        return None if np.isnan(self._times_ms).all() else float(np.nanmin(self._times_ms))
+
+    def lookup(self, config: Mapping[str, Value]) -> tuple[Status, float | None, dict[str, float]]:
+        """The status, the time in ms, and the `s.` and `c.` columns under their recorded names."""
+        row = self.candidates.row(config)
+        if row is None or (at := self._positions.get(row.tobytes())) is None:
+            raise InputError(f"{self.name} has no row for {config_text(config)}; choose a recorded configuration")
+        status = self._statuses[at]
+        counters = {name: float(column[at]) for name, column in self._counters.items() if not math.isnan(column[at])}
+        return status, float(self._times_ms[at]) if status is Status.OK else None, counters
+
+
+@dataclass(frozen=True)
+class _Table:
+    path: Path
+    columns: dict[str, Sequence[str]]
+    line_numbers: list[int]
+
+    def named(self, prefix: str) -> dict[str, str]:
+        """Column headings by their names without the prefix."""
+        return {heading.removeprefix(prefix): heading for heading in self.columns if heading.startswith(prefix)}
+
+    def error(self, at: int, heading: str, problem: str) -> InputError:
+        return InputError(f"{self.path}: row {self.line_numbers[at]}, column {heading}: {problem}")
+
+
+def read_recording(path: Path) -> Recording:
+    content = _content(path)
+    table = _table(path, content)
+    parameters, rows = _parameters(table)
+    positions = _positions(table, rows)
+    statuses = [_status(table, at) for at in range(len(rows))]
+    known, measured = ({name: _numbers(table, at) for name, at in table.named(kind).items()} for kind in ("s.", "c."))
+    return Recording(
+        path.name.removesuffix(".gz").removesuffix(".csv"),
+        hashlib.sha256(content).hexdigest(),
+        _candidates(parameters, rows, positions, known),
+        positions,
+        statuses,
+        _times_ms(table, statuses),
+        measured | known,
+    )
+
+
+def _content(path: Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
+            content = stream.read(MOST_BYTES + 1)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise InputError(f"{path}: the gzip data is damaged ({error}); copy or record the file again") from error
+    except OSError as error:
+        raise InputError(f"{path}: {error.strerror}; name a recording, a .csv or .csv.gz file") from error
+    if len(content) > MOST_BYTES:
+        raise InputError(f"{path}: a recording holds at most {MOST_BYTES >> 20} MiB of text; drop some rows or columns")
+    return content
+
+
+def _lines(path: Path, content: bytes) -> Iterator[tuple[int, list[str]]]:
+    try:
+        reader = csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""))
+        yield from ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader if "".join(cells).strip())
+    except (UnicodeDecodeError, csv.Error) as error:
+        raise InputError(f"{path}: this is not CSV text in UTF-8 ({error}); save it as such") from error
+
+
+def _table(path: Path, content: bytes) -> _Table:
+    lines = list(_lines(path, content))
+    if len(lines) < 2:
+        raise InputError(f"{path}: there are no configurations; write a header, then one row for each")
+    (_, header), *body = lines
+    _check_header(path, header)
+    for number, cells in body:
+        if len(cells) != len(header):
+            raise InputError(f"{path}: row {number} has {len(cells)} cells; give it {len(header)}, one for each column")
+    columns = zip(*(cells for _, cells in body), strict=True)
+    return _Table(path, dict(zip(header, columns, strict=True)), [number for number, _ in body])
+
+
+def _check_header(path: Path, header: list[str]) -> None:
+    for heading in ("status", "time_ms"):
+        if heading not in header:
+            raise InputError(f"{path}: the column {heading} is missing; {_COLUMNS}")
+    for heading, count in Counter(header).items():
+        if heading not in ("status", "time_ms") and not (heading.startswith(("p.", "s.", "c.")) and heading[2:]):
+            raise InputError(f"{path}: unknown column {heading!r}; {_COLUMNS}")
+        if count > 1:
+            raise InputError(f"{path}: the column {heading} appears {count} times; keep one")
+    if not any(heading.startswith("p.") for heading in header):
+        raise InputError(f"{path}: there is no parameter column; {_COLUMNS}")
+
+
+def _parameters(table: _Table) -> tuple[dict[str, list[Value]], Rows]:
+    parsed = {name: _parameter(table, heading) for name, heading in table.named("p.").items()}
+    rows = np.array([positions for _, positions in parsed.values()], np.int32).T
+    return {name: values for name, (values, _) in parsed.items()}, np.ascontiguousarray(rows)
+
+
+def _parameter(table: _Table, heading: str) -> tuple[list[Value], list[int]]:
+    """The column's values in order, and each row's position among them."""
+    cells = table.columns[heading]
+    if "" in cells:
+        raise table.error(cells.index(""), heading, "the value is empty; every row needs one for each parameter")
+    by_text = {text: _value(text) for text in dict.fromkeys(cells)}
+    values = sorted(dict.fromkeys(by_text.values()), key=lambda value: (isinstance(value, str), value))
+    position = {value: at for at, value in enumerate(values)}
+    return values, [position[by_text[text]] for text in cells]
+
+
+def _value(text: str) -> Value:
+    try:
+        number = float(text)
+    except ValueError:
+        return _BOOLEANS.get(text, text)
+    if not math.isfinite(number):
+        return text
+    return int(text) if text.lstrip("+-").isdecimal() else number
+
+
+def _positions(table: _Table, rows: Rows) -> dict[bytes, int]:
+    positions: dict[bytes, int] = {}
+    for at, row in enumerate(rows):
+        if (first := positions.setdefault(row.tobytes(), at)) != at:
+            lines = f"{table.line_numbers[first]} and {table.line_numbers[at]}"
+            raise InputError(f"{table.path}: rows {lines} hold the same configuration; keep one")
+    return positions
+
+
+def _status(table: _Table, at: int) -> Status:
+    text = table.columns["status"][at]
+    try:
+        return Status(text)
+    except ValueError:
+        raise table.error(at, "status", f"unknown status {text!r}; {suggestion(text, map(str, Status))}") from None
+
+
+def _numbers(table: _Table, heading: str) -> NDArray[np.float64]:
+    return np.array([_number(table, at, heading) for at in range(len(table.line_numbers))])
+
+
+def _number(table: _Table, at: int, heading: str) -> float:
+    text = table.columns[heading][at]
+    try:
+        number = float(text or "nan")
+    except ValueError:
+        number = math.inf
+    if math.isinf(number):
+        raise table.error(at, heading, f"{text!r} is not a finite number; write one, or leave it empty if unknown")
+    return number
+
+
+def _times_ms(table: _Table, statuses: Sequence[Status]) -> NDArray[np.float64]:
+    times_ms, ok = _numbers(table, "time_ms"), np.array([status is Status.OK for status in statuses])
+    if (untimed := ok & ~(times_ms > 0)).any():
+        raise table.error(int(untimed.argmax()), "time_ms", "an ok row needs a time above 0; give one, or fail the row")
+    return np.where(ok, times_ms, np.nan)
+
+
+def _candidates(
+    parameters: dict[str, list[Value]], rows: Rows, positions: Mapping[bytes, int], known_columns: Columns
+) -> Candidates:
+    def find(some: Rows) -> NDArray[np.intp]:
+        return np.array([positions.get(row.tobytes(), -1) for row in np.asarray(some, np.int32)], np.intp)
+
+    def valid(some: Rows) -> Mask:
+        return find(some) >= 0
+
+    def known(some: Rows) -> Columns:
+        at = find(some)
+        return {name: np.where(at >= 0, column[at], np.nan) for name, column in known_columns.items()}
+
+    return Candidates(parameters, rows, len(rows), valid, known)
