@@ -1,0 +1,83 @@
+"""Build the traced form of one launch, and run chosen work-groups of it on copies of the buffers it may write."""
+
+import math
+
+import numpy as np
+import pyopencl as cl
+
+from autotune.counters.source import Rig, UnavailableError
+from autotune.counters.trace.compiler import build_kernel, launch, upload
+from autotune.counters.trace.layout import OFFSET_BITS, Array, Layout
+from autotune.counters.trace.log import Log
+from autotune.counters.trace.rewrite import Rewritten
+from autotune.counters.trace.sites import LOG_WORD_BYTES, MemoryObject
+from autotune.space.plan import Argument, BufferArgument, LocalArgument
+
+
+class Launcher:
+    def __init__(
+        self, rig: Rig, index: int, program: Rewritten, local_size: tuple[int, ...], flags: tuple[str, ...]
+    ) -> None:
+        self._rig, self._index, self._launch = rig, index, rig.plan.launches[index]
+        self.kernel, self.local_size = program.map, local_size
+        counts = [size // local for size, local in zip(self._launch.global_size, local_size, strict=True)]
+        self.grid = (*counts, 1, 1)[:3]
+        self.buffer_names = [getattr(self._argument(memory), "name", None) for memory in self.kernel.objects]
+        written = {self.buffer_names[index] for site in self.kernel.sites if site.writes for index in site.objects}
+        self.copies = {
+            name: cl.Buffer(rig.queue.context, cl.mem_flags.READ_WRITE, rig.buffers[name].size)
+            for name in written
+            if name
+        }
+        source = f"#define _TR_GROUP_SIZE {', '.join(map(str, (*local_size, 1, 1)[:3]))}\n{program.source}"
+        self._traced = build_kernel(rig.queue.context, source, self._launch.kernel, flags)
+
+    def run(self, groups: Array, caps: Array | None = None) -> Log:
+        """Count those groups, and log as many runs of each region as its cap says."""
+        group_size = math.prod(self.local_size)
+        caps = np.zeros(len(self.kernel.regions), int) if caps is None else caps
+        layout = Layout.of(self.kernel, len(groups) * group_size, caps)
+        log = Log(layout, self._execute(layout, groups), group_size, self._aliases())
+        for location in log.abandoned_waits:
+            raise UnavailableError(f"{location}: this loop seems to wait for a work-group outside the traced sample")
+        return log
+
+    def run_whole(self) -> None:
+        """Run every group, only for its output."""
+        layout = Layout.of(self.kernel, 1, np.zeros(len(self.kernel.regions), int), counts=False)
+        self._execute(layout, np.indices(self.grid[::-1]).reshape(3, -1).T[:, ::-1])
+
+    def _execute(self, layout: Layout, groups: Array) -> Array:
+        queue, words = self._rig.queue, np.empty(layout.starts[-1], np.int64)
+        for name, copy in self.copies.items():
+            cl.enqueue_copy(queue, copy, self._rig.buffers[name])
+        setup = upload(queue, layout.setup([self._bytes(memory) for memory in self.kernel.objects], self.grid, groups))
+        log = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, words.nbytes)
+        cl.enqueue_fill_buffer(queue, log, np.zeros(LOG_WORD_BYTES, np.uint8), 0, words.nbytes)
+        size = (self.local_size[0] * len(groups), *self.local_size[1:])
+        launch(queue, self._traced, size, self.local_size, [setup, log, *self._arguments()])
+        cl.enqueue_copy(queue, words, log)
+        return words
+
+    def _arguments(self) -> list[object]:
+        pairs = zip(self._launch.arguments, self._rig.arguments(self._index), strict=True)
+        return [
+            self.copies.get(plan.name, value) if isinstance(plan, BufferArgument) else value for plan, value in pairs
+        ]
+
+    def _argument(self, memory: MemoryObject) -> Argument | None:
+        return None if memory.argument is None else self._launch.arguments[memory.argument]
+
+    def _bytes(self, memory: MemoryObject) -> int:
+        """The kernel itself measures the objects that are not arguments."""
+        argument = self._argument(memory)
+        if isinstance(argument, BufferArgument):
+            return self._rig.plan.buffers[argument.name].bytes
+        return argument.bytes if isinstance(argument, LocalArgument) else 0
+
+    def _aliases(self) -> Array:
+        names = self.buffer_names
+        return (
+            np.array([names.index(name) - index if name else 0 for index, name in enumerate(names)], np.int64)
+            << OFFSET_BITS
+        )

@@ -1,0 +1,173 @@
+"""Find accesses to one cell, one of them a write, that nothing puts in order.
+
+Inside a group the rivals are work-items between the same two barriers. Between groups nothing gives an order.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from autotune.counters.trace.arrays import starts_a_run
+from autotune.counters.trace.layout import Array
+from autotune.counters.trace.log import Log
+from autotune.counters.trace.touches import Touches, touches_of
+
+
+@dataclass(frozen=True)
+class Race:
+    write: int  # sites
+    rival: int
+    memory: int
+    between_groups: bool
+    doubt: str  # why it may be harmless; empty if the values are known to differ
+
+
+def find_races(log: Log) -> Iterator[Race]:
+    for index, memory in enumerate(log.kernel.objects):
+        touches = touches_of(log, index, same_epoch=memory.space == "local")
+        if touches is None:
+            continue
+        yield from _Contest(log, index, touches, between_groups=False).races()
+        if memory.space == "global":
+            yield from _Contest(log, index, touches, between_groups=True).races()
+
+
+class _Contest:
+    """A clash is the touches of one cell that are not ordered between rivals. A turn is one rival's part in it."""
+
+    def __init__(self, log: Log, memory: int, touches: Touches, *, between_groups: bool) -> None:
+        self._log, self._memory, self._between_groups, self._all = log, memory, between_groups, touches
+        contested = self._contested(touches)
+        clash, rival = self._clash_of(contested), self._rival_of(contested)
+        order = np.lexsort((contested.time, rival, clash))
+        self._touches, self._rival = contested[order], rival[order]
+        new_clash = starts_a_run(clash[order])
+        self._starts, self._clash = np.flatnonzero(new_clash), np.cumsum(new_clash) - 1
+        self._turn = np.cumsum(new_clash | starts_a_run(self._rival)) - 1
+
+    def races(self) -> Iterator[Race]:
+        """One for each pair of sites and degree of doubt."""
+        if not len(self._touches):
+            return
+        atomic, writes = self._flag("atomic"), self._flag("writes")
+        stores = writes & ~atomic
+        yield from self._write_write(stores)
+        yield from self._read_write(stores)
+        yield from self._report(*self._pairs(stores, atomic), {"one of them is atomic": np.True_})
+
+    def _write_write(self, stores: Array) -> Iterator[Race]:
+        """Only a rival's last store can be what remains."""
+        last = np.flatnonzero(stores)[::-1]
+        final = np.zeros(len(stores), bool)
+        final[last[starts_a_run(self._turn[last])]] = True
+        differing = self._pairs(final, final, by=self._touches.new)
+        yield from self._report(*differing, {})
+        write, rival = self._pairs(final, final)
+        same = ~np.isin(self._clash[write], self._clash[differing[0]])
+        yield from self._report(write[same], rival[same], {"they write the same value": np.True_})
+
+    def _read_write(self, stores: Array) -> Iterator[Race]:
+        """A rival that has already stored to the cell reads its own value, unless the stores themselves race."""
+        earlier_stores = np.cumsum(stores) - stores
+        turn_starts = np.flatnonzero(starts_a_run(self._turn))
+        exposed = (
+            self._flag("reads") & ~self._flag("atomic") & (earlier_stores == earlier_stores[turn_starts][self._turn])
+        )
+        write, read = self._pairs(stores, exposed)
+        changes = np.logical_or.reduceat(stores & (self._touches.old != self._touches.new), self._starts)
+        unchanged = ~changes[self._clash[write]] & ~self._was_undefined(write)
+        yield from self._report(write, read, {"the write leaves the value unchanged": unchanged})
+
+    def _pairs(self, left: Array, right: Array, by: Array | None = None) -> tuple[Array, Array]:
+        """From each clash that has them, a touch on the left and one on the right that differ in rival, or in `by`."""
+        by = self._rival if by is None else by
+        (left_low, left_high), (right_low, right_high) = self._extremes(left, by), self._extremes(right, by)
+        crossed = by[left_low] != by[right_high]
+        first, second = np.where(crossed, left_low, left_high), np.where(crossed, right_high, right_low)
+        found = (first >= 0) & (second >= 0) & (by[first] != by[second])
+        return first[found], second[found]
+
+    def _extremes(self, chosen: Array, by: Array) -> tuple[Array, Array]:
+        """In each clash, the chosen touches with the least and the greatest `by`; -1 if none is chosen."""
+        index = np.flatnonzero(chosen)
+        index = index[np.lexsort((by[index], self._clash[index]))]
+        least, greatest = np.full((2, len(self._starts)), -1)
+        for extreme, ordered in ((least, index), (greatest, index[::-1])):
+            firsts = ordered[starts_a_run(self._clash[ordered])]
+            extreme[self._clash[firsts]] = firsts
+        return least, greatest
+
+    def _report(self, write: Array, rival: Array, own_doubts: dict[str, Array | np.bool_]) -> Iterator[Race]:
+        doubts = {"": np.True_, **own_doubts, **self._doubts(write)}
+        reasons, reason = list(doubts), np.zeros(len(write), int)
+        for number, applies in enumerate(doubts.values()):
+            reason = np.where(applies, number, reason)
+        sites = self._touches.site
+        for first, second, number in np.unique(np.column_stack([sites[write], sites[rival], reason]), axis=0):
+            yield Race(int(first), int(second), self._memory, self._between_groups, reasons[number])
+
+    def _doubts(self, write: Array) -> dict[str, Array | np.bool_]:
+        kernel, clash = self._log.kernel, self._clash[write]
+        unknown = self._flag("writes") & ~self._flag("valued") & ~self._flag("atomic")
+        horizon = self._first_capped_epoch
+        return {
+            "the log is capped": np.bool_(horizon < np.inf)
+            if self._between_groups
+            else self._touches.epoch[write] >= horizon,
+            "the values are not known": np.logical_or.reduceat(unknown, self._starts)[clash],
+            "atomics or fences may order them": np.bool_(kernel.reads_atomics or kernel.has_fences),
+            "the memory is volatile, as in code that relies on lockstep": np.logical_or.reduceat(
+                self._flag("volatile") & ~self._flag("atomic"), self._starts
+            )[clash],
+        }
+
+    def _was_undefined(self, write: Array) -> Array:
+        """Local memory holds no value before its first store, whatever an earlier launch left there."""
+        if self._log.kernel.objects[self._memory].space != "local":
+            return np.zeros(len(write), bool)
+        stores = self._all[self._flag("writes", self._all)]
+        stores = stores[np.argsort(stores.epoch, kind="stable")]
+        cells, first = np.unique(self._cell_in_group(stores), return_index=True)
+        racing = self._touches[write]
+        return np.asarray(stores.epoch[first][np.searchsorted(cells, self._cell_in_group(racing))] == racing.epoch)
+
+    @cached_property
+    def _first_capped_epoch(self) -> float:
+        """From here on, the log may lack stores to this object."""
+        log, same, first = self._log, self._log.same_objects(self._memory), np.inf
+        for number, site in enumerate(log.kernel.sites):
+            if site.writes and same & {*site.objects} and log.is_capped(number):
+                accesses = log.accesses(number)
+                last = (accesses.run == log.cap(number) - 1) & (log.runs[site.region][accesses.item] > log.cap(number))
+                first = min(first, accesses.epoch[last].min() if last.any() else 0)
+        return float(first)
+
+    def _contested(self, touches: Touches) -> Touches:
+        """Drop the clashes with one rival or no write, which in a sound kernel is all of them."""
+        clash = self._clash_of(touches)
+        order = np.argsort(clash)
+        starts = np.flatnonzero(starts_a_run(clash[order]))
+        rival, writes = self._rival_of(touches)[order], self._flag("writes", touches)[order]
+        shared = np.minimum.reduceat(rival, starts) != np.maximum.reduceat(rival, starts)
+        keep = shared & np.logical_or.reduceat(writes, starts)
+        return touches[order[np.repeat(keep, np.diff(starts, append=len(order)))]]
+
+    def _clash_of(self, touches: Touches) -> Array:
+        if self._between_groups:
+            return touches.cell
+        return np.asarray(self._cell_in_group(touches) * (self._all.epoch.max() + 1) + touches.epoch)
+
+    def _cell_in_group(self, touches: Touches) -> Array:
+        return np.asarray(
+            (touches.cell - self._all.cell.min()) * self._log.groups + touches.item // self._log.group_size
+        )
+
+    def _rival_of(self, touches: Touches) -> Array:
+        return touches.item // self._log.group_size if self._between_groups else touches.item
+
+    def _flag(self, name: str, touches: Touches | None = None) -> Array:
+        """A property of the site, for each touch."""
+        flags = np.array([getattr(site, name) for site in self._log.kernel.sites], bool)
+        return np.asarray(flags[(self._touches if touches is None else touches).site])

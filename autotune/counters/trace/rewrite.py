@@ -1,0 +1,130 @@
+"""Turn one kernel, and the functions that it calls, into a program that counts and logs what it does."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from importlib import resources
+
+from autotune.counters.source import UnavailableError
+from autotune.counters.trace.expressions import KERNEL_KEY, ExpressionRewriter
+from autotune.counters.trace.layout import layout_macros
+from autotune.counters.trace.pointers import Origins
+from autotune.counters.trace.sites import KernelMap, MemoryObject, Region
+from autotune.counters.trace.statements import StatementRewriter, registration
+from autotune.counters.trace.syntax import Node
+
+_RUNTIME = resources.files(__package__).joinpath("runtime.cl").read_text(encoding="utf-8")
+_KERNEL_PARAMETERS = "__global const ulong *restrict _tr_setup, __global ulong *restrict _tr_log"
+_HELPER_PARAMETERS = "_tr_state *_tr, uint _tr_key"
+
+
+@dataclass(frozen=True)
+class Rewritten:
+    source: str
+    map: KernelMap
+
+
+def rewrite(declarations: list[Node], kernel: str) -> Rewritten:
+    return _ProgramRewriter(declarations, kernel).rewritten()
+
+
+def _reachable(declarations: list[Node], kernel: str) -> dict[str, Node]:
+    defined = {node.name: node for node in declarations if node.kind == "FUNCTION_DECL" and node.body}
+    if kernel not in defined:
+        raise UnavailableError(f"the tracer found no kernel named {kernel}")
+    functions, pending = {}, [kernel]
+    while pending:
+        function = defined[pending.pop()]
+        functions[function.name] = function
+        called = {node.name for node in function.walk() if node.kind == "CALL_EXPR"}
+        pending += sorted(called & defined.keys() - functions.keys())
+    return functions
+
+
+def _memory_objects(declarations: list[Node], entry: Node) -> Iterator[tuple[int | None, MemoryObject]]:
+    for index, parameter in enumerate(entry.of_kind("PARM_DECL")):
+        if space := (parameter.type.target or parameter.type).space:
+            yield parameter.declared_at, MemoryObject(parameter.name, space, index)
+    for node in declarations:
+        if node.kind == "VAR_DECL" and node.type.space:
+            yield node.declared_at, MemoryObject(node.name, node.type.space)
+
+
+def _region_macro(index: int, region: Region) -> str:
+    count = f"++_tr->runs[{index}]" if region.counted else "0"
+    return f"#define _TR_ENTER_{index}(key) " + (
+        f"_tr_enter_keyed(_tr, {index}, key)" if region.keyed else f"(void){count}"
+    )
+
+
+def _parameter_list(function: Node, first: str) -> str:
+    return f"({', '.join([first, *(parameter.code for parameter in function.of_kind('PARM_DECL'))])})"
+
+
+class _ProgramRewriter:
+    def __init__(self, declarations: list[Node], kernel: str) -> None:
+        self._declarations = declarations
+        self._functions = _reachable(declarations, kernel)
+        self._entry = self._functions[kernel]
+        inner = [node for function in self._functions.values() for node in function.walk()]
+        objects = dict(_memory_objects(declarations + inner, self._entry))
+        self._map = KernelMap(list(objects.values()))
+        self._roots = {declaration: index for index, declaration in enumerate(objects)}
+        origins = Origins(self._functions, self._roots)
+        self._expressions = ExpressionRewriter(self._map, origins, self._functions.keys() - {kernel})
+
+    def rewritten(self) -> Rewritten:
+        """The kernel goes last, where every variable in constant memory is in scope."""
+        text, position, pieces = self._entry.source.text, 0, []
+        for function in (node for node in self._declarations if node.kind == "FUNCTION_DECL"):
+            pieces += [text[position : function.start], self._helper(function)]
+            position = function.end
+        pieces += [text[position:], self._kernel()]
+        macros = [_region_macro(index, region) for index, region in enumerate(self._map.regions)]
+        return Rewritten("\n".join([*layout_macros(self._map), *macros, _RUNTIME, *pieces]), self._map)
+
+    def _helper(self, function: Node) -> str:
+        """A kernel that another one calls becomes a plain function. Functions that are never called are dropped."""
+        if function.name not in self._functions or function.name == self._entry.name:
+            return ""
+        head = f"_TR_FUNCTION {function.type.name} {function.name}"
+        head += _parameter_list(function, _HELPER_PARAMETERS)
+        if not function.body:
+            return head
+        accessors, contents = self._contents(function.body, "_tr_key")
+        return f"{accessors}{head} {{\n{contents}\n}}"
+
+    def _kernel(self) -> str:
+        body = self._entry.body
+        assert body
+        has_labels = any(node.kind == "LABEL_STMT" for node in body.walk())
+        accessors, contents = self._contents(body, "_tr_key" if has_labels else KERNEL_KEY, entry=True)
+        size = "__attribute__((reqd_work_group_size(_TR_GROUP_SIZE)))"  # keeps the registers within a group's share
+        head = f"__kernel {size} void {self._entry.name}{_parameter_list(self._entry, _KERNEL_PARAMETERS)}"
+        return "\n".join([f"{accessors}{head} {{", *self._opening(), contents, *self._closing(), "}"])
+
+    def _contents(self, body: Node, key: str, entry: bool = False) -> tuple[str, str]:
+        """The accessors that this body is the first to use, and its statements."""
+        expressions, known = self._expressions, len(self._expressions.accessors)
+        expressions.key, expressions.region = key, None
+        enter = expressions.open_region(branch=True)
+        contents = StatementRewriter(self._map, expressions, self._roots, entry).contents(body)
+        new = list(expressions.accessors.items())[known:]
+        return "".join(accessor.definition(name) for accessor, name in new), f"{enter};\n{contents}"
+
+    def _opening(self) -> Iterator[str]:
+        yield "_tr_state _tr_own = {0}, *_tr = &_tr_own; uint _tr_key = 0; _tr_begin(_tr, _tr_setup, _tr_log);"
+        for index, memory in enumerate(self._map.objects):
+            if memory.argument is not None:
+                yield f"_tr->base[{index}] = (size_t){memory.name};"
+                yield f"_tr->size[{index}] = _tr_setup[_TR_SIZES + {index}];"
+        hidden = {parameter.name for parameter in self._entry.of_kind("PARM_DECL")}
+        for node in self._declarations:
+            if node.declared_at in self._roots and node.name not in hidden:
+                yield registration(node, self._roots[node.declared_at])
+
+    def _closing(self) -> Iterator[str]:
+        yield "_tr_end: if (_tr_has_room(_tr, _TR_RUNS_TRACK, 0)) {"
+        for index, region in enumerate(self._map.regions):
+            if region.counted:
+                yield f"    *_tr_record(_tr, _TR_RUNS_TRACK, {index}, 1) = _tr->runs[{index}];"
+        yield "}"

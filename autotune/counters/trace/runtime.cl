@@ -1,0 +1,62 @@
+// Goes in front of every traced kernel. The _TR_ macros come from rewrite.py; log.py lays out both buffers.
+
+#define _TR_STRAY (~0UL)
+
+// One for each work-item. Every index into it is a constant, so a compiler can keep it in registers.
+typedef struct {
+    __global const ulong *setup;
+    __global ulong *log;
+    uint item, items;
+    ulong time;  // barriers passed in the upper half, accesses made in the lower
+    uint runs[_TR_REGIONS];
+    ulong base[_TR_OBJECTS], size[_TR_OBJECTS];
+} _tr_state;
+
+#define _TR_FUNCTION static inline __attribute__((always_inline))
+
+// The sampled groups lie side by side in dimension 0, and each takes the place of a group of the real launch.
+_TR_FUNCTION size_t _tr_get_num_groups(_tr_state *t, uint d) { return d < 3 ? t->setup[_TR_GRID + d] : 1; }
+_TR_FUNCTION size_t _tr_get_group_id(_tr_state *t, uint d) {
+    return d < 3 ? t->setup[_TR_GROUPS + 3 * get_group_id(0) + d] : 0;
+}
+_TR_FUNCTION size_t _tr_get_global_size(_tr_state *t, uint d) { return _tr_get_num_groups(t, d) * get_local_size(d); }
+_TR_FUNCTION size_t _tr_get_global_id(_tr_state *t, uint d) {
+    return _tr_get_group_id(t, d) * get_local_size(d) + get_local_id(d);
+}
+
+_TR_FUNCTION void _tr_begin(_tr_state *t, __global const ulong *setup, __global ulong *log) {
+    size_t plane = get_group_id(0) * get_local_size(2) + get_local_id(2);
+    t->setup = setup;
+    t->log = log;
+    t->item = (plane * get_local_size(1) + get_local_id(1)) * get_local_size(0) + get_local_id(0);
+    t->items = get_global_size(0) * get_global_size(1) * get_global_size(2);
+}
+
+// A track holds the first runs of one site, or the keys of one region, for every work-item.
+_TR_FUNCTION bool _tr_has_room(_tr_state *t, uint track, uint run) { return run < (uint)t->setup[2 * track]; }
+_TR_FUNCTION __global ulong *_tr_record(_tr_state *t, uint track, uint run, uint words) {
+    return t->log + ((uint)t->setup[2 * track + 1] + (run * t->items + t->item) * words);
+}
+
+_TR_FUNCTION void _tr_enter_keyed(_tr_state *t, uint region, uint key) {
+    uint run = t->runs[region]++;
+    if (_tr_has_room(t, _TR_SITES + region, run)) *_tr_record(t, _TR_SITES + region, run, 1) = key;
+}
+
+// A place is an object's number and an offset into it. Gives `otherwise` unless bytes first..end lie inside.
+_TR_FUNCTION ulong _tr_place(_tr_state *t, uint object, ulong address, int first, int end, ulong otherwise) {
+    long offset = address - t->base[object];
+    bool inside = (offset + first >= 0) & (offset + end <= (long)t->size[object]);
+    return inside ? ((ulong)object << _TR_OFFSET_BITS) + offset + first : otherwise;
+}
+
+// Strays are kept apart from the tracks, so that no cap can hide one. The lowest bit marks the word as used.
+_TR_FUNCTION void _tr_stray(_tr_state *t, uint site, uint object, ulong address) {
+    t->log[site] = (address - t->base[object]) << 1 | 1;
+}
+
+// A loop that waits for a group outside the sample would never end.
+_TR_FUNCTION bool _tr_gives_up(_tr_state *t, uint wait, uint iterations) {
+    if (iterations > _TR_PATIENCE) t->log[_TR_SITES + wait] = 1;
+    return iterations > _TR_PATIENCE;
+}

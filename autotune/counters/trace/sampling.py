@@ -1,0 +1,88 @@
+"""Decide which work-groups to run and how much of them to log, so that the cost does not follow the grid.
+
+A pilot of three groups measures the work in one. A census then counts, without logging, as many groups as
+that allows. Last, fewer groups are logged.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from autotune.counters.trace.launcher import Launcher
+from autotune.counters.trace.layout import Array
+from autotune.counters.trace.log import Log
+from autotune.counters.trace.strata import Sample, diagonal, stratified
+
+CENSUS_STEPS = 30_000_000  # runs of regions and sites
+CENSUS_COUNTS = 1_500_000  # one for each work-item and region
+CENSUS_GROUPS = 1024
+LOG_RECORDS = 600_000
+EXTRA_RECORDS = 120_000  # light groups are logged in greater numbers, up to this
+LOG_GROUPS = 64
+LEAST_CAP = 4
+
+
+@dataclass(frozen=True)
+class Trace:
+    log: Log
+    weights: Array  # how many groups of the launch each logged group stands for
+    runs: Array  # of each region, in the whole launch
+    strays: dict[int, int]
+    counted_groups: int
+    uniform: bool  # every counted group did the same work
+    steps: float  # runs of regions and sites in the whole launch
+
+
+def trace_launch(launcher: Launcher) -> Trace:
+    counted = diagonal(launcher.grid)
+    census = launcher.run(counted.groups)
+    sites = np.array([len(region.sites) for region in launcher.kernel.regions])
+    steps, records = ((weights @ census.runs_by_group).max() for weights in (sites + 1, sites))
+    logged = counted
+    if not (_is_uniform(census) and len(stratified(launcher.grid, 1)) * steps > CENSUS_STEPS):
+        counted = stratified(launcher.grid, _census_groups(launcher, steps))
+        census = launcher.run(counted.groups)
+        logged = stratified(launcher.grid, min(EXTRA_RECORDS / max(records, 1), LOG_GROUPS))
+    log = _logged_run(launcher, logged, census)
+    if (missed := _groups_with_missed_regions(census, log)).size:
+        logged = _extended(logged, counted, missed)
+        log = _logged_run(launcher, logged, census)
+    runs = census.runs_by_group @ counted.weights
+    return Trace(
+        log, logged.weights, runs, census.strays | log.strays, len(counted), _is_uniform(census), (sites + 1) @ runs
+    )
+
+
+def _is_uniform(census: Log) -> bool:
+    runs = census.runs_by_group
+    return bool((runs == runs[:, :1]).all())
+
+
+def _census_groups(launcher: Launcher, steps: int) -> float:
+    counts = math.prod(launcher.local_size) * len(launcher.kernel.regions)
+    return min(CENSUS_STEPS / max(steps, 1), CENSUS_COUNTS / counts, CENSUS_GROUPS)
+
+
+def _logged_run(launcher: Launcher, sample: Sample, census: Log) -> Log:
+    longest = np.maximum(census.runs.max(axis=1), 1)
+    return launcher.run(sample.groups, _caps(launcher, longest, len(sample) * census.group_size))
+
+
+def _caps(launcher: Launcher, longest: Array, items: int) -> Array:
+    """One cap for all regions, so that short ones are logged in full. A power of two fits most loops' periods."""
+    records = np.array([len(region.sites) + region.keyed / 4 for region in launcher.kernel.regions]) * items
+    cap = 1 << int(longest.max()).bit_length()
+    while cap > LEAST_CAP and records @ np.minimum(longest, cap) > LOG_RECORDS:
+        cap //= 2
+    return np.asarray(np.minimum(longest, cap))
+
+
+def _groups_with_missed_regions(census: Log, log: Log) -> Array:
+    """For each region that no logged group ran, a counted group that did."""
+    missed = census.runs.any(axis=1) & ~log.runs.any(axis=1)
+    return np.unique(census.runs_by_group[missed].argmax(axis=1))
+
+
+def _extended(sample: Sample, other: Sample, chosen: Array) -> Sample:
+    return Sample(np.vstack([sample.groups, other.groups[chosen]]), np.append(sample.weights, other.weights[chosen]))
