@@ -105,6 +105,12 @@ def test_calls_from_different_branches_make_separate_requests(bench):
     assert bench.trace(source, 32, 32).counters["global_load_requests"] == 2
 
 
+def test_two_calls_in_a_long_loop_stay_apart(bench):
+    body = "float s = 0; for (int j = 0; j < 200; j++) s += get(a + j) + get(a + i);\nb[i] = s;"
+    counters = bench.trace("float get(__global float *p) { return *p; }\n" + kernel(body), 32, 32).counters
+    assert (counters["global_load_requests"], counters["global_load_sectors"]) == (400, 200 * 5)
+
+
 def test_arithmetic(bench):
     body = """
         float4 v = vload4(i, a) * 2.0f + (3.0f * 4.0f);
@@ -148,6 +154,12 @@ def test_stencil_borders(bench):
 def test_triangular_loop(bench):
     reading = bench.trace(kernel("float s = 0; for (int j = 0; j < i; j++) s += a[j];\nb[i] = s;"), 4096, 32)
     assert reading.counters["global_loads"] == pytest.approx(4096 * 4095 / 2, rel=0.01)
+
+
+def test_triangular_grid(bench):
+    source = kernel("int y = get_global_id(1); if (i <= y) b[y * 1024 + i] = 1;")
+    reading = bench.trace(source, (1024, 1024), (8, 8), a=floats(1), b=floats(1024, 1024))
+    assert reading.counters["global_stores"] == pytest.approx(1024 * 1025 / 2, rel=0.02)
 
 
 def test_a_branch_that_one_group_takes_has_its_pattern(bench):

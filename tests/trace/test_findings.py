@@ -44,6 +44,12 @@ def test_a_missing_barrier_that_a_cpu_forgives(each_bench):
     assert "k.cl:3" in reading.findings[0].text
 
 
+def test_a_missing_barrier_that_simd_lanes_forgive(each_bench):
+    reading = each_bench.trace(kernel("t[l] = a[i];\nb[i] = t[l ^ 1];"), 4096, 64)
+    assert [finding.kind for finding in reading.findings] == ["race"]
+    assert reading.findings[0].certain == bool(reading.counters)
+
+
 @pytest.mark.parametrize(
     "body",
     [

@@ -68,6 +68,28 @@ def test_types_and_builtins(each_bench):
     assert reading.counters["global_store_bytes"] == 128 * (4 + 4 + 2 + 4 + 4)
 
 
+def test_array_parameters_are_pointers(bench):
+    source = """
+        float pair(__local const float row[]) { return length(vload2(0, row + 1)) + *row; }
+        float rows(__local float t[2][32]) { return pair(t[1]) + t[0][3]; }
+        float again(__local float row[32]) { return pair(row); }
+        __kernel void k(__global float a[], __global float *b) {
+            __local float t[2][32], u[64];
+            int l = get_local_id(0);
+            t[l / 32][l % 32] = u[l] = a[l];
+            barrier(CLK_LOCAL_MEM_FENCE);
+            b[l] = rows(t) + again(u);
+        }"""
+    reading = bench.trace(source, 64, 64)
+    assert (reading.counters["local_load_bytes"], reading.findings, reading.note) == (64 * 28, [], "")
+
+
+def test_a_sum_of_many_terms(bench):
+    terms = " + ".join(f"i * {term}" for term in range(600))
+    source = f"__kernel void k(__global float *a, __global float *b) {{ int i = get_global_id(0); b[i] = {terms}; }}"
+    assert bench.trace(source, 64, 64).counters["integer_ops"] == 64 * 1199
+
+
 def test_what_cannot_be_traced_is_refused_with_its_line(bench):
     source = """
         __kernel void k(__global float *a, __global float *b) {

@@ -53,7 +53,8 @@ def differences(rig: Rig, launcher: Launcher, elements: dict[str, Array]) -> Ite
             )
         if not same.all():
             first = same.argmin()
-            yield f"{name}[{indices[first]}] is {traced[first]} when traced, but {plain[first]} otherwise"
+            where = f"{launcher.writers(name)[0].location}: {name}[{indices[first]}]"
+            yield f"{where} is {traced[first]} when traced, but {plain[first]} otherwise"
 
 
 def _elements(log: Log, sites: list[int], memory: int, size: int) -> Array:

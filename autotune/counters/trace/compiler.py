@@ -51,7 +51,8 @@ def read_options(options: Sequence[str]) -> Options:
 def build_kernel(context: cl.Context, source: str, name: str, flags: Sequence[str] = ()) -> cl.Kernel:
     try:
         with warnings.catch_warnings(action="ignore"):
-            return cl.Kernel(cl.Program(context, source).build([*flags, "-w"], cache_dir=False), name)
+            program = cl.Program(context, source).build([*flags, "-w"], cache_dir=False)  # type: ignore[arg-type]
+            return cl.Kernel(program, name)
     except cl.Error as error:
         first_error = re.search(r"error:? .*", str(error))
         raise UnavailableError(

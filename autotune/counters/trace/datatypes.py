@@ -32,6 +32,7 @@ class DataType:
     volatile: bool = False
     const: bool = False
     target: "DataType | None" = None  # what a pointer points to
+    element: "DataType | None" = None  # of an array
 
     @property
     def lane_bytes(self) -> int:
@@ -41,6 +42,14 @@ class DataType:
     @property
     def lane(self) -> "DataType":
         return replace(self, name=self.name.rstrip("0123456789"), bytes=self.lane_bytes, lanes=1)
+
+    @property
+    def decayed(self) -> "DataType":
+        """The pointer that an array parameter really is. clang keeps the qualifiers of elements on their array."""
+        if not self.element:
+            return self
+        target = replace(self.element, space=self.space, volatile=self.volatile, const=self.const)
+        return DataType("pointer", target.pointer, target=target)
 
     @property
     def is_number(self) -> bool:
@@ -71,6 +80,7 @@ def datatype_of(clang_type: Any) -> DataType:
         volatile=canonical.is_volatile_qualified(),
         const=canonical.is_const_qualified(),
         target=target,
+        element=datatype_of(canonical.element_type) if family == "array" else None,
     )
 
 

@@ -53,7 +53,7 @@ class ExpressionRewriter:
         return f"_TR_ENTER_{self.region}({self.key})"
 
     def nested_key(self, node: Node) -> str:
-        return f"({self.key} + {node.start}u) * {_KEY_MIXER}"
+        return f"({self.key} * {_KEY_MIXER} + {node.start}u)"
 
     def in_own_region(self, node: Node, *, branch: bool) -> str:
         if node.constant:

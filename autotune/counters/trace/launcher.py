@@ -7,30 +7,38 @@ import pyopencl as cl
 
 from autotune.counters.source import Rig, UnavailableError
 from autotune.counters.trace.compiler import build_kernel, launch, upload
+from autotune.counters.trace.group_size import local_size_of, register_limit
 from autotune.counters.trace.layout import OFFSET_BITS, Array, Layout
 from autotune.counters.trace.log import Log
 from autotune.counters.trace.rewrite import Rewritten
-from autotune.counters.trace.sites import LOG_WORD_BYTES, MemoryObject
+from autotune.counters.trace.sites import LOG_WORD_BYTES, MemoryObject, Site
 from autotune.space.plan import Argument, BufferArgument, LocalArgument
 
 
 class Launcher:
-    def __init__(
-        self, rig: Rig, index: int, program: Rewritten, local_size: tuple[int, ...], flags: tuple[str, ...]
-    ) -> None:
-        self._rig, self._index, self._launch = rig, index, rig.plan.launches[index]
-        self.kernel, self.local_size = program.map, local_size
-        counts = [size // local for size, local in zip(self._launch.global_size, local_size, strict=True)]
+    def __init__(self, rig: Rig, index: int, program: Rewritten, flags: tuple[str, ...]) -> None:
+        self._rig, self._source, self._flags = rig, program.source, flags
+        self.index, self.plan, self.kernel = index, rig.plan.launches[index], program.map
+        self.local_size = local_size_of(rig, self.plan)
+        counts = [size // local for size, local in zip(self.plan.global_size, self.local_size, strict=True)]
         self.grid = (*counts, 1, 1)[:3]
-        self.buffer_names = [getattr(self._argument(memory), "name", None) for memory in self.kernel.objects]
-        written = {self.buffer_names[index] for site in self.kernel.sites if site.writes for index in site.objects}
-        self.copies = {
-            name: cl.Buffer(rig.queue.context, cl.mem_flags.READ_WRITE, rig.buffers[name].size)
-            for name in written
-            if name
-        }
-        source = f"#define _TR_GROUP_SIZE {', '.join(map(str, (*local_size, 1, 1)[:3]))}\n{program.source}"
-        self._traced = build_kernel(rig.queue.context, source, self._launch.kernel, flags)
+        arguments = map(self._argument, self.kernel.objects)
+        self.buffer_names = [argument.name if isinstance(argument, BufferArgument) else None for argument in arguments]
+        self.copies = {name: self._blank(rig.buffers[name].size) for name in rig.buffers if self.writers(name)}
+        self.build(vectorised=False)
+
+    def build(self, *, vectorised: bool) -> None:
+        """A type hint stops Intel's compiler from vectorising across work-items, which halves its build time."""
+        attributes = f"reqd_work_group_size{(*self.local_size, 1, 1)[:3]}"
+        attributes += "" if vectorised else ", vec_type_hint(float4)"
+        flags = [*self._flags, *register_limit(self._rig.queue.device, self.local_size)]
+        source = f"#define _TR_ATTRIBUTES {attributes}\n{self._source}"
+        self._traced = build_kernel(self._rig.queue.context, source, self.plan.kernel, flags)
+
+    def writers(self, buffer: str) -> list[Site]:
+        """The sites that may write to that buffer."""
+        writes = (site for site in self.kernel.sites if site.writes)
+        return [site for site in writes if any(self.buffer_names[index] == buffer for index in site.objects)]
 
     def run(self, groups: Array, caps: Array | None = None) -> Log:
         """Count those groups, and log as many runs of each region as its cap says."""
@@ -38,8 +46,8 @@ class Launcher:
         caps = np.zeros(len(self.kernel.regions), int) if caps is None else caps
         layout = Layout.of(self.kernel, len(groups) * group_size, caps)
         log = Log(layout, self._execute(layout, groups), group_size, self._aliases())
-        for location in log.abandoned_waits:
-            raise UnavailableError(f"{location}: this loop seems to wait for a work-group outside the traced sample")
+        if waits := log.abandoned_waits:
+            raise UnavailableError(f"{waits[0]}: this loop seems to wait for a work-group outside the traced sample")
         return log
 
     def run_whole(self) -> None:
@@ -52,21 +60,24 @@ class Launcher:
         for name, copy in self.copies.items():
             cl.enqueue_copy(queue, copy, self._rig.buffers[name])
         setup = upload(queue, layout.setup([self._bytes(memory) for memory in self.kernel.objects], self.grid, groups))
-        log = cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, words.nbytes)
+        log = self._blank(words.nbytes)
         cl.enqueue_fill_buffer(queue, log, np.zeros(LOG_WORD_BYTES, np.uint8), 0, words.nbytes)
         size = (self.local_size[0] * len(groups), *self.local_size[1:])
         launch(queue, self._traced, size, self.local_size, [setup, log, *self._arguments()])
         cl.enqueue_copy(queue, words, log)
         return words
 
+    def _blank(self, size: int) -> cl.Buffer:
+        return cl.Buffer(self._rig.queue.context, cl.mem_flags.READ_WRITE, size)
+
     def _arguments(self) -> list[object]:
-        pairs = zip(self._launch.arguments, self._rig.arguments(self._index), strict=True)
+        pairs = zip(self.plan.arguments, self._rig.arguments(self.index), strict=True)
         return [
             self.copies.get(plan.name, value) if isinstance(plan, BufferArgument) else value for plan, value in pairs
         ]
 
     def _argument(self, memory: MemoryObject) -> Argument | None:
-        return None if memory.argument is None else self._launch.arguments[memory.argument]
+        return None if memory.argument is None else self.plan.arguments[memory.argument]
 
     def _bytes(self, memory: MemoryObject) -> int:
         """The kernel itself measures the objects that are not arguments."""
@@ -77,7 +88,5 @@ class Launcher:
 
     def _aliases(self) -> Array:
         names = self.buffer_names
-        return (
-            np.array([names.index(name) - index if name else 0 for index, name in enumerate(names)], np.int64)
-            << OFFSET_BITS
-        )
+        shifts = [names.index(name) - index if name else 0 for index, name in enumerate(names)]
+        return np.array(shifts, np.int64) << OFFSET_BITS

@@ -60,10 +60,5 @@ def _flows(node: Node, functions: Mapping[str, Node]) -> Iterator[tuple[int | No
         yield from ((name.declared_at, value) for name, value in pairs if value.type.family == "pointer")
     elif node.kind in ("BINARY_OPERATOR", "UNARY_OPERATOR") and node.operator in ("=", "&"):
         target = node.children[0].bare
-        if target.kind == "DECL_REF_EXPR" and (target.type.family == "pointer" or _is_array_parameter(node, target)):
+        if target.kind == "DECL_REF_EXPR" and target.type.family == "pointer":
             yield target.declared_at, node.children[1] if node.operator == "=" else None
-
-
-def _is_array_parameter(assignment: Node, target: Node) -> bool:
-    """libclang gives `float a[]` its array type, but nothing else of that type can be assigned."""
-    return target.type.family == "array" and assignment.operator == "="

@@ -42,7 +42,7 @@ def _reachable(declarations: list[Node], kernel: str) -> dict[str, Node]:
 
 def _memory_objects(declarations: list[Node], entry: Node) -> Iterator[tuple[int | None, MemoryObject]]:
     for index, parameter in enumerate(entry.of_kind("PARM_DECL")):
-        if space := (parameter.type.target or parameter.type).space:
+        if space := parameter.type.target and parameter.type.target.space:
             yield parameter.declared_at, MemoryObject(parameter.name, space, index)
     for node in declarations:
         if node.kind == "VAR_DECL" and node.type.space:
@@ -98,9 +98,9 @@ class _ProgramRewriter:
         assert body
         has_labels = any(node.kind == "LABEL_STMT" for node in body.walk())
         accessors, contents = self._contents(body, "_tr_key" if has_labels else KERNEL_KEY, entry=True)
-        size = "__attribute__((reqd_work_group_size(_TR_GROUP_SIZE)))"  # keeps the registers within a group's share
-        head = f"__kernel {size} void {self._entry.name}{_parameter_list(self._entry, _KERNEL_PARAMETERS)}"
-        return "\n".join([f"{accessors}{head} {{", *self._opening(), contents, *self._closing(), "}"])
+        parameters = _parameter_list(self._entry, _KERNEL_PARAMETERS)
+        head = f"__kernel __attribute__((_TR_ATTRIBUTES)) void {self._entry.name}{parameters} {{"
+        return "\n".join([accessors, *self._constants(), head, *self._opening(), contents, *self._closing(), "}"])
 
     def _contents(self, body: Node, key: str, entry: bool = False) -> tuple[str, str]:
         """The accessors that this body is the first to use, and its statements."""
@@ -117,10 +117,14 @@ class _ProgramRewriter:
             if memory.argument is not None:
                 yield f"_tr->base[{index}] = (size_t){memory.name};"
                 yield f"_tr->size[{index}] = _tr_setup[_TR_SIZES + {index}];"
-        hidden = {parameter.name for parameter in self._entry.of_kind("PARM_DECL")}
-        for node in self._declarations:
-            if node.declared_at in self._roots and node.name not in hidden:
-                yield registration(node, self._roots[node.declared_at])
+        yield "_tr_find_constants(_tr);"
+
+    def _constants(self) -> Iterator[str]:
+        """In a function of their own, where the kernel's parameters cannot hide them."""
+        yield "_TR_FUNCTION void _tr_find_constants(_tr_state *_tr) {"
+        variables = [node for node in self._declarations if node.declared_at in self._roots]
+        yield from (registration(variable, self._roots[variable.declared_at]) for variable in variables)
+        yield "}"
 
     def _closing(self) -> Iterator[str]:
         yield "_tr_end: if (_tr_has_room(_tr, _TR_RUNS_TRACK, 0)) {"

@@ -1,4 +1,4 @@
-// Goes in front of every traced kernel. The _TR_ macros come from rewrite.py; log.py lays out both buffers.
+// Goes in front of every traced kernel. The _TR_ macros come from layout.py, which describes both buffers.
 
 #define _TR_STRAY (~0UL)
 

@@ -1,6 +1,6 @@
 """Decide which work-groups to run and how much of them to log, so that the cost does not follow the grid.
 
-A pilot of three groups measures the work in one. A census then counts, without logging, as many groups as
+A pilot of a few groups measures the work in one. A census then counts, without logging, as many groups as
 that allows. Last, fewer groups are logged.
 """
 
@@ -12,11 +12,13 @@ import numpy as np
 from autotune.counters.trace.launcher import Launcher
 from autotune.counters.trace.layout import Array
 from autotune.counters.trace.log import Log
-from autotune.counters.trace.strata import Sample, diagonal, stratified
+from autotune.counters.trace.sites import KernelMap
+from autotune.counters.trace.strata import Sample, landmarks, stratified
 
 CENSUS_STEPS = 30_000_000  # runs of regions and sites
 CENSUS_COUNTS = 1_500_000  # one for each work-item and region
 CENSUS_GROUPS = 1024
+CENSUS_WIDTH = 65_000  # work-items in dimension 0; PoCL compiles a kernel again for a wider grid
 LOG_RECORDS = 600_000
 EXTRA_RECORDS = 120_000  # light groups are logged in greater numbers, up to this
 LOG_GROUPS = 64
@@ -31,27 +33,38 @@ class Trace:
     strays: dict[int, int]
     counted_groups: int
     uniform: bool  # every counted group did the same work
-    steps: float  # runs of regions and sites in the whole launch
+
+    @property
+    def steps(self) -> float:
+        """Runs of regions and sites in the whole launch."""
+        return float((_sites_by_region(self.log.kernel) + 1) @ self.runs)
 
 
 def trace_launch(launcher: Launcher) -> Trace:
-    counted = diagonal(launcher.grid)
-    census = launcher.run(counted.groups)
-    sites = np.array([len(region.sites) for region in launcher.kernel.regions])
-    steps, records = ((weights @ census.runs_by_group).max() for weights in (sites + 1, sites))
-    logged = counted
-    if not (_is_uniform(census) and len(stratified(launcher.grid, 1)) * steps > CENSUS_STEPS):
-        counted = stratified(launcher.grid, _census_groups(launcher, steps))
-        census = launcher.run(counted.groups)
-        logged = stratified(launcher.grid, min(EXTRA_RECORDS / max(records, 1), LOG_GROUPS))
+    counted, census, logged = _survey(launcher)
     log = _logged_run(launcher, logged, census)
     if (missed := _groups_with_missed_regions(census, log)).size:
         logged = _extended(logged, counted, missed)
         log = _logged_run(launcher, logged, census)
-    runs = census.runs_by_group @ counted.weights
-    return Trace(
-        log, logged.weights, runs, census.strays | log.strays, len(counted), _is_uniform(census), (sites + 1) @ runs
-    )
+    runs, strays = census.runs_by_group @ counted.weights, census.strays | log.strays
+    return Trace(log, logged.weights, runs, strays, len(counted), _is_uniform(census))
+
+
+def _survey(launcher: Launcher) -> tuple[Sample, Log, Sample]:
+    """The groups that were counted, their counts, and the groups to log."""
+    sample = landmarks(launcher.grid)
+    pilot = launcher.run(sample.groups)
+    sites = _sites_by_region(launcher.kernel)
+    steps, records = ((weights @ pilot.runs_by_group).max() for weights in (sites + 1, sites))
+    if _is_uniform(pilot) and len(stratified(launcher.grid, 1)) * steps > CENSUS_STEPS:
+        return sample, pilot, sample
+    counted = stratified(launcher.grid, _census_groups(launcher, steps))
+    logged = stratified(launcher.grid, min(EXTRA_RECORDS / max(records, 1), LOG_GROUPS, len(counted)))
+    return counted, launcher.run(counted.groups), logged
+
+
+def _sites_by_region(kernel: KernelMap) -> Array:
+    return np.array([len(region.sites) for region in kernel.regions])
 
 
 def _is_uniform(census: Log) -> bool:
@@ -61,7 +74,9 @@ def _is_uniform(census: Log) -> bool:
 
 def _census_groups(launcher: Launcher, steps: int) -> float:
     counts = math.prod(launcher.local_size) * len(launcher.kernel.regions)
-    return min(CENSUS_STEPS / max(steps, 1), CENSUS_COUNTS / counts, CENSUS_GROUPS)
+    return min(
+        CENSUS_STEPS / max(steps, 1), CENSUS_COUNTS / counts, CENSUS_WIDTH / launcher.local_size[0], CENSUS_GROUPS
+    )
 
 
 def _logged_run(launcher: Launcher, sample: Sample, census: Log) -> Log:

@@ -95,7 +95,10 @@ class StatementRewriter:
             iterations = f"{key} - {expressions.nested_key(loop)}"
             block = f"{{ if (_tr_gives_up(_tr, {len(self._kernel.waits) - 1}, {iterations})) break; {block} }}"
         code = f"do {block} while ({test});" if loop.kind == "DO_STMT" else f"for (; {test}; {advance}) {block}"
-        return f"{{ {opening}\n{code} }}"
+        pragma = (
+            "#pragma unroll 1\n" if len(self._kernel.sites) > first_site else ""
+        )  # copies of accessors build slowly
+        return f"{{ {opening}\n{pragma}{code} }}"
 
     def _polls_global_memory(self, first_site: int) -> bool:
         return any(site.space == "global" and site.volatile for site in self._kernel.sites[first_site:])

@@ -22,6 +22,7 @@ _OPTIONS = [
 ]
 _LITERALS = ("INTEGER_LITERAL", "FLOATING_LITERAL", "CHARACTER_LITERAL", "CXX_BOOL_LITERAL_EXPR", "TYPE_REF")
 _SIZEOF = "CXX_UNARY_EXPR"
+_NAMED = ("VAR_DECL", "PARM_DECL", "FUNCTION_DECL", "DECL_REF_EXPR", "CALL_EXPR")
 _OPERATORS = (
     *("PAREN_EXPR", "UNEXPOSED_EXPR", "CSTYLE_CAST_EXPR"),
     *("UNARY_OPERATOR", "BINARY_OPERATOR", "CONDITIONAL_OPERATOR"),
@@ -116,12 +117,10 @@ class _Converter:
         node = Node(self._source, kind, extent.start.offset, extent.end.offset, datatype, children)
         node.end = _true_end(node)
         node.constant = kind in (*_LITERALS, _SIZEOF) or (kind in _OPERATORS and all(c.constant for c in children))
-        if kind in ("VAR_DECL", "PARM_DECL", "FUNCTION_DECL", "DECL_REF_EXPR"):
-            declaration = cursor.referenced
-            node.name, node.declared_at = cursor.spelling, declaration.location.offset
-            node.constant = _kind_name(declaration) == "ENUM_CONSTANT_DECL"
-        elif kind == "CALL_EXPR":
-            node.name = cursor.spelling
+        if kind in _NAMED:
+            _identify(node, cursor)
+        elif datatype.family == "array" and _passes_a_pointer_on(node):
+            node.type = datatype.decayed
         return node
 
     def _type(self, clang_type: Any) -> DataType:
@@ -130,6 +129,21 @@ class _Converter:
         if identity not in self._types:
             self._types[identity] = datatype_of(clang_type)
         return self._types[identity]
+
+
+def _identify(node: Node, cursor: Any) -> None:
+    node.name = cursor.spelling
+    if node.kind != "CALL_EXPR":
+        declaration = cursor.referenced
+        node.declared_at, declared_as = declaration.location.offset, _kind_name(declaration)
+        node.constant = declared_as == "ENUM_CONSTANT_DECL"
+        node.type = node.type.decayed if declared_as == "PARM_DECL" else node.type
+
+
+def _passes_a_pointer_on(node: Node) -> bool:
+    """libclang gives a parameter such as `float a[]`, and expressions such as `a + 1`, the type of an array."""
+    computes = node.kind in (*_OPERATORS, "COMPOUND_ASSIGNMENT_OPERATOR") and node.operator != "*"
+    return computes and any(child.type.family == "pointer" for child in node.children)
 
 
 def _true_end(node: Node) -> int:
