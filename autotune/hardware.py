@@ -5,6 +5,13 @@ from typing import Literal
 
 DeviceKind = Literal["gpu", "cpu", "accelerator", "simulator", "recording"]
 
+# OpenCL's names in lower case. Expressions read them as device.NAME.
+LIMITS = (
+    "max_compute_units", "max_clock_frequency", "max_work_group_size", "max_work_item_size_0", "max_work_item_size_1",
+    "max_work_item_size_2", "local_mem_size", "global_mem_size", "max_mem_alloc_size", "max_constant_buffer_size",
+    "global_mem_cache_size", "global_mem_cacheline_size", "native_vector_width_float",
+)  # fmt: skip
+
 
 @dataclass(frozen=True)
 class Device:
@@ -17,7 +24,6 @@ class Device:
     architecture: str = ""  # "sm_90" or "gfx90a", where the driver says
     wave_width: int | None = None  # work-items that run in lockstep: a warp, a wavefront or SIMD lanes
     extensions: tuple[str, ...] = ()
-    # OpenCL's names in lower case, such as local_mem_size. Expressions read them as device.NAME.
     limits: dict[str, int] = field(default_factory=dict)
 
     @property

@@ -80,3 +80,7 @@ class TrialError(Exception):
 
     def measurement(self) -> Measurement:
         return Measurement(self.status, self.reason, build_log=self.build_log)
+
+
+class DamageError(TrialError):
+    """The configuration may have harmed its process or context, which must not be used again."""

@@ -1,8 +1,11 @@
 """One configuration with every expression worked out: all that is needed to build and launch it."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
+
+import numpy as np
 
 from autotune.config import Config, Value
 from autotune.space.elements import Element
@@ -64,6 +67,10 @@ class Plan:
     flops: float | None = None
 
     @property
+    def largest_launch(self) -> int:
+        return int(np.argmax([float(math.prod(launch.global_size)) for launch in self.launches]))
+
+    @property
     def build_options(self) -> list[str]:
         return [*self.options, *(f"-D{name}={quoted(text)}" for name, text in self.macros.items())]
 
@@ -71,3 +78,22 @@ class Plan:
 def quoted(text: str) -> str:
     """OpenCL splits its options at spaces, except between double quotes."""
     return f'"{text}"' if " " in text else text
+
+
+def geometry(launches: Sequence[tuple[Sequence[Any], Sequence[Any]]], wave_width: int | None) -> dict[str, Any]:
+    """Counters from each launch's global and local size, which may be numbers or columns of them.
+
+    A pipeline's group shape is that of its largest launch. An empty local size leaves the groups unknown.
+    """
+    items = [math.prod(global_size) for global_size, _ in launches]
+    counters = {"launches": len(launches), "work_items": sum(items)}
+    if not all(len(local_size) for _, local_size in launches):
+        return counters
+    sizes = [math.prod(local_size) for _, local_size in launches]
+    counters["work_groups"] = sum(n // size for n, size in zip(items, sizes, strict=True))
+    if wave_width:
+        counters["waves"] = sum(n // size * -(-size // wave_width) for n, size in zip(items, sizes, strict=True))
+    largest = np.argmax(np.broadcast_arrays(*items), axis=0)
+    counters["group_size"] = np.choose(largest, sizes)
+    counters["group_width"] = np.choose(largest, [local_size[0] for _, local_size in launches])
+    return counters

@@ -1,0 +1,70 @@
+"""Build one configuration's program, in a worker process."""
+
+import re
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyopencl as cl
+
+from autotune.device.opencl import open_queue
+from autotune.device.worker import allow
+from autotune.hardware import Device
+from autotune.measurement import Status, TrialError
+from autotune.space.plan import Plan, quoted
+
+_MAX_LOG_CHARACTERS = 8000
+
+
+@dataclass(frozen=True)
+class Binary:
+    data: bytes
+    log: str
+
+
+class Compiler:
+    def __init__(self, device: Device, source_path: Path, include_folders: list[Path], timeout_s: float) -> None:
+        warnings.simplefilter("ignore", cl.CompilerWarning)  # the log is kept with the trial
+        self.device, self.timeout_s = device, timeout_s
+        self.source_path, self.include_folders = source_path, include_folders
+        self.context, self.queue = open_queue(device)
+
+    def build(self, plan: Plan, *extra_options: str) -> tuple[cl.Program, str]:
+        """The program and its build log."""
+        allow("compiling", self.timeout_s)
+        source = f'#line 1 "{self.source_path.name}"\n{self.source_path.read_text(encoding="utf-8")}'
+        folders = [f"-I{quoted(folder.as_posix())}" for folder in (self.source_path.parent, *self.include_folders)]
+        verbose = ["-cl-nv-verbose"] if self.device.is_nvidia else []
+        program = cl.Program(self.context, source)
+        try:
+            program.build([*folders, *plan.build_options, *verbose, *extra_options], cache_dir=False)
+        except cl.Error as error:
+            log = self._tidied(str(error))
+            raise TrialError(Status.COMPILE_ERROR, _first_error(log), log) from None
+        return program, self._tidied(program.get_build_info(self.queue.device, cl.program_build_info.LOG))
+
+    def binary(self, plan: Plan) -> Binary:
+        """For another process to load."""
+        program, log = self.build(plan)
+        binary = Binary(bytes(program.binaries[0]), log)
+        if self.device.is_nvidia:
+            self.load(binary)  # its binaries are PTX: assemble it here, and the other process finds it cached
+        return binary
+
+    def load(self, binary: Binary) -> cl.Program:
+        allow("loading the program", self.timeout_s)
+        try:
+            return cl.Program(self.context, [self.queue.device], [binary.data]).build()
+        except cl.Error as error:
+            raise TrialError(Status.COMPILE_ERROR, _first_error(str(error)), binary.log) from None
+
+    def _tidied(self, log: str) -> str:
+        """Without pyopencl's footer and the working folder's name."""
+        log = log.partition("\n(options: ")[0].replace(f"{self.source_path.parent.as_posix()}/", "")
+        return log.strip()[:_MAX_LOG_CHARACTERS]
+
+
+def _first_error(log: str) -> str:
+    lines = [line.strip() for line in log.splitlines() if line.strip()]
+    errors = [line for line in lines if re.search(r"\berror\b|\bfatal\b|unrecognized|invalid ", line, re.IGNORECASE)]
+    return (errors or lines or ["the build failed with no message"])[0]

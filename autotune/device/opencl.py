@@ -1,0 +1,77 @@
+"""The machine's OpenCL devices, as a worker process sees them."""
+
+import pyopencl as cl
+
+from autotune.device.runtimes import register_runtimes
+from autotune.errors import NoResultError
+from autotune.hardware import LIMITS, Device, DeviceKind
+
+_SIMULATORS = ("oclgrind", "emulation")
+
+
+class Survey:
+    def devices(self) -> list[Device]:
+        return [_describe(index, device) for index, device in enumerate(_all_devices())]
+
+
+def open_queue(device: Device) -> tuple[cl.Context, cl.CommandQueue]:
+    """Keep the context: on Intel's runtime a queue does not keep it alive."""
+    try:
+        context = cl.Context([_all_devices()[device.index]])
+        return context, cl.CommandQueue(context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+    except (cl.Error, IndexError) as error:
+        raise NoResultError(f"{device.name} does not open ({error}); is its memory full or its driver down?") from None
+
+
+def _all_devices() -> list[cl.Device]:
+    register_runtimes()
+    try:
+        platforms = cl.get_platforms()
+    except cl.Error:
+        return []
+    # The loader's order can change from run to run, and a library named twice is listed twice.
+    distinct = {(platform.name, platform.version): platform for platform in platforms}
+    return [device for _, platform in sorted(distinct.items()) for device in _devices_of(platform)]
+
+
+def _devices_of(platform: cl.Platform) -> list[cl.Device]:
+    try:
+        return list(platform.get_devices())
+    except cl.Error:  # a driver with no hardware
+        return []
+
+
+def _describe(index: int, device: cl.Device) -> Device:
+    architecture, wave_width = _architecture(device)
+    limits = {f"max_work_item_size_{axis}": size for axis, size in enumerate(device.max_work_item_sizes[:3])}
+    limits |= {name: getattr(device, name) for name in LIMITS if name not in limits}
+    return Device(
+        name=device.name.strip(),
+        kind=_kind(device),
+        index=index,
+        vendor=device.vendor.strip(),
+        platform=device.platform.name.strip(),
+        driver=device.driver_version.strip(),
+        architecture=architecture,
+        wave_width=wave_width,
+        extensions=tuple(device.extensions.split()),
+        limits=limits,
+    )
+
+
+def _kind(device: cl.Device) -> DeviceKind:
+    if any(word in f"{device.platform.name} {device.name}".lower() for word in _SIMULATORS):
+        return "simulator"
+    if device.type & cl.device_type.GPU:
+        return "gpu"
+    return "cpu" if device.type & cl.device_type.CPU else "accelerator"
+
+
+def _architecture(device: cl.Device) -> tuple[str, int | None]:
+    if device.type & cl.device_type.CPU:
+        return "", device.native_vector_width_float
+    if "cl_nv_device_attribute_query" in device.extensions:
+        return f"sm_{device.compute_capability_major_nv}{device.compute_capability_minor_nv}", device.warp_size_nv
+    if "cl_amd_device_attribute_query" in device.extensions:
+        return device.name.partition(":")[0].strip(), device.wavefront_width_amd
+    return "", None

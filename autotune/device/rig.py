@@ -1,0 +1,167 @@
+"""One built configuration on the device: launch it, verify it, time it."""
+
+import contextlib
+import statistics
+import time
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any, Literal
+
+import pyopencl as cl
+
+from autotune.device.compiler import Compiler
+from autotune.device.sampling import batch_size, enough
+from autotune.device.worker import allow
+from autotune.device.workload import Workload
+from autotune.measurement import DamageError, Event, Status, TrialError
+from autotune.space.plan import Argument, BufferArgument, LocalArgument, Plan
+
+_SHORTEST_MS = 1e-6  # a launch that ends within the tick it began in still took some time
+_NEEDS_NO_WARM_UP_MS = 100
+
+
+class DeviceRig:
+    """The `counters.source.Rig` of a real device."""
+
+    def __init__(
+        self,
+        compiler: Compiler,
+        workload: Workload,
+        plan: Plan,
+        program: cl.Program,
+        timeout_s: float,
+        flush: Callable[[], None] | None,
+    ) -> None:
+        self.device, self.queue, self.plan, self.program = compiler.device, compiler.queue, plan, program
+        self.source_path, self.include_folders = compiler.source_path, compiler.include_folders
+        self._workload, self._flush = workload, flush
+        self._timeout_s, self._compile_timeout_s = timeout_s, compiler.timeout_s
+        self._events: list[tuple[Literal["launch", "transfer"], str, cl.Event]] = []
+        with _failing_as(Status.LAUNCH_ERROR, "the kernel cannot be created"):
+            self.kernels = [cl.Kernel(program, launch.kernel) for launch in plan.launches]
+        self._require_local_memory()
+        with _failing_as(Status.CRASHED, "the device failed"):
+            workload.prepare(plan, self._run_watched)
+
+    @property
+    def buffers(self) -> Mapping[str, cl.Buffer]:
+        return {name: buffer.data for name, buffer in self._workload.buffers.items()}
+
+    def restore(self) -> None:
+        self._workload.restore()
+
+    def tolerance(self, buffer: str) -> tuple[float, float]:
+        return self._workload.tolerance(buffer)
+
+    def fault(self) -> str | None:
+        fault = self._workload.fault(self.plan)
+        return fault.reason if fault else None
+
+    def arguments(self, launch: int) -> list[Any]:
+        return [self._argument(argument) for argument in self.plan.launches[launch].arguments]
+
+    def _argument(self, argument: Argument) -> Any:
+        if isinstance(argument, BufferArgument):
+            return self._workload.buffers[argument.name].data
+        return cl.LocalMemory(argument.bytes) if isinstance(argument, LocalArgument) else argument.data
+
+    def launch(self, launch: int) -> cl.Event:
+        kernel, plan = self.kernels[launch], self.plan.launches[launch]
+        with _failing_as(Status.LAUNCH_ERROR, f"the runtime refuses to launch {plan.kernel}"):
+            if kernel.num_args != len(plan.arguments):
+                counts = f"{kernel.num_args} arguments, but {len(plan.arguments)} are given"
+                raise TrialError(Status.LAUNCH_ERROR, f"{plan.kernel} takes {counts}")
+            for at, argument in enumerate(self.arguments(launch)):
+                kernel.set_arg(at, argument)
+            return cl.enqueue_nd_range_kernel(self.queue, kernel, plan.global_size, plan.local_size)
+
+    def local_mem_bytes(self, launch: int) -> int:
+        """Declared in the kernel and passed as arguments."""
+        unbound = cl.Kernel(self.program, self.plan.launches[launch].kernel)
+        declared = unbound.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self.queue.device)
+        return declared + sum(a.bytes for a in self.plan.launches[launch].arguments if isinstance(a, LocalArgument))
+
+    def _require_local_memory(self) -> None:
+        """Some runtimes launch such a kernel all the same, and abort."""
+        needed, limit = max(map(self.local_mem_bytes, range(len(self.kernels)))), self.device.limits["local_mem_size"]
+        if needed > limit + 64:  # NVIDIA's figure includes a few bytes of its own
+            raise TrialError(Status.LAUNCH_ERROR, f"needs {needed} bytes of local memory; the device has {limit}")
+
+    def verify(self) -> float:
+        """Run once from restored inputs and poisoned outputs, and check. Returns that run's time."""
+        with _failing_as(Status.CRASHED, "the device failed"):
+            self._events = [("transfer", f"restore {name}", e) for name, e in self._workload.restore().items()]
+            time_ms = self._run_watched()
+            self._check("")
+        return time_ms
+
+    def time(self, best_ms: float | None, samples: int | None = None) -> list[float]:
+        """Verify, then sample that many times, or until the time is known well enough."""
+        time_ms = self.verify()
+        with _failing_as(Status.CRASHED, "the device failed"):
+            if time_ms < _NEEDS_NO_WARM_UP_MS:
+                time_ms = self._sample(1)
+            samples_ms: list[float] = []
+            started, runs = time.perf_counter(), batch_size(time_ms)
+            while len(samples_ms) != samples:
+                samples_ms.append(self._sample(runs, recorded=not samples_ms))
+                if not samples and enough(samples_ms, 1000 * (time.perf_counter() - started), best_ms):
+                    break
+            self._check("on a later run, ")  # a race, or state kept between launches
+        return samples_ms
+
+    def timeline(self) -> list[Event]:
+        """The verified run and the first timed one."""
+        origin = min(event.profile.queued for _, _, event in self._events)
+        stamps = [(kind, name, event.profile) for kind, name, event in self._events]
+        return [Event(k, name, *(t - origin for t in (p.queued, p.submit, p.start, p.end))) for k, name, p in stamps]
+
+    def _check(self, when: str) -> None:
+        if fault := self._workload.fault(self.plan):
+            self._workload.forget()
+            raise type(fault)(fault.status, when + fault.reason)
+
+    def _run_watched(self) -> float:
+        """One launch at a time, so that a fault is laid at the right kernel."""
+        allow("restoring the buffers", None)
+        self.queue.finish()
+        total_ms = 0.0
+        for at, launch in enumerate(self.plan.launches):
+            allow("compiling", self._compile_timeout_s)
+            event = self.launch(at)
+            self.queue.flush()
+            # PoCL compiles for each local size at its first launch, before the event starts running.
+            while self.device.is_pocl and event.command_execution_status > cl.command_execution_status.RUNNING:
+                time.sleep(0.001)
+            allow(f"running {launch.kernel}", self._timeout_s)
+            event.wait()
+            self._events.append(("launch", launch.kernel, event))
+            total_ms += (time_ms := _duration_ms(event))
+            if time_ms > 1000 * self._timeout_s:
+                raise TrialError(Status.TIMEOUT, f"{launch.kernel} ran for longer than {self._timeout_s:.3g} s")
+        return total_ms
+
+    def _sample(self, runs: int, recorded: bool = False) -> float:
+        allow("being timed", self._timeout_s * len(self.kernels) + runs)
+        batch = []
+        for run in range(runs):
+            restores = self._workload.restore_in_place()
+            if self._flush:
+                self._flush()
+            batch.append([self.launch(at) for at in range(len(self.kernels))])
+            if recorded and run == 0:
+                self._events += [("transfer", f"restore {name}", event) for name, event in restores.items()]
+                self._events += [("launch", p.kernel, e) for p, e in zip(self.plan.launches, batch[0], strict=True)]
+        batch[-1][-1].wait()
+        return max(_SHORTEST_MS, statistics.fmean(sum(map(_duration_ms, events)) for events in batch))
+
+
+def _duration_ms(event: cl.Event) -> float:
+    return float(event.profile.end - event.profile.start) / 1e6
+
+
+@contextlib.contextmanager
+def _failing_as(status: Status, what: str) -> Iterator[None]:
+    try:
+        yield
+    except cl.Error as error:
+        raise (DamageError if status is Status.CRASHED else TrialError)(status, f"{what}: {error}") from None

@@ -1,0 +1,81 @@
+"""The child's side of `process.Worker`: build one object, then answer calls to it."""
+
+import importlib
+import os
+import pickle
+import queue
+import shutil
+import signal
+import sys
+import threading
+import traceback
+from dataclasses import dataclass
+from typing import IO, Any, NoReturn
+
+from autotune.errors import AutotuneError
+from autotune.measurement import TrialError
+
+_replies: IO[bytes] | None = None
+
+
+@dataclass(frozen=True)
+class Deadline:
+    stage: str
+    seconds: float | None
+
+
+def allow(stage: str, seconds: float | None) -> None:
+    """Tell the parent what comes next, and to kill this process if it hears nothing more in time."""
+    _send(Deadline(stage, seconds))
+
+
+def _send(message: object) -> None:
+    if _replies:
+        _replies.write(pickle.dumps(message))
+        _replies.flush()
+
+
+def serve(folder: str | None) -> None:
+    global _replies
+    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+    pipe, _replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # what compilers, kernels and references print must not enter the pipe
+    threading.Thread(target=_listen, args=(pipe, requests, folder), daemon=True).start()
+    target: Any = None
+    while True:
+        try:
+            name, arguments = pickle.loads(requests.get())
+            if target is None:
+                module, _, factory = name.partition(":")
+                target, reply = getattr(importlib.import_module(module), factory)(*arguments), None
+            else:
+                reply = getattr(target, name)(*arguments)
+        except (AutotuneError, TrialError) as error:
+            reply = error
+        except Exception:
+            reply = RuntimeError(f"a worker failed:\n{traceback.format_exc()}")
+        _send(reply)
+
+
+def _listen(pipe: IO[bytes], requests: queue.SimpleQueue[bytes], folder: str | None) -> NoReturn:
+    """The pipe closes when the parent dies, however it dies. Then nothing may be left behind."""
+    try:
+        while True:
+            requests.put(pickle.load(pipe))
+    finally:
+        if folder:
+            shutil.rmtree(folder, ignore_errors=True)
+        if sys.platform != "win32":
+            os.killpg(os.getpid(), signal.SIGKILL)  # this process leads its own group
+        os._exit(1)
+
+
+if __name__ == "__main__":
+    from autotune.device import worker  # the one copy of this module that others import
+
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashing kernels are routine
+    worker.serve(sys.argv[1] if len(sys.argv) > 1 else None)

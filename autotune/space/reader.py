@@ -1,0 +1,224 @@
+"""Read a space from its TOML file, or from the same keys given in code."""
+
+import difflib
+import re
+import tomllib
+from collections.abc import Collection, Iterable, Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+from autotune.config import Config, Value, macro_text
+from autotune.errors import InputError, suggestion
+from autotune.hardware import LIMITS
+from autotune.space.buffers import read_buffer
+from autotune.space.expression import Expression
+from autotune.space.hooks import Hook, read_hook
+from autotune.space.launches import read_launch
+from autotune.space.model import BufferSpec, Space, Template
+from autotune.space.sources import KernelSource, read_source, require_file
+from autotune.space.table import Table, expression, plain_value, template, text
+
+MAX_FILE_BYTES = 2**20
+MAX_VALUES = 10_000
+MAX_PARAMETERS = 64
+KEYS = (
+    "source", "code", "options", "reference", "inputs", "verify", "constraints", "bytes", "flops", "cache",
+    "sizes", "parameters", "defines", "default", "buffers", "launch",
+)  # fmt: skip
+_INCLUDE_OPTION = re.compile(r'(?:^|\s)-I\s*(?:"([^"]+)"|(.+?)(?=\s+-|\s*$))')
+
+Overrides = Mapping[str, Value] | None
+
+
+def bundled_spaces() -> dict[str, Path]:
+    folder = Path(str(resources.files("autotune") / "search_spaces"))
+    return {path.stem: path for path in sorted(folder.glob("*.toml"))}
+
+
+def load_space(space: str | Path, sizes: Overrides = None, defines: Overrides = None) -> Space:
+    """Read a space file, or a bundled space by its name."""
+    path, bundled = Path(space), bundled_spaces()
+    if not path.is_file() and str(space) in bundled:
+        path = bundled[str(space)]
+    elif not path.is_file() and not path.suffix:
+        raise InputError(f"{space} is neither a space file nor a bundled space; {suggestion(str(space), bundled)}")
+    if path.suffix == ".cl":
+        raise InputError(f"{space} is a kernel, not a space file; write one for it with: autotune init {space}")
+    require_file(path, "SPACE", MAX_FILE_BYTES)
+    try:
+        data = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except UnicodeDecodeError:
+        raise InputError(f"{space} is not UTF-8 text; save it as UTF-8") from None
+    except (ValueError, RecursionError) as error:
+        raise InputError(f"{space} is not valid TOML: {error}") from None
+    return read_space(data, path.stem, str(space), path.parent, sizes, defines)
+
+
+def read_space(
+    data: Mapping[str, Any], name: str, origin: str, folder: Path, sizes: Overrides = None, defines: Overrides = None
+) -> Space:
+    table = Table(data, f"{origin}: ", KEYS)
+    _require_distinct_names(table)
+    size_values = _sizes(_overridden(table.table("sizes"), sizes, "--size"))
+    parameters = _parameters(table.table("parameters"))
+    known = [*size_values, *parameters, *(f"device.{limit}" for limit in LIMITS)]
+    define_expressions = _defines(_overridden(table.table("defines"), defines, "--define"), known)
+    known += define_expressions
+    fixed = _fixed_values(size_values, define_expressions)
+    buffers = _buffers(table.table("buffers"), known, fixed, folder)
+    options, include_folders = _options(table, known, folder)
+    if not table.entries("launch"):
+        raise table.error("launch", "this key is missing; add a [[launch]] table")
+    space = Space(
+        name=name,
+        origin=origin,
+        source=_source(table, name, folder, include_folders),
+        parameters=parameters,
+        buffers=buffers,
+        launches=tuple(read_launch(entry, where, known, buffers) for entry, where in table.entries("launch")),
+        sizes=size_values,
+        defines=define_expressions,
+        default=_default(table.table("default", parameters), parameters, fixed),
+        constraints=table.expressions("constraints", known),
+        options=options,
+        cache=table.choice("cache", ("cold", "warm")),
+        bytes=table.expression("bytes", known),
+        flops=table.expression("flops", known),
+        **_hooks(table, folder, fixed, [*parameters, *define_expressions], buffers),
+    )
+    _require_comparable_outputs(space, table)
+    return space
+
+
+def _require_distinct_names(table: Table) -> None:
+    section_of: dict[str, str] = {}
+    for section in ("sizes", "parameters", "defines", "buffers"):
+        for name in table.table(section).data:
+            if section_of.setdefault(name, section) != section:
+                raise table.error(f"{section}.{name}", f"[{section_of[name]}] has this name too; rename one")
+
+
+def _overridden(table: Table, overrides: Overrides, option: str) -> Table:
+    for name, value in (overrides or {}).items():
+        if name not in table.data:
+            raise InputError(f"{option} {name}: {table.prefix[:-1]} has no such name; {suggestion(name, table.data)}")
+        table.data[name] = value
+    return table
+
+
+def _sizes(table: Table) -> dict[str, int | float]:
+    sizes: dict[str, int | float] = {}
+    for name, given in table.data.items():
+        sizes[name] = expression(given, table.where(name), sizes).number(sizes)
+    return sizes
+
+
+def _parameters(table: Table) -> dict[str, tuple[Value, ...]]:
+    if not 1 <= len(table.data) <= MAX_PARAMETERS:
+        raise InputError(f"{table.prefix[:-1]}: give 1 to {MAX_PARAMETERS} parameters, such as TILE = [8, 16, 32]")
+    return {name: _values(given, table.where(name)) for name, given in table.data.items()}
+
+
+def _values(given: Any, where: str) -> tuple[Value, ...]:
+    if isinstance(given, str | Mapping) or not isinstance(given, Collection):
+        raise InputError(f"{where}: expected a list of values, such as [1, 2, 4], not {given!r}")
+    if not 1 <= len(given) <= MAX_VALUES:
+        raise InputError(f"{where}: give 1 to {MAX_VALUES} values, not {len(given)}")
+    return tuple(dict.fromkeys(plain_value(value, where) for value in given))
+
+
+def _defines(table: Table, known: list[str]) -> dict[str, Expression]:
+    defines: dict[str, Expression] = {}
+    for name, given in table.data.items():
+        defines[name] = _define(plain_value(given, table.where(name)), table.where(name), [*known, *defines])
+    return defines
+
+
+def _define(value: Value, where: str, known: list[str]) -> Expression:
+    """An expression over known names is worked out. Anything else, such as a type, is C for the kernel to read."""
+    try:
+        return expression(value, where, known)
+    except InputError:
+        words = set(re.findall(r"\b[A-Za-z_]\w*", str(value)))
+        misspelt = any(difflib.get_close_matches(word, known, cutoff=0.75) for word in words - set(known))
+        if misspelt and len(words) > 1:
+            raise
+        return Expression(repr(value), where)
+
+
+def _fixed_values(sizes: Mapping[str, Value], defines: Mapping[str, Expression]) -> dict[str, Value]:
+    """The sizes, and the defines that depend on no parameter and no device."""
+    fixed = dict(sizes)
+    for name, define in defines.items():
+        if define.names <= fixed.keys():
+            fixed[name] = define.value(fixed)
+    return fixed
+
+
+def _default(table: Table, parameters: Mapping[str, tuple[Value, ...]], fixed: Mapping[str, Value]) -> Config:
+    return {name: listed_value(given, parameters[name], table.where(name), fixed) for name, given in table.data.items()}
+
+
+def listed_value(given: object, values: Iterable[Value], where: str, fixed: Mapping[str, Value] | None = None) -> Value:
+    """The one of a parameter's values that is meant, whether given as itself, as text or as an expression."""
+    meant, scope = plain_value(given, where), {"true": True, "false": False, **(fixed or {})}
+    listed = {macro_text(value): value for value in values}
+    if macro_text(meant) in listed:
+        return listed[macro_text(meant)]
+    try:
+        return {value: value for value in listed.values()}[expression(meant, where, scope).value(scope)]
+    except (InputError, KeyError):
+        raise InputError(f"{where}: {meant!r} is not among the parameter's values: {', '.join(listed)}") from None
+
+
+def _buffers(table: Table, known: list[str], fixed: Mapping[str, Value], folder: Path) -> dict[str, BufferSpec]:
+    return {name: read_buffer(given, table.where(name), known, fixed, folder) for name, given in table.data.items()}
+
+
+def _options(table: Table, known: list[str], folder: Path) -> tuple[tuple[Template, ...], list[Path]]:
+    """The compiler's options, and apart from them the folders given with -I."""
+    line = template(" ".join(text(*entry) for entry in table.entries("options")), table.where("options"), known)
+    folders = [folder / (in_quotes or bare) for in_quotes, bare in _INCLUDE_OPTION.findall(line.text)]
+    for include_folder in folders:
+        if not include_folder.is_dir():
+            raise table.error("options", f"there is no folder {include_folder}; -I is relative to the space file")
+    rest = _INCLUDE_OPTION.sub("", line.text).strip()
+    return ((Template(rest, line.where),) if rest else ()), folders
+
+
+def _source(table: Table, name: str, folder: Path, include_folders: list[Path]) -> KernelSource:
+    if "code" in table.data:
+        if "source" in table.data:
+            raise table.error("code", "give either `source` or `code`, not both")
+        code = text(table.data["code"], table.where("code"))
+        return read_source(folder / f"{name}.cl", include_folders, table.where("code"), code)
+    given, where = table.required("source"), table.where("source")
+    return read_source(folder / (given if isinstance(given, Path) else text(given, where)), include_folders, where)
+
+
+def _hooks(
+    table: Table, folder: Path, fixed: Collection[str], tuned: list[str], buffers: Mapping[str, BufferSpec]
+) -> dict[str, Hook]:
+    read = [name for name, buffer in buffers.items() if buffer.access in ("read", "readwrite")]
+    compared = [name for name, buffer in buffers.items() if buffer.access != "scratch"]
+    offers = {
+        "reference": ([*fixed, *read], tuned),
+        "inputs": ([*fixed, "rng"], [*tuned, *read]),
+        "verify": ([*fixed, *compared], [*tuned, "inputs", "outputs", "expected"]),
+    }
+    return {
+        key: read_hook(table.data[key], folder, table.where(key), *offer)
+        for key, offer in offers.items()
+        if key in table.data
+    }
+
+
+def _require_comparable_outputs(space: Space, table: Table) -> None:
+    outputs = {name: buffer for name, buffer in space.buffers.items() if buffer.access in ("write", "readwrite")}
+    if not outputs:
+        raise table.error("buffers", 'nothing could be verified; give a buffer access = "write" or "readwrite"')
+    for name, buffer in outputs.items():
+        if (tuned := space.parameters_behind(buffer.names)) and not (space.reference or space.verify):
+            problem = f"this output depends on {min(tuned)}, so the default's output cannot be the answer"
+            raise table.error(f"buffers.{name}", f'{problem}; add a `reference`, or make it access = "scratch"')
