@@ -78,6 +78,9 @@ class TrialError(Exception):
         super().__init__(status, reason, build_log)
         self.status, self.reason, self.build_log = status, reason, build_log
 
+    def __str__(self) -> str:
+        return self.reason
+
     def measurement(self) -> Measurement:
         return Measurement(self.status, self.reason, build_log=self.build_log)
 

@@ -49,7 +49,7 @@ def _normal_cdf(d: Array) -> Array:
     t = 1 / (1 + 0.2316419 * np.abs(d))
     series = np.polyval([1.330274429, -1.821255978, 1.781477937, -0.356563782, 0.31938153, 0], t)
     tail = np.exp(-d * d / 2) / np.sqrt(2 * np.pi) * series
-    return np.where(d > 0, 1 - tail, tail)
+    return np.asarray(np.where(d > 0, 1 - tail, tail))
 
 
 def wave3d(now: Array, field: Array, courant2: float) -> dict[str, Array]:

@@ -68,6 +68,7 @@ _COUNTERS = [
     _work(_LOAD, "dram_read_bytes", "B", "bytes read from device memory, after caches"),
     _work(_STORE, "dram_write_bytes", "B", "bytes written to device memory, after caches"),
     _work(_LOAD, "l1_passes", "count", "passes through the L1 data path, local memory's included"),
+    _work(_LOAD, "l1_hit_sectors", "count", "global load sectors that L1 served"),
     _work(_LOAD, "cache_hits", "count", "accesses that the last-level cache served"),
     _work(_LOAD, "cache_misses", "count", "accesses that missed the last-level cache"),
     _work(_LOCAL, "local_loads", "count", "loads from local memory by work-items"),
@@ -107,8 +108,10 @@ _COUNTERS = [
     Counter("problem_bytes", "B", "the space's `bytes`: the traffic that the problem needs"),
     Counter("problem_flops", "count", "the space's `flops`: the arithmetic that the problem needs"),
     Counter("gb_per_s", "GB/s", "problem_bytes over time"),
-    Counter("gflop_per_s", "GFLOP/s", "problem_flops over time"),
+    Counter("gflop_per_s", "GFLOP/s", "problem_flops, or else float_ops, over time"),
     Counter("dram_gb_per_s", "GB/s", "device memory traffic over time"),
+    Counter("l2_gb_per_s", "GB/s", "L2 traffic over time"),
+    Counter("requested_gb_per_s", "GB/s", "global loads and stores over time, before caches"),
     Counter("local_gb_per_s", "GB/s", "local memory traffic over time"),
     Counter("instructions_per_item", "count", "instructions of one work-item", _COMPUTE),
     Counter("fetches_per_item", "count", "global loads of one work-item", _LOAD),
@@ -124,7 +127,11 @@ _COUNTERS = [
     Counter("load_reuse", "ratio", "times that a work-group loads each byte it loads", _LOAD),
     Counter("l1_hit_rate", "share", "global load sectors that L1 serves", _LOAD),
     Counter("l2_hit_rate", "share", "accesses that the last-level cache serves", _LOAD),
-    Counter("arithmetic_intensity", "FLOP/B", "floating-point operations per byte of global traffic"),
+    Counter(
+        "arithmetic_intensity",
+        "FLOP/B",
+        "floating-point operations per byte of device memory traffic, or else per byte requested",
+    ),
     Counter("waves_per_compute_unit", "count", "waves that each compute unit works through", _OCCUPANCY),
     Counter("theoretical_occupancy", "share", "the lowest of the three bounds below", _OCCUPANCY, modelled=True),
     Counter("occupancy_by_registers", "share", "occupancy that the registers allow", _OCCUPANCY, modelled=True),
@@ -138,3 +145,9 @@ CATALOGUE = {counter.name: counter for counter in _COUNTERS}
 def work_counts(counters: Mapping[str, float]) -> dict[str, float]:
     """The counters that are amounts of work."""
     return {name: value for name, value in counters.items() if name in CATALOGUE and CATALOGUE[name].work}
+
+
+def search_counters(counters: Mapping[str, float]) -> dict[str, float]:
+    """What a search may see. Rates and stall shares are the time in disguise, so they predict nothing."""
+    static = ("registers", "local_mem_bytes", "spill_store_bytes", "private_mem_bytes")
+    return work_counts(counters) | {name: counters[name] for name in static if name in counters}

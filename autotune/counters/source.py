@@ -6,6 +6,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
+from autotune.errors import AutotuneError
 from autotune.hardware import Device
 from autotune.measurement import Reading
 from autotune.space.plan import Plan
@@ -13,8 +14,10 @@ from autotune.space.plan import Plan
 if TYPE_CHECKING:
     import pyopencl as cl
 
+    from autotune.counters.sweep import CacheSweep
 
-class UnavailableError(Exception):
+
+class UnavailableError(AutotuneError):
     """The source cannot count this device or kernel. The message says why, and the fix if there is one."""
 
 
@@ -27,6 +30,7 @@ class Rig(Protocol):
     program: cl.Program
     source_path: Path  # the kernel's file, in UTF-8
     include_folders: list[Path]
+    sweep: CacheSweep | None  # empties the caches, if timed launches find them cold
 
     @property
     def buffers(self) -> Mapping[str, cl.Buffer]: ...
@@ -39,6 +43,18 @@ class Rig(Protocol):
 
     def launch(self, launch: int) -> cl.Event:
         """Enqueue that launch of the plain kernel."""
+
+    def run(self) -> None:
+        """Launch the whole pipeline and wait for it."""
+
+    def warm_or_sweep(self) -> None:
+        """After `restore`: leave the caches as a timed launch finds them."""
+
+    def time_ms(self) -> float:
+        """The time of one run, uncounted."""
+
+    def command(self) -> list[str]:
+        """A program whose last launches are one run of the pipeline."""
 
     def tolerance(self, buffer: str) -> tuple[float, float]:
         """The rtol and atol within which two results in that buffer are the same."""

@@ -55,7 +55,7 @@ class Comparer:
         self._kernel(element)(
             self.queue, (items,), None, buffer.whole, expectation.wanted,
             *map(np.uint64, (start, count, buffer.begin, end)), *map(np.uint32, flags), bits(buffer.poison)[0],
-            *map(real, expectation.tolerance), found, np.uint32(slot),
+            *np.array(expectation.tolerance, real), found, np.uint32(slot),
         )  # fmt: skip
 
     def _kernel(self, element: Element) -> cl.Kernel:

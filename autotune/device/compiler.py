@@ -37,7 +37,7 @@ class Compiler:
         verbose = ["-cl-nv-verbose"] if self.device.is_nvidia else []
         program = cl.Program(self.context, source)
         try:
-            program.build([*folders, *plan.build_options, *verbose, *extra_options], cache_dir=False)
+            program.build([*folders, *plan.build_options, *verbose, *extra_options])
         except cl.Error as error:
             log = self._tidied(str(error))
             raise TrialError(Status.COMPILE_ERROR, _first_error(log), log) from None
@@ -54,9 +54,11 @@ class Compiler:
     def load(self, binary: Binary) -> cl.Program:
         allow("loading the program", self.timeout_s)
         try:
-            return cl.Program(self.context, [self.queue.device], [binary.data]).build()
+            program = cl.Program(self.context, [self.queue.device], [binary.data])
+            program.build()
         except cl.Error as error:
             raise TrialError(Status.COMPILE_ERROR, _first_error(str(error)), binary.log) from None
+        return program
 
     def _tidied(self, log: str) -> str:
         """Without pyopencl's footer and the working folder's name."""

@@ -10,15 +10,15 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from loguru import logger
-
 from autotune.config import Config, config_text
 from autotune.counters.launch import launch_reading
+from autotune.counters.source import UnavailableError
 from autotune.device.process import Worker
-from autotune.device.room import require_room
+from autotune.device.selection import source_fault
 from autotune.device.setup import COMPILE_TIMEOUT_S, Setup
 from autotune.errors import NoResultError
 from autotune.hardware import Device
+from autotune.log import logger
 from autotune.measurement import Measurement, Reading, Status, TrialError
 from autotune.space.model import Space
 
@@ -46,7 +46,6 @@ class DeviceEvaluator:
         compile_timeout_s: float = COMPILE_TIMEOUT_S,
     ) -> None:
         self.space, self.device, self.default = space, device, default
-        require_room(space, space.plan(default, device), device)
         self._timeout_s = timeout_s
         self._folder = tempfile.TemporaryDirectory(prefix="autotune-", ignore_cleanup_errors=True)
         self._setup = setup = Setup.in_folder(Path(self._folder.name), space, device, compile_timeout_s)
@@ -66,20 +65,21 @@ class DeviceEvaluator:
         return Worker(f"autotune.device.{factory}", *arguments, folder=setup.folder, environment=setup.environment)
 
     def submit(self, config: Config, best_ms: float | None = None) -> Future[Measurement]:
-        """Verify and time it. It is cut short if it is clearly slower than `best_ms`."""
         if config == self.default:
             return self._threads.submit(self.measure_default)
         return self._threads.submit(self._compile_and_measure, config, best_ms)
 
     def retime(self, config: Config) -> Measurement:
-        """Verify it again and take one more sample."""
         self.require_usable_default()
         return self._measure(config, samples=1)
 
     def count(self, config: Config, sources: Sequence[str]) -> dict[str, Reading]:
-        """A source that fails gives a note in place of counters."""
         self.require_usable_default()
         return {source: self._read(config, source) for source in sources}
+
+    def source_fault(self, name: str) -> str | None:
+        with self._on_device:
+            return source_fault(self._runner, name)
 
     def measure_default(self) -> Measurement:
         """It runs before any other: it checks the arguments, and may be the answer that others are held to."""
@@ -97,9 +97,9 @@ class DeviceEvaluator:
     def require_usable_default(self) -> None:
         """With a reference, a study can go on past a default that does not run, but not past a wrong one."""
         default = self.measure_default()
-        has_own_answer = self.space.reference or self.space.verify
+        has_own_answer = bool(self.space.reference or self.space.verify)
         if not default.ok and (default.status is Status.WRONG_RESULT or not has_own_answer):
-            raise NoResultError(default_failure(self.space, self.default, default))
+            raise NoResultError(default_failure(self.default, default, has_own_answer))
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -139,8 +139,8 @@ class DeviceEvaluator:
             try:
                 plan, timeout_s = self.space.plan(config, self.device), self._timeout_s or _DEFAULTS_TIMEOUT_S
                 reading: Reading = self._runner.call("count", plan, timeout_s, source)
-            except TrialError as error:
-                return Reading(note=error.reason)
+            except (UnavailableError, TrialError) as error:
+                return Reading(note=str(error))
         return reading
 
     def _mention_unwritten(self) -> None:
@@ -151,9 +151,8 @@ class DeviceEvaluator:
                 )
 
 
-def default_failure(space: Space, default: Config, measurement: Measurement) -> str:
+def default_failure(default: Config, measurement: Measurement, has_own_answer: bool) -> str:
     """What went wrong, and which part to suspect."""
-    judge = "reference" if space.reference and not space.verify else "custom check" if space.verify else None
     suspects = {
         Status.COMPILE_ERROR: "the kernel's source, or a macro that the space does not define",
         Status.LAUNCH_ERROR: "the launch sizes, or a default that is too large for this device",
@@ -162,8 +161,10 @@ def default_failure(space: Space, default: Config, measurement: Measurement) -> 
         Status.WRONG_RESULT: "the kernel, the buffers' shapes and access, or the launch sizes",
     }
     suspect = suspects[measurement.status]
-    if judge and measurement.status is Status.WRONG_RESULT:
-        suspect = f"the {judge} first, then rtol and atol if the values are close, then {suspect}"
+    if has_own_answer and measurement.status is Status.WRONG_RESULT:
+        suspect = (
+            f"the reference (or custom check), or rtol and atol if the values are close; if those are right, {suspect}"
+        )
     log = f"\n{measurement.build_log}" if measurement.status is Status.COMPILE_ERROR else ""
     outcome = f"{measurement.status}: {measurement.reason}"
     return f"the default configuration ({config_text(default)}) gives {outcome}\nSuspect {suspect}.{log}"

@@ -2,6 +2,7 @@
 
 import pyopencl as cl
 
+from autotune.counters.registry import open_source
 from autotune.device.runtimes import register_runtimes
 from autotune.errors import NoResultError
 from autotune.hardware import LIMITS, Device, DeviceKind
@@ -12,6 +13,9 @@ _SIMULATORS = ("oclgrind", "emulation")
 class Survey:
     def devices(self) -> list[Device]:
         return [_describe(index, device) for index, device in enumerate(_all_devices())]
+
+    def open_source(self, name: str, device: Device) -> None:
+        open_source(name, device, _all_devices()[device.index])
 
 
 def open_queue(device: Device) -> tuple[cl.Context, cl.CommandQueue]:

@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import IO, Any
 
 import cloudpickle
-from loguru import logger
 
 from autotune.device.worker import Deadline
 from autotune.errors import NoResultError
+from autotune.log import logger
 from autotune.measurement import DamageError, Status, TrialError
 
 _START = Deadline("starting the OpenCL runtime", 120)

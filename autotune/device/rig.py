@@ -2,14 +2,17 @@
 
 import contextlib
 import statistics
+import sys
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from typing import Any, Literal
 
+import cloudpickle
 import pyopencl as cl
 
-from autotune.device.compiler import Compiler
+from autotune.counters.sweep import CacheSweep
 from autotune.device.sampling import batch_size, enough
+from autotune.device.setup import Setup
 from autotune.device.worker import allow
 from autotune.device.workload import Workload
 from autotune.measurement import DamageError, Event, Status, TrialError
@@ -24,17 +27,17 @@ class DeviceRig:
 
     def __init__(
         self,
-        compiler: Compiler,
+        setup: Setup,
+        queue: cl.CommandQueue,
         workload: Workload,
         plan: Plan,
         program: cl.Program,
         timeout_s: float,
-        flush: Callable[[], None] | None,
+        sweep: CacheSweep | None,
     ) -> None:
-        self.device, self.queue, self.plan, self.program = compiler.device, compiler.queue, plan, program
-        self.source_path, self.include_folders = compiler.source_path, compiler.include_folders
-        self._workload, self._flush = workload, flush
-        self._timeout_s, self._compile_timeout_s = timeout_s, compiler.timeout_s
+        self.device, self.queue, self.plan, self.program = setup.device, queue, plan, program
+        self.source_path, self.include_folders = setup.source_path, setup.include_folders
+        self.sweep, self._setup, self._workload, self._timeout_s = sweep, setup, workload, timeout_s
         self._events: list[tuple[Literal["launch", "transfer"], str, cl.Event]] = []
         with _failing_as(Status.LAUNCH_ERROR, "the kernel cannot be created"):
             self.kernels = [cl.Kernel(program, launch.kernel) for launch in plan.launches]
@@ -74,6 +77,27 @@ class DeviceRig:
                 kernel.set_arg(at, argument)
             return cl.enqueue_nd_range_kernel(self.queue, kernel, plan.global_size, plan.local_size)
 
+    def run(self) -> None:
+        cl.wait_for_events([self.launch(at) for at in range(len(self.kernels))])
+
+    def warm_or_sweep(self) -> None:
+        if self.sweep:
+            self.sweep()
+        else:
+            self.run()
+            self._workload.restore_in_place()
+        self.queue.finish()
+
+    def time_ms(self) -> float:
+        self.restore()
+        self.warm_or_sweep()
+        return statistics.median(self._sample(1) for _ in range(3))
+
+    def command(self) -> list[str]:
+        job = self._setup.folder / "rerun"
+        job.write_bytes(cloudpickle.dumps((self._setup, self.plan, self._timeout_s)))
+        return [sys.executable, "-P", "-m", "autotune.device.rerun", str(job)]
+
     def local_mem_bytes(self, launch: int) -> int:
         """Declared in the kernel and passed as arguments."""
         unbound = cl.Kernel(self.program, self.plan.launches[launch].kernel)
@@ -98,11 +122,13 @@ class DeviceRig:
         """Verify, then sample that many times, or until the time is known well enough."""
         time_ms = self.verify()
         with _failing_as(Status.CRASHED, "the device failed"):
+            allow("being timed", self._timeout_s * len(self.kernels))
             if time_ms < _NEEDS_NO_WARM_UP_MS:
                 time_ms = self._sample(1)
             samples_ms: list[float] = []
             started, runs = time.perf_counter(), batch_size(time_ms)
             while len(samples_ms) != samples:
+                allow("being timed", self._timeout_s * len(self.kernels))
                 samples_ms.append(self._sample(runs, recorded=not samples_ms))
                 if not samples and enough(samples_ms, 1000 * (time.perf_counter() - started), best_ms):
                     break
@@ -126,7 +152,7 @@ class DeviceRig:
         self.queue.finish()
         total_ms = 0.0
         for at, launch in enumerate(self.plan.launches):
-            allow("compiling", self._compile_timeout_s)
+            allow("compiling", self._setup.compile_timeout_s)
             event = self.launch(at)
             self.queue.flush()
             # PoCL compiles for each local size at its first launch, before the event starts running.
@@ -141,12 +167,11 @@ class DeviceRig:
         return total_ms
 
     def _sample(self, runs: int, recorded: bool = False) -> float:
-        allow("being timed", self._timeout_s * len(self.kernels) + runs)
         batch = []
         for run in range(runs):
             restores = self._workload.restore_in_place()
-            if self._flush:
-                self._flush()
+            if self.sweep:
+                self.sweep()
             batch.append([self.launch(at) for at in range(len(self.kernels))])
             if recorded and run == 0:
                 self._events += [("transfer", f"restore {name}", event) for name, event in restores.items()]

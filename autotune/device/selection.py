@@ -3,6 +3,8 @@
 import contextlib
 from collections.abc import Sequence
 
+from autotune.counters.registry import sources_for
+from autotune.counters.source import UnavailableError
 from autotune.device.process import Worker
 from autotune.device.runtimes import install_advice
 from autotune.errors import InputError, NoResultError
@@ -18,6 +20,20 @@ def list_devices() -> list[Device]:
         except TrialError as error:
             raise NoResultError(f"an OpenCL driver is broken ({error.reason}); reinstall or remove it") from None
     return devices
+
+
+def source_faults(devices: Sequence[Device]) -> list[dict[str, str | None]]:
+    """For each device, why each of its counter sources does not open; None for one that does."""
+    with contextlib.closing(Worker("autotune.device.opencl:Survey")) as survey:
+        return [{name: source_fault(survey, name, device) for name in sources_for(device)} for device in devices]
+
+
+def source_fault(worker: Worker, name: str, *arguments: object) -> str | None:
+    try:
+        worker.call("open_source", name, *arguments)
+    except (UnavailableError, TrialError, RuntimeError) as error:
+        return str(error).strip().splitlines()[-1]
+    return None
 
 
 def choose_device(wanted: str | int | None, devices: Sequence[Device] | None = None) -> Device:

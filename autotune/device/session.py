@@ -7,24 +7,29 @@ import pyopencl as cl
 
 from autotune.config import config_key
 from autotune.counters.build_log import log_counters
+from autotune.counters.registry import open_source
+from autotune.counters.source import Source, UnavailableError
+from autotune.counters.sweep import CacheSweep
 from autotune.device.compiler import Binary, Compiler
-from autotune.device.flush import CacheFlush
 from autotune.device.rig import DeviceRig
 from autotune.device.setup import Setup
 from autotune.device.signature import ARGUMENT_INFO_OPTION, check_signature
+from autotune.device.worker import allow
 from autotune.device.workload import Workload
-from autotune.measurement import Measurement, Reading, Status, TrialError
+from autotune.measurement import DamageError, Measurement, Reading, Status, TrialError
 from autotune.space.plan import Plan
 
 _PROGRAMS_KEPT = 48
+_LAUNCHES_PER_READING = 10
 
 
 class Session:
     def __init__(self, setup: Setup) -> None:
-        self.space, self.device = setup.space, setup.device
+        self.space, self.device, self._setup = setup.space, setup.device, setup
+        self._sources: dict[str, Source] = {}
         self._compiler = Compiler(setup.device, setup.source_path, setup.include_folders, setup.compile_timeout_s)
         self._workload = Workload(self.space, self._compiler.queue, setup.folder)
-        self._flush = CacheFlush(self._compiler.queue, self.device) if self.space.is_cold(self.device) else None
+        self._sweep = CacheSweep(self._compiler.queue, self.device) if self.space.is_cold(self.device) else None
         self._programs: OrderedDict[str, tuple[cl.Program, str]] = OrderedDict()
 
     def check_arguments(self, plan: Plan) -> None:
@@ -44,11 +49,30 @@ class Session:
         readings = {"build": Reading(_build_counters(rig, log))}
         return Measurement(Status.OK, None, statistics.median(samples_ms), samples_ms, readings, rig.timeline(), log)
 
+    def count(self, plan: Plan, timeout_s: float, name: str) -> Reading:
+        rig = self.rig(plan, timeout_s)
+        allow(f"counting with {name}", self._setup.compile_timeout_s + _LAUNCHES_PER_READING * timeout_s)
+        try:
+            return self._source(name).read(rig)
+        except (UnavailableError, TrialError):
+            raise
+        except Exception as error:  # whatever goes wrong in a source, the trial stands
+            raise DamageError(Status.CRASHED, f"{type(error).__name__}: {error}") from None
+
+    def open_source(self, name: str) -> None:
+        self._source(name)
+
+    def _source(self, name: str) -> Source:
+        if name not in self._sources:
+            self._sources[name] = open_source(name, self.device, self._compiler.queue.device)
+        return self._sources[name]
+
     def unwritten(self) -> dict[str, int]:
         return self._workload.answer.unwritten
 
     def rig(self, plan: Plan, timeout_s: float) -> DeviceRig:
-        return DeviceRig(self._compiler, self._workload, plan, self._program(plan)[0], timeout_s, self._flush)
+        program, _ = self._program(plan)
+        return DeviceRig(self._setup, self._compiler.queue, self._workload, plan, program, timeout_s, self._sweep)
 
     def _program(self, plan: Plan, binary: Binary | None = None) -> tuple[cl.Program, str]:
         key = config_key(plan.config)

@@ -34,6 +34,7 @@ class Hook:
 
 def read_hook(given: object, folder: Path, where: str, offered: Collection[str], by_name: Collection[str]) -> Hook:
     """`**keywords` in the signature takes all that is `offered`, but not what must be asked for `by_name`."""
+    function: Callable[..., Any]
     if callable(given):
         function, files = given, _files_behind(given)
         identity = cloudpickle.dumps(given)

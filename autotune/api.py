@@ -1,0 +1,147 @@
+"""The Python API. The command line is a thin layer over it."""
+
+from collections.abc import Mapping, Sequence
+from enum import StrEnum
+from pathlib import Path
+from typing import Any, TypeVar
+
+from autotune.calibration import Calibration
+from autotune.config import Value
+from autotune.counters import Coverage
+from autotune.device.selection import choose_device, list_devices
+from autotune.device.setup import COMPILE_TIMEOUT_S
+from autotune.errors import InputError, suggestion
+from autotune.export import Format
+from autotune.export.formats import export
+from autotune.files import write_file
+from autotune.hardware import Device
+from autotune.search import Strategy
+from autotune.space.model import Space
+from autotune.space.reader import Overrides, load_space, read_space
+from autotune.space.starter import starter_space
+from autotune.study import profiling
+from autotune.study.profiling import Profile
+from autotune.study.progress import Report
+from autotune.study.record import Study
+from autotune.study.store import Store, Summary
+from autotune.study.subject import Target, open_subject
+
+__all__ = ["load_space"]
+
+AnySpace = str | Path | Space
+AnyDevice = str | int | Device | None
+Database = str | Path | None
+Choice = TypeVar("Choice", bound=StrEnum)
+
+
+def devices() -> list[Device]:
+    return list_devices()
+
+
+def define_space(name: str, **keys: Any) -> Space:
+    """A space from the space file's keys. Arrays may stand for buffers and fills, and functions for "file.py:fn"."""
+    return read_space(keys, name, f"space {name}", Path())
+
+
+def init(kernel: str | Path, output: str | Path | None = None, kernel_name: str | None = None) -> Path:
+    """Write a starting space file, by default beside the kernel. Never overwrites one."""
+    path = Path(output) if output else Path(kernel).with_suffix(".toml")
+    text = starter_space(Path(kernel), path, kernel_name)
+    if path.is_file():
+        raise InputError(f"{path} exists already; remove it, or name another file with --output")
+    write_file(path, text.encode())
+    return path
+
+
+def check(
+    space: AnySpace,
+    *,
+    device: AnyDevice = None,
+    sizes: Overrides = None,
+    defines: Overrides = None,
+    timeout_s: float | None = None,
+    compile_timeout_s: float = COMPILE_TIMEOUT_S,
+) -> Profile:
+    """Validate a space, and run and verify its default."""
+    return profiling.check(open_subject(Target(space, device, sizes, defines, timeout_s, compile_timeout_s)))
+
+
+def tune(
+    space: AnySpace,
+    *,
+    trials: int | None = None,
+    time_s: float | None = None,
+    strategy: str = Strategy.COUNTERS,
+    seed: int = 0,
+    study: str | None = None,
+    fresh: bool = False,
+    warm_start: bool | Sequence[str] = True,
+    counters: str = Coverage.SOME,
+    sources: Sequence[str] | None = None,
+    db: Database = None,
+    device: AnyDevice = None,
+    sizes: Overrides = None,
+    defines: Overrides = None,
+    timeout_s: float | None = None,
+    compile_timeout_s: float = COMPILE_TIMEOUT_S,
+    progress: Report = lambda _: None,
+) -> Study:
+    """Run or resume a study. `trials` is its total, so repeating a call adds nothing."""
+    from autotune.study import tuning  # Optuna and scikit-learn take seconds to load
+    from autotune.study.loop import Budget
+
+    budget, coverage = Budget(trials, time_s), _choice(Coverage, counters)
+    origins = [warm_start] if isinstance(warm_start, str) else warm_start
+    request = tuning.Request(budget, _choice(Strategy, strategy), seed, study, fresh, origins, coverage, sources)
+    subject = open_subject(Target(space, device, sizes, defines, timeout_s, compile_timeout_s))
+    with Store(db, writable=True) as store:
+        return tuning.tune(subject, request, store, progress)
+
+
+def profile(
+    space: AnySpace,
+    configs: Sequence[Mapping[str, Value]] = ({},),
+    *,
+    counters: str = Coverage.ALL,
+    sources: Sequence[str] | None = None,
+    db: Database = None,
+    device: AnyDevice = None,
+    sizes: Overrides = None,
+    defines: Overrides = None,
+    timeout_s: float | None = None,
+    compile_timeout_s: float = COMPILE_TIMEOUT_S,
+) -> list[Profile]:
+    """Time and count each configuration. Parameters that one leaves out take their defaults."""
+    subject = open_subject(Target(space, device, sizes, defines, timeout_s, compile_timeout_s))
+    with Store(db, writable=True) as store:
+        return profiling.profile(subject, configs, store, _choice(Coverage, counters), sources)
+
+
+def calibrate(device: AnyDevice = None, *, db: Database = None, quick: bool = False) -> Calibration:
+    """Measure and store the device's peaks, and check each counter source against known answers."""
+    chosen = device if isinstance(device, Device) else choose_device(device)
+    with Store(db, writable=True) as store:
+        return profiling.calibrate(chosen, store, quick)
+
+
+def list_studies(db: Database = None) -> list[Summary]:
+    with Store(db) as store:
+        return store.summaries()
+
+
+def load_study(name: str | None = None, db: Database = None) -> Study:
+    """By default the one last worked on."""
+    with Store(db) as store:
+        return store.study(name)
+
+
+def export_study(study: Study, format: str, output: str | Path | None = None) -> str:
+    """Returns the text, and writes it to `output` if that is given."""
+    return export(study, _choice(Format, format), Path(output) if output else None)
+
+
+def _choice(choices: type[Choice], given: str) -> Choice:
+    try:
+        return choices(given)
+    except ValueError:
+        raise InputError(f"unknown {choices.__name__.lower()} {given!r}; {suggestion(given, choices)}") from None

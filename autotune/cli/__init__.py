@@ -1,0 +1,40 @@
+"""The `autotune` command. It only parses and prints, and loads what a command needs when that command runs."""
+
+import sys
+
+import typer
+
+from autotune.cli import measuring, reading, tuning
+from autotune.errors import AutotuneError
+
+app = typer.Typer(
+    help="Tune OpenCL kernels, and learn why the winner wins.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+)
+app.command()(measuring.devices)
+app.command()(tuning.init)
+app.command()(tuning.check)
+app.command()(tuning.tune)
+app.command()(measuring.profile)
+app.command()(measuring.calibrate)
+app.command("list")(reading.list_studies)
+app.command()(reading.trials)
+app.command()(reading.export)
+app.command()(tuning.bench)
+
+
+def main() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        stream.reconfigure(errors="replace")  # type: ignore[union-attr]  # a terminal may lack µ or a name's letters
+    try:
+        app(prog_name="autotune")
+    except AutotuneError as error:
+        print(f"error: {error}", file=sys.stderr)
+        sys.exit(error.exit_status)
+    except OSError as error:
+        print(f"error: {error}; check the path, its permissions and the free space there", file=sys.stderr)
+        sys.exit(2 if isinstance(error, PermissionError) else 1)

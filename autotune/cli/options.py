@@ -1,0 +1,67 @@
+"""Options that several commands share, and the parsing of their text."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from autotune.config import Value
+from autotune.counters import Coverage
+from autotune.errors import InputError
+from autotune.search import Strategy
+
+Space = Annotated[str, Argument(help="A .toml file, a bundled name such as transpose, or a recording.")]
+StudyName = Annotated[str | None, Argument(help="By default the one last worked on.", show_default=False)]
+StudyOption = Annotated[str | None, Option("--study", metavar="NAME", help="The same as STUDY.")]
+Db = Annotated[Path | None, Option(metavar="PATH", help="The database. [default: AUTOTUNE_DB, or studies/autotune.db]")]
+Device = Annotated[
+    str | None, Option(envvar="AUTOTUNE_DEVICE", help="An index or part of a name. [default: the first GPU, else CPU]")
+]
+Sizes = Annotated[list[str] | None, Option("--size", metavar="NAME=VALUE", help="Override one of the space's sizes.")]
+Defines = Annotated[list[str] | None, Option("--define", metavar="NAME=VALUE", help="Override one of its defines.")]
+Timeout = Annotated[
+    float | None, Option(metavar="SECONDS", help="The limit for one launch. [default: from the default's time]")
+]
+CompileTimeout = Annotated[float, Option(metavar="SECONDS", help="The limit for one build.")]
+Counters = Annotated[Coverage, Option(help="Which configurations get the costly counters.")]
+Sources = Annotated[
+    list[str] | None,
+    Option("--source", metavar="NAME", help="Use only this counter source: trace, nvidia, amd or perf."),
+]
+SearchStrategy = Annotated[Strategy, Option("--strategy", help="How to choose trials.")]
+Json = Annotated[bool, Option("--json", help="Print JSON.")]
+Verbose = Annotated[bool, Option("--verbose", "-v", help="Log every trial.")]
+Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress, and log only warnings.")]
+
+_UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+
+
+def assignments(texts: list[str] | None, option: str) -> dict[str, str]:
+    """From "A=1,B=2". A comma starts a new assignment only before a name and an equals sign."""
+    pairs = [part for text in texts or () for part in re.split(r"[,\s]\s*(?=\w+\s*=(?!=))", text.strip(" ,")) if part]
+    for pair in pairs:
+        if not re.fullmatch(r"\w+\s*=.*", pair.strip()):
+            raise InputError(f"{option} {pair}: write it as NAME=VALUE")
+    return {name.strip(): value.strip(" ,") for name, _, value in (pair.partition("=") for pair in pairs)}
+
+
+def size_lists(texts: list[str] | None) -> dict[str, list[str]]:
+    """From "n=1024,4096"."""
+    return {name: re.split(r",(?![^(]*\))", values) for name, values in assignments(texts, "--size").items()}
+
+
+def one_size(texts: list[str] | None) -> dict[str, Value]:
+    lists = size_lists(texts)
+    for name, values in lists.items():
+        if len(values) > 1:
+            raise InputError(f"--size {name}: this command takes one value; run it once for each size")
+    return {name: values[0] for name, values in lists.items()}
+
+
+def seconds(text: str | None) -> float | None:
+    if text is None:
+        return None
+    if not (match := re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(s|m|min|h|)", text.strip())):
+        raise InputError(f"--time {text}: write a duration such as 90s, 5m or 1h")
+    return float(match[1]) * _UNIT_SECONDS[match[2]]

@@ -1,0 +1,77 @@
+"""The commands that read what is stored."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+import autotune
+from autotune.cli import options as o
+from autotune.config import config_text, macro_text
+from autotune.errors import InputError
+from autotune.export import Format
+from autotune.wording import digits, factor
+
+
+def list_studies(db: o.Db = None, json: o.Json = False, verbose: o.Verbose = False, quiet: o.Quiet = False) -> None:
+    """List the stored studies, the latest first."""
+    from autotune.cli.terminal import say, show_json, show_table
+    from autotune.export.documents import summary_document
+
+    studies = list(map(summary_document, autotune.list_studies(db)))
+    if json:
+        return show_json(studies)
+    if not studies:
+        return say("There are no studies yet. Start one with: autotune tune transpose")
+    rows = [
+        (
+            s["study"], s["space"], config_text(s["sizes"]), s["device"], s["trials"],
+            digits(s["best"]["time_ms"]) if s["best"] else "unfinished", s["speedup"] and factor(s["speedup"]),
+            s["updated"][:16].replace("T", " "),
+        )
+        for s in studies
+    ]  # fmt: skip
+    return show_table(["study", "space", "sizes", "device", ">trials", ">best ms", ">speed-up", "updated (UTC)"], rows)
+
+
+def trials(
+    study: o.StudyName = None,
+    named: o.StudyOption = None,
+    db: o.Db = None,
+    json: o.Json = False,
+    verbose: o.Verbose = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """List a study's trials, in the order proposed."""
+    from autotune.cli.terminal import show_json, show_table
+    from autotune.export.documents import trials_document
+
+    found = autotune.load_study(study or named, db)
+    if json:
+        return show_json(trials_document(found))
+    rows = [
+        (t.number, *map(macro_text, t.config.values()), m.status, m.time_ms and digits(m.time_ms, 4), m.reason)
+        for t, m in ((trial, trial.measurement) for trial in found.trials)
+    ]
+    return show_table([">#", *(f">{name}" for name in found.description.parameters), "status", ">ms", "reason"], rows)
+
+
+def export(
+    study: o.StudyName = None,
+    format: Annotated[Format, Option("--format", "-f", help="header and options hold the winner.")] = Format.HEADER,
+    output: Annotated[Path | None, Option("--output", "-o", help="[default: standard output]")] = None,
+    named: o.StudyOption = None,
+    db: o.Db = None,
+    verbose: o.Verbose = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Write the winner, or the whole study, for other programs."""
+    from autotune.study.database import database_path
+
+    found = autotune.load_study(study or named, db)
+    output = None if str(output) == "-" else output
+    if output and output.exists() and output.samefile(database_path(db)):
+        raise InputError(f"--output {output} is the database itself; name another file")
+    text = autotune.export_study(found, format, output)
+    if not output:
+        print(text, end="")

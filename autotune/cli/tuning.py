@@ -1,0 +1,123 @@
+"""The commands that take a space from a kernel to a winner."""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+import autotune
+from autotune.cli import options as o
+from autotune.counters import Coverage
+from autotune.errors import InputError
+from autotune.search import Strategy
+
+
+def init(
+    kernel: Annotated[Path, Argument(help="An OpenCL source file.")],
+    output: Annotated[Path | None, Option("--output", "-o", help="[default: the kernel's name with .toml]")] = None,
+    name: Annotated[str | None, Option("--kernel", help="Which kernel, if the file has several.")] = None,
+    json: o.Json = False,
+    verbose: o.Verbose = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Write a starting space file from a kernel's signature and macros."""
+    import shlex
+
+    from autotune.cli.terminal import say, show_json
+
+    path = autotune.init(kernel, output, name)
+    if json:
+        return show_json({"space": str(path)})
+    return say(f"Wrote {path}. Review the lines marked `guess`, then run: autotune check {shlex.quote(str(path))}")
+
+
+def check(
+    space: o.Space,
+    device: o.Device = None,
+    sizes: o.Sizes = None,
+    defines: o.Defines = None,
+    timeout: o.Timeout = None,
+    compile_timeout: o.CompileTimeout = 60,
+    db: o.Db = None,
+    json: o.Json = False,
+    verbose: o.Verbose = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Validate a space, count its valid configurations, and run and verify the default."""
+    from autotune.cli.results import show_check
+    from autotune.cli.terminal import set_up_logs
+
+    set_up_logs(verbose, quiet)
+    checked = autotune.check(
+        space, device=device, sizes=o.one_size(sizes), defines=o.assignments(defines, "--define"),
+        timeout_s=timeout, compile_timeout_s=compile_timeout,
+    )  # fmt: skip
+    show_check(checked, json)
+
+
+def tune(
+    space: o.Space,
+    trials: Annotated[int | None, Option(help="The study's total. [default: until further gain is unlikely]")] = None,
+    time: Annotated[str | None, Option(metavar="90s", help="Stop searching after this long.")] = None,
+    strategy: o.SearchStrategy = Strategy.COUNTERS,
+    seed: Annotated[int, Option(help="Seeds the search.")] = 0,
+    study: Annotated[str | None, Option(metavar="NAME", help="The study to run or resume.")] = None,
+    fresh: Annotated[bool, Option("--fresh", help="Start a new study that ignores earlier ones.")] = False,
+    origins: Annotated[
+        list[str] | None, Option("--from", metavar="STUDY", help="Warm-start from this study or recording.")
+    ] = None,
+    cold: Annotated[bool, Option("--no-warm-start", help="Take no hints from earlier studies.")] = False,
+    counters: o.Counters = Coverage.SOME,
+    sources: o.Sources = None,
+    device: o.Device = None,
+    sizes: o.Sizes = None,
+    defines: o.Defines = None,
+    timeout: o.Timeout = None,
+    compile_timeout: o.CompileTimeout = 60,
+    db: o.Db = None,
+    json: o.Json = False,
+    verbose: o.Verbose = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Run or resume a study; print the winner and why it wins."""
+    from autotune.cli.results import progress_text, show_interruption, show_result
+    from autotune.cli.terminal import set_up_logs, status_line
+    from autotune.study.record import Interrupted
+
+    set_up_logs(verbose, quiet)
+    if origins and cold:
+        raise InputError("--from and --no-warm-start contradict each other; give one")
+    try:
+        with status_line(quiet) as show:
+            result = autotune.tune(
+                space, trials=trials, time_s=o.seconds(time), strategy=strategy, seed=seed, study=study, fresh=fresh,
+                warm_start=origins or not cold, counters=counters, sources=sources, db=db, device=device,
+                sizes=o.one_size(sizes), defines=o.assignments(defines, "--define"), timeout_s=timeout,
+                compile_timeout_s=compile_timeout, progress=lambda progress: show(progress_text(progress)),
+            )  # fmt: skip
+    except Interrupted as interruption:
+        show_interruption(interruption.study, json)
+        raise Exit(130) from None
+    show_result(result, json)
+
+
+def bench(
+    recordings: Annotated[list[Path], Argument(help="Recordings to replay.")],
+    seeds: Annotated[int, Option(help="Runs on each recording.")] = 10,
+    trials: Annotated[int, Option(help="The budget of each run.")] = 200,
+    strategy: o.SearchStrategy = Strategy.COUNTERS,
+    jobs: Annotated[int | None, Option(help="Processes to use. [default: one for each core]")] = None,
+    db: o.Db = None,
+    json: o.Json = False,
+    verbose: o.Verbose = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Score a search strategy by replaying it on recordings."""
+    from autotune.cli.results import show_scores
+    from autotune.cli.terminal import set_up_logs, status_line
+    from autotune.study.bench import bench
+
+    set_up_logs(verbose, quiet)
+    with status_line(quiet) as show:
+        scores = bench(recordings, strategy, seeds, trials, jobs, lambda done, total: show(f"{done} of {total} runs"))
+    show_scores(scores, json)

@@ -1,0 +1,108 @@
+"""The few CUDA driver objects that a replay needs."""
+
+import contextlib
+import ctypes
+import weakref
+from collections.abc import Callable, Iterator, Mapping
+from typing import Any
+
+import numpy as np
+import pyopencl as cl
+from cuda.bindings import driver
+
+from autotune.counters.nvidia_ptx import LOCAL_ALIGNMENT, cuda_ptx
+from autotune.counters.source import UnavailableError
+from autotune.measurement import DamageError, Status
+from autotune.space.plan import BufferArgument, LaunchPlan, LocalArgument, ScalarArgument
+
+_MARGIN_BYTES = 64 * 1024  # a stray read that OpenCL's guard bands absorb must not fault here
+
+
+def checked(result: tuple[Any, ...]) -> Any:
+    status, *values = result
+    if status != driver.CUresult.CUDA_SUCCESS:
+        raise UnavailableError(f"the CUDA driver answers {status.name}")
+    return values[0] if values else None
+
+
+def open_context(handle: cl.Device) -> tuple[int, int]:
+    """A current context on the same card, and that card's CUDA index."""
+    checked(driver.cuInit(0))
+    bus = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_PCI_BUS_ID
+    domain = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID
+    for index in range(checked(driver.cuDeviceGetCount())):
+        card = checked(driver.cuDeviceGet(index))
+        place = [checked(driver.cuDeviceGetAttribute(attribute, card)) for attribute in (bus, domain)]
+        if place == [handle.pci_bus_id_nv, handle.pci_domain_id_nv]:
+            context = checked(driver.cuDevicePrimaryCtxRetain(card))
+            checked(driver.cuCtxSetCurrent(context))
+            return int(context), index
+    raise UnavailableError("CUDA does not see this card; check CUDA_VISIBLE_DEVICES")
+
+
+def finish() -> None:
+    """A fault spoils the context for good, so it ends the worker."""
+    if (status := driver.cuCtxSynchronize()[0]) != driver.CUresult.CUDA_SUCCESS:
+        raise DamageError(Status.CRASHED, f"the replay faulted ({status.name})")
+
+
+class Memory:
+    """Zeroed device memory, freed with the object."""
+
+    def __init__(self, size: int) -> None:
+        start = checked(driver.cuMemAlloc(size + 2 * _MARGIN_BYTES))
+        weakref.finalize(self, driver.cuMemFree, start)
+        checked(driver.cuMemsetD8(start, 0, size + 2 * _MARGIN_BYTES))
+        self.address, self.size = int(start) + _MARGIN_BYTES, size
+
+
+class Mirror:
+    """An OpenCL buffer's twin, with a copy of what it held when the twin was made."""
+
+    def __init__(self, queue: cl.CommandQueue, buffer: cl.Buffer) -> None:
+        self.buffer, self._queue = buffer, queue
+        self.memory, self._initial = Memory(buffer.size), Memory(buffer.size)
+        self._host = np.empty(buffer.size, np.uint8)
+        cl.enqueue_copy(queue, self._host, buffer)
+        checked(driver.cuMemcpyHtoD(self._initial.address, self._host.ctypes.data, buffer.size))
+        self.restore()
+
+    def restore(self) -> None:
+        checked(driver.cuMemcpyDtoD(self.memory.address, self._initial.address, self.memory.size))
+
+    def copy_to_opencl(self) -> None:
+        checked(driver.cuMemcpyDtoH(self._host.ctypes.data, self.memory.address, self.memory.size))
+        cl.enqueue_copy(self._queue, self.buffer, self._host)
+
+
+@contextlib.contextmanager
+def launcher(program: cl.Program, launch: LaunchPlan, memory: Mapping[str, Memory]) -> Iterator[Callable[[], None]]:
+    """A function that runs the launch through CUDA and waits for it."""
+    if launch.local_size is None:
+        raise UnavailableError("the work-group size that the runtime picks is unknown; give `local` in the space")
+    offsets, local_bytes = {}, 0
+    for position, argument in enumerate(launch.arguments):
+        if isinstance(argument, LocalArgument):
+            offsets[position] = -(-local_bytes // LOCAL_ALIGNMENT) * LOCAL_ALIGNMENT
+            local_bytes = offsets[position] + argument.bytes
+    values = [ctypes.create_string_buffer(_argument_bytes(argument, memory)) for argument in launch.arguments]
+    pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
+    block = (*launch.local_size, 1, 1)[:3]
+    grid = [items // size for items, size in zip((*launch.global_size, 1, 1), block, strict=False)]
+    module = checked(driver.cuModuleLoadData(cuda_ptx(bytes(program.binaries[0]), launch.kernel, offsets)))
+
+    def run() -> None:
+        checked(driver.cuLaunchKernel(function, *grid, *block, local_bytes, 0, ctypes.addressof(pointers), 0))
+        finish()
+
+    try:
+        function = checked(driver.cuModuleGetFunction(module, launch.kernel.encode()))
+        yield run
+    finally:
+        driver.cuModuleUnload(module)
+
+
+def _argument_bytes(argument: BufferArgument | ScalarArgument | LocalArgument, memory: Mapping[str, Memory]) -> bytes:
+    if isinstance(argument, ScalarArgument):
+        return argument.data
+    return np.uint64(memory[argument.name].address if isinstance(argument, BufferArgument) else 0).tobytes()

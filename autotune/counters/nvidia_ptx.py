@@ -1,0 +1,37 @@
+"""Edit the PTX of an OpenCL program so that the CUDA driver launches it the same way."""
+
+import re
+from collections.abc import Mapping
+
+from autotune.counters.source import UnavailableError
+
+LOCAL_ALIGNMENT = 128  # that of OpenCL's widest type
+_DYNAMIC = "autotune_local_arguments"
+
+
+def cuda_ptx(binary: bytes, kernel: str, local_offsets: Mapping[int, int]) -> bytes:
+    """`local_offsets` places each `__local` argument, by its position, in the launch's dynamic shared memory."""
+    ptx = binary.rstrip(b"\0").decode(errors="replace")
+    if ".entry" not in ptx:
+        raise UnavailableError("this driver's program binaries are not PTX")
+    ptx = ptx.replace(", texmode_independent", "")
+    # OpenCL's driver passes offsets (all zero here) and group counts in registers that CUDA leaves unset.
+    ptx = re.sub(r"%envreg(\d+)", lambda match: _launch_register(int(match[1])), ptx)
+    if ".ptr .const" in ptx:  # CUDA has no constant pointers, so constant tables move to global memory with them
+        ptx = re.sub(r"\.const\b", ".global", ptx.replace("ld.const", "ld.global.nc"))
+    return _with_dynamic_local_memory(ptx, kernel, local_offsets).encode() + b"\0"
+
+
+def _launch_register(number: int) -> str:
+    if number > 8:
+        raise UnavailableError(f"the kernel reads launch state (%envreg{number}) that a replay cannot set")
+    return "0" if number < 6 else f"%nctaid.{'xyz'[number - 6]}"
+
+
+def _with_dynamic_local_memory(ptx: str, kernel: str, local_offsets: Mapping[int, int]) -> str:
+    """Only the assembler knows where dynamic memory starts, so the kernel takes its address in place of an argument."""
+    for position, offset in local_offsets.items():
+        load = rf"ld\.param\.[ub](\d+)\s+(%\w+), \[{re.escape(kernel)}_param_{position}\];"
+        ptx = re.sub(load, rf"mov.u\1 \2, {_DYNAMIC}; add.u\1 \2, \2, {offset};", ptx)
+    declaration = f"\n.extern .shared .align {LOCAL_ALIGNMENT} .b8 {_DYNAMIC}[];" if local_offsets else ""
+    return re.sub(r"\.address_size \d+", lambda match: match[0] + declaration, ptx, count=1)

@@ -1,0 +1,11 @@
+"""A study's winner, or the whole study, in the formats that other programs read."""
+
+from enum import StrEnum
+
+
+class Format(StrEnum):
+    HEADER = "header"
+    OPTIONS = "options"
+    JSON = "json"
+    CSV = "csv"
+    RECORDING = "recording"

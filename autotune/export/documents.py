@@ -1,0 +1,106 @@
+"""The JSON that commands print. Its keys are a promise to users' scripts."""
+
+from collections.abc import Iterable
+from dataclasses import asdict
+from typing import Any
+
+from autotune.config import Config
+from autotune.counters.derived import figures
+from autotune.hardware import Device
+from autotune.measurement import Measurement
+from autotune.study.comparison import median_interval
+from autotune.study.record import Contender, Ending, Study, by_time
+from autotune.study.store import Summary
+
+Document = dict[str, Any]
+
+
+def trial_document(number: int, config: Config, measurement: Measurement, device: Device) -> Document:
+    counted = figures(measurement, device)
+    return {
+        "number": number,
+        "config": config,
+        "status": measurement.status,
+        "reason": measurement.reason,
+        "time_ms": measurement.time_ms,
+        "counters": {name: figure.value for name, figure in counted.items()},
+        "modelled": [name for name, figure in counted.items() if figure.modelled],
+        "notes": {source: reading.note for source, reading in measurement.readings.items() if reading.note},
+        "findings": [asdict(finding) for reading in measurement.readings.values() for finding in reading.findings],
+        "samples_ms": measurement.samples_ms,
+        "timeline": list(map(asdict, measurement.timeline)),
+    }
+
+
+def trials_document(study: Study) -> list[Document]:
+    return [trial_document(trial.number, trial.config, trial.measurement, study.device) for trial in study.trials]
+
+
+def result_document(study: Study) -> Document:
+    """Before its ending, a study's `best` is its fastest trial so far."""
+    head = {
+        "study": study.name,
+        "device": study.device.name,
+        "trials": len(study.trials),
+        "new_trials": study.new_trials,
+    }
+    if study.ending:
+        return head | {"finished": True, "stopped": study.stopped} | _ending(study.ending)
+    default = [trial for trial in study.trials if trial.config == study.description.default]
+    best, default_time = (
+        next(({"config": trial.config, "time_ms": trial.measurement.time_ms} for trial in trials), None)
+        for trials in (by_time(study.trials), default)
+    )
+    return head | {"finished": False, "best": best, "default": default_time, "speedup": None}
+
+
+def study_document(study: Study) -> Document:
+    context = {"space": asdict(study.description), "hardware": asdict(study.device), "settings": asdict(study.settings)}
+    recipe = {"recipe": asdict(study.ending.recipe)} if study.ending else {}
+    return result_document(study) | recipe | context | {"results": trials_document(study)}
+
+
+def summary_document(summary: Summary) -> Document:
+    about = {"study": summary.name, "space": summary.description.space, "sizes": summary.description.sizes}
+    result = _ending(summary.ending) if summary.ending else {}
+    state = {"device": summary.device.name, "trials": summary.trials, "updated": summary.updated}
+    return about | state | {key: result.get(key) for key in ("best", "default", "speedup")}
+
+
+def _ending(ending: Ending) -> Document:
+    moves = [
+        {
+            "name": move.name,
+            "also": move.also,
+            **_contender(move.contender),
+            **_over(move.contender, ending.best, "slowdown"),
+        }
+        for move in ending.moves
+    ]
+    return {
+        "best": _contender(ending.best),
+        "default": _contender(ending.default),
+        **_over(ending.default, ending.best, "speedup"),
+        "ties": _configs(ending.ties),
+        "parameters": moves,
+    }
+
+
+def _contender(contender: Contender) -> Document:
+    measured = contender.measurement
+    timing = {"time_ms": measured.time_ms, "interval_ms": median_interval(measured.samples_ms) if measured.ok else None}
+    return {
+        "config": contender.config,
+        **timing,
+        "status": measured.status,
+        "reason": measured.reason or contender.barred,
+    }
+
+
+def _over(contender: Contender, base: Contender, key: str) -> Document:
+    ratio = contender.over(base)
+    return {key: ratio and ratio.value, f"{key}_interval": ratio and ratio.interval, "verdict": ratio and ratio.verdict}
+
+
+def _configs(contenders: Iterable[Contender]) -> list[Config]:
+    return [contender.config for contender in contenders]

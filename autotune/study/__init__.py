@@ -1,0 +1,1 @@
+"""A study: the search loop, its ending, and the database that records both."""

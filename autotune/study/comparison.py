@@ -1,0 +1,50 @@
+"""Medians, ratios and verdicts from interleaved samples."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+
+import numpy as np
+
+_RESAMPLES = 2000
+_PERCENTILES = (2.5, 97.5)
+SMALLEST_DIFFERENCE = 0.01  # less than this is a tie, however quiet the device
+
+
+class Verdict(StrEnum):
+    FASTER = "faster"
+    SLOWER = "slower"
+    TIE = "tie"
+    UNKNOWN = "unknown"  # one sample, so no noise figure
+
+
+@dataclass(frozen=True)
+class Ratio:
+    """One configuration's median time over another's."""
+
+    value: float
+    interval: tuple[float, float] | None  # 95%
+
+    @property
+    def verdict(self) -> Verdict:
+        if self.interval is None:
+            return Verdict.UNKNOWN
+        low, high = self.interval
+        if low <= 1 <= high or abs(self.value - 1) < SMALLEST_DIFFERENCE:
+            return Verdict.TIE
+        return Verdict.SLOWER if self.value > 1 else Verdict.FASTER
+
+
+def ratio(samples: Sequence[float], base: Sequence[float]) -> Ratio:
+    """Samples of the same round are resampled together, so that a slow spell which hit both cancels."""
+    value = float(np.median(samples) / np.median(base))
+    if min(len(samples), len(base)) < 2:
+        return Ratio(value, None)
+    rounds = np.random.default_rng(0).integers(len(base), size=(_RESAMPLES, len(base)))
+    ratios = np.median(np.asarray(samples)[rounds], axis=1) / np.median(np.asarray(base)[rounds], axis=1)
+    low, high = np.percentile(ratios, _PERCENTILES)
+    return Ratio(value, (float(low), float(high)))
+
+
+def median_interval(samples: Sequence[float]) -> tuple[float, float] | None:
+    return ratio(samples, [1.0] * len(samples)).interval

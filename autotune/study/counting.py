@@ -1,0 +1,109 @@
+"""Which configurations get the costly counters, and from which sources."""
+
+import functools
+import time
+from collections.abc import Sequence
+from dataclasses import replace
+
+from autotune.calibration import Calibration
+from autotune.calibration.known_answers import check_sources
+from autotune.calibration.peaks import measure_peaks
+from autotune.config import Config
+from autotune.counters import Coverage
+from autotune.counters.registry import SOURCES, sources_for
+from autotune.errors import AutotuneError, InputError, suggestion
+from autotune.hardware import Device
+from autotune.log import logger
+from autotune.measurement import Measurement, Status
+from autotune.study.evaluator import Evaluator
+from autotune.study.store import Store
+
+_SHARE_OF_SEARCH = 0.2  # the ending counts too, which brings a whole study to about a third
+
+
+class Counting:
+    def __init__(
+        self, evaluator: Evaluator, device: Device, store: Store, coverage: Coverage, wanted: Sequence[str] | None
+    ) -> None:
+        for name in set(wanted or ()) - SOURCES.keys():
+            raise InputError(f"--source {name}: no such counter source; {suggestion(name, SOURCES)}")
+        self._evaluator, self._device, self._store = evaluator, device, store
+        self.coverage, self._wanted = coverage, wanted
+        self.faults: dict[str, str] = {}  # why a source is not in use
+        self._spent_s = 0.0
+
+    @functools.cached_property
+    def calibration(self) -> Calibration:
+        """Measured in its quick form, the first time that this database meets the device or one of its sources."""
+        if self.coverage is Coverage.NONE or self._device.kind == "recording":
+            return Calibration()
+        stored = self._store.calibration(self._device)
+        # A source that gave nothing is tried again, since the user may have mended it.
+        trust = {name: trust for name, trust in (stored.sources if stored else {}).items() if not trust.failure}
+        unchecked = [name for name in self._open_sources if name not in trust]
+        if stored and not unchecked:
+            return stored
+        logger.info("calibrating {} (once; `autotune calibrate` is more thorough)", self._device.name)
+        try:
+            calibration = stored or Calibration(measure_peaks(self._device, quick=True))
+            calibration = replace(calibration, sources=trust | check_sources(self._device, unchecked))
+        except AutotuneError as error:
+            logger.warning("the calibration failed, so counters are unchecked and peaks unknown: {}", error)
+            return stored or Calibration()
+        self._store.save_calibration(self._device, calibration)
+        return calibration
+
+    @functools.cached_property
+    def _open_sources(self) -> list[str]:
+        names = [name for name in sources_for(self._device) if not self._wanted or name in self._wanted]
+        self.faults = {name: f"it is not for {self._device.name}" for name in self._wanted or () if name not in names}
+        self.faults |= {name: fault for name in names if (fault := self._evaluator.source_fault(name))}
+        for name, fault in self.faults.items():
+            logger.log("WARNING" if self._wanted else "DEBUG", "no {} counters: {}", name, fault)
+        return [name for name in names if name not in self.faults]
+
+    @functools.cached_property
+    def sources(self) -> list[str]:
+        if self.coverage is Coverage.NONE or self._device.kind == "recording":
+            return []
+        for name, trust in self.calibration.sources.items():
+            if trust.failure and name in self._open_sources:
+                self.faults[name] = trust.failure
+                logger.warning("no {} counters: {}", name, trust.failure)
+        return [name for name in self._open_sources if name not in self.faults]
+
+    def in_full(self, config: Config, measurement: Measurement) -> Measurement:
+        """With a reading from every source."""
+        return self._counted(config, measurement, self.sources)
+
+    def within_budget(self, config: Config, measurement: Measurement, search_s: float) -> Measurement:
+        """During the search: hardware counters where there are some, since they cost less than a trace."""
+        if self.coverage is Coverage.ALL:
+            return self.in_full(config, measurement)
+        if self._spent_s > _SHARE_OF_SEARCH * search_s:
+            return measurement
+        return self._counted(config, measurement, self.sources[-1:])
+
+    def _counted(self, config: Config, measurement: Measurement, sources: Sequence[str]) -> Measurement:
+        missing = [name for name in sources if name not in measurement.readings]
+        if not (missing and measurement.ok):
+            return measurement
+        started = time.monotonic()
+        readings = self._evaluator.count(config, missing)
+        self._spent_s += time.monotonic() - started
+        trust = self.calibration.sources
+        readings = {name: trust[name].applied(read) if name in trust else read for name, read in readings.items()}
+        return replace(measurement, readings=measurement.readings | readings)
+
+
+def bar(measurement: Measurement) -> str | None:
+    """The fault that bars a configuration from winning although its output was right."""
+    findings = (finding for reading in measurement.readings.values() for finding in reading.findings)
+    return next((f"{f.file} line {f.line}: {f.text}" for f in findings if f.certain), None)
+
+
+def judged(measurement: Measurement) -> Measurement:
+    """A trial with a certain fault is wrong, although its output happened to be right."""
+    if fault := bar(measurement):
+        return replace(measurement, status=Status.WRONG_RESULT, reason=fault, time_ms=None)
+    return measurement

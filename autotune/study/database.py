@@ -1,0 +1,94 @@
+"""Open the SQLite file, and make sure that it is ours and of a version that we can read."""
+
+import contextlib
+import os
+import sqlite3
+from collections.abc import Iterator
+from pathlib import Path
+
+from sqlite_utils import Database
+
+from autotune.errors import AutotuneError, InputError
+
+APPLICATION_ID = 0x4F434C54  # "OCLT"
+VERSION = 1
+_BUSY_TIMEOUT_S = 60
+
+
+def database_path(given: str | Path | None) -> Path:
+    return Path(given or os.environ.get("AUTOTUNE_DB") or "studies/autotune.db").expanduser()
+
+
+def open_database(path: Path, writable: bool) -> Database:
+    """A missing file reads as empty, and is made only for writing."""
+    with explained(path, InputError):
+        if writable:
+            path.parent.mkdir(parents=True, exist_ok=True)
+        db = _connect(path, writable) if writable or path.exists() else Database(memory=True)
+        if not _is_new(db, path):
+            return db
+        if not writable:
+            db.close()
+            db = Database(memory=True)
+        _create(db)
+        return db
+
+
+def _connect(path: Path, writable: bool) -> Database:
+    # Reading a write-ahead log makes files beside it. In a folder where nobody can, there is no log to read.
+    frozen = not writable and not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
+    uri = f"{path.resolve().as_uri()}?{'mode=ro&immutable=1' if frozen else 'mode=rwc' if writable else 'mode=rw'}"
+    return Database(sqlite3.connect(uri, uri=True, timeout=_BUSY_TIMEOUT_S, isolation_level=None))
+
+
+def _is_new(db: Database, path: Path) -> bool:
+    query = "select * from pragma_application_id, pragma_user_version, (select count(*) from sqlite_master)"
+    application, version, entries = db.execute(query).fetchone()
+    if application != APPLICATION_ID and (application or entries):
+        raise InputError(f"{path} is another program's database; name a different file with --db")
+    if version > VERSION:
+        raise InputError(f"{path} has format {version}, from a newer autotune; upgrade, or name another file with --db")
+    return not entries
+
+
+def _create(db: Database) -> None:
+    with contextlib.suppress(sqlite3.OperationalError):  # another tuner is making the same switch
+        db.enable_wal()  # so that a reader never holds up the tuner
+    with transaction(db):
+        study = {"name": str, "identity": str, "space": str, "updated": str}
+        documents = dict.fromkeys(["device", "description", "settings", "ending"], str)
+        db.table("studies").create({"id": int, **study, **documents}, pk="id", if_not_exists=True)
+        db.table("studies").create_index(["name"], unique=True, if_not_exists=True)
+        trial = {"study": int, "config": str, "number": int, "status": str, "time_ms": float, "elapsed_s": float}
+        db.table("trials").create(
+            {**trial, "in_space": int, "measurement": str},
+            pk=("study", "config"),
+            foreign_keys=[("study", "studies", "id")],
+            if_not_exists=True,
+        )
+        db.table("trials").create_index(["study", "number"], unique=True, if_not_exists=True)
+        db.table("calibrations").create({"device": str, "calibration": str}, pk="device", if_not_exists=True)
+        db.execute(f"pragma application_id = {APPLICATION_ID}")
+        db.execute(f"pragma user_version = {VERSION}")
+
+
+@contextlib.contextmanager
+def transaction(db: Database) -> Iterator[None]:
+    """Takes the write lock at once, so that what is read inside still holds when it is written."""
+    with db.conn:
+        db.conn.execute("begin immediate")
+        yield
+
+
+@contextlib.contextmanager
+def explained(path: Path, kind: type[AutotuneError] = AutotuneError) -> Iterator[None]:
+    try:
+        yield
+    except (sqlite3.Error, OSError) as error:
+        code = getattr(error, "sqlite_errorname", "")
+        if code in ("SQLITE_NOTADB", "SQLITE_CORRUPT"):
+            raise InputError(
+                f"{path} is not a sound autotune database ({error}); name another file with --db"
+            ) from None
+        fix = "free some space" if code.startswith(("SQLITE_FULL", "SQLITE_IOERR")) else "check its permissions"
+        raise kind(f"the database {path} cannot be used ({error}); {fix}, or name another file with --db") from None

@@ -1,0 +1,73 @@
+"""What a study needs of whatever runs its configurations, and the evaluator that looks them up in a recording."""
+
+from collections.abc import Mapping, Sequence
+from concurrent.futures import Future
+from typing import Protocol
+
+from autotune.config import Config
+from autotune.counters.catalogue import CATALOGUE
+from autotune.counters.nvidia_metrics import from_nvidia
+from autotune.measurement import Measurement, Reading, Status
+from autotune.space.recording import Recording
+
+_RENAMED = {"local_memory_bytes": "local_mem_bytes", "private_memory_bytes": "private_mem_bytes"}
+
+
+class Evaluator(Protocol):
+    capacity: int  # how many configurations to keep submitted
+    repeats: bool  # whether timing a configuration again gives a new sample
+
+    def submit(self, config: Config, best_ms: float | None = None) -> Future[Measurement]:
+        """Verify and time it. It may be cut short if it is clearly slower than `best_ms`."""
+
+    def retime(self, config: Config) -> Measurement:
+        """Verify it again and take one more sample."""
+
+    def count(self, config: Config, sources: Sequence[str]) -> dict[str, Reading]:
+        """A source that fails gives a note in place of counters."""
+
+    def source_fault(self, name: str) -> str | None:
+        """Why that counter source does not open; None if it does."""
+
+    def require_usable_default(self) -> None:
+        """Raises NoResultError if the default's failure leaves nothing to hold the others to."""
+
+    def close(self) -> None: ...
+
+
+class RecordingEvaluator:
+    capacity = 1
+    repeats = False
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+
+    def submit(self, config: Config, best_ms: float | None = None) -> Future[Measurement]:
+        future: Future[Measurement] = Future()
+        future.set_result(self.retime(config))
+        return future
+
+    def retime(self, config: Config) -> Measurement:
+        status, time_ms, columns = self._recording.lookup(config)
+        readings = {"recording": Reading(recorded_counters(columns))}
+        if time_ms is None:
+            return Measurement(status, "as recorded", readings=readings)
+        return Measurement(Status.OK, None, time_ms, [time_ms], readings)
+
+    def count(self, config: Config, sources: Sequence[str]) -> dict[str, Reading]:
+        return {source: Reading(note=self.source_fault(source)) for source in sources}
+
+    def source_fault(self, name: str) -> str:
+        return "a recording has only the counters in its file"
+
+    def require_usable_default(self) -> None:
+        """Each row's status stands by itself."""
+
+    def close(self) -> None:
+        """It holds nothing open."""
+
+
+def recorded_counters(columns: Mapping[str, float]) -> dict[str, float]:
+    """A recording's columns under their catalogue names. Those that have none are left out."""
+    renamed = {_RENAMED.get(name, name): value for name, value in columns.items()}
+    return from_nvidia(columns) | {name: value for name, value in renamed.items() if name in CATALOGUE}

@@ -1,0 +1,143 @@
+"""The search loop: propose, evaluate, commit."""
+
+import time
+from collections import Counter
+from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import dataclass, replace
+
+from autotune.config import Config, config_key, config_text
+from autotune.counters.catalogue import search_counters
+from autotune.counters.derived import counters
+from autotune.errors import NoResultError
+from autotune.log import logger
+from autotune.measurement import Measurement, Status
+from autotune.search.search import Search
+from autotune.study.counting import Counting, judged
+from autotune.study.evaluator import Evaluator
+from autotune.study.progress import Progress, Report
+from autotune.study.record import Trial
+from autotune.study.store import Store
+from autotune.study.subject import Subject
+
+_FAILURES_BEFORE_GIVING_UP = 20
+
+
+@dataclass(frozen=True)
+class Budget:
+    trials: int | None = None  # the study's total
+    seconds: float | None = None  # of this run's search
+
+
+class Trials:
+    """A study's trials in memory. Each change is committed before it shows here."""
+
+    def __init__(self, store: Store, study: str) -> None:
+        self._store, self.study = store, study
+        self._by_config = {config_key(trial.config): trial for trial in store.trials(study)}
+        self.next_number = store.next_number(study)
+        self.added = 0
+
+    def __len__(self) -> int:
+        return len(self._by_config)
+
+    @property
+    def all(self) -> list[Trial]:
+        return list(self._by_config.values())
+
+    def get(self, config: Config) -> Trial | None:
+        return self._by_config.get(config_key(config))
+
+    def save(self, trial: Trial) -> None:
+        self._store.save_trial(self.study, trial)
+        self.added += config_key(trial.config) not in self._by_config
+        self._by_config[config_key(trial.config)] = trial
+
+    def remeasured(self, config: Config, measurement: Measurement) -> None:
+        """Nothing happens unless the configuration is a trial."""
+        if (trial := self.get(config)) and trial.measurement != measurement:
+            self.save(replace(trial, measurement=measurement))
+
+
+class SearchLoop:
+    def __init__(
+        self, subject: Subject, evaluator: Evaluator, counting: Counting, search: Search, trials: Trials, report: Report
+    ) -> None:
+        self._subject, self._evaluator, self._counting = subject, evaluator, counting
+        self._search, self._trials, self._report = search, trials, report
+        self._pending: dict[Future[Measurement], tuple[int, Config]] = {}
+        self._best_ms: float | None = None
+        self._failed = 0
+        self._earlier_s = max((trial.elapsed_s for trial in trials.all), default=0.0)
+        for trial in trials.all:
+            self._tell(trial)
+
+    def run(self, budget: Budget) -> str:
+        """Returns why it stopped."""
+        self._started, stopped = time.monotonic(), None
+        while (stopped := stopped or self._propose(budget)) is None or self._pending:
+            self._report(self._progress(budget))
+            done, _ = wait(self._pending, timeout=0.5, return_when=FIRST_COMPLETED)
+            for future in sorted(done, key=lambda future: self._pending[future][0]):
+                self._commit(*self._pending.pop(future), future.result())
+        return stopped
+
+    @property
+    def _elapsed_s(self) -> float:
+        return time.monotonic() - self._started
+
+    def _propose(self, budget: Budget) -> str | None:
+        """Fills the evaluator, or says why nothing more will be proposed."""
+        proposed, capacity = len(self._trials) + len(self._pending), self._evaluator.capacity
+        if proposed >= self._subject.candidates.count and self._subject.candidates.complete:
+            return "every valid configuration is tried"
+        if budget.trials is not None and proposed >= budget.trials:
+            return "the number of trials is reached"
+        if budget.seconds is not None and self._elapsed_s >= budget.seconds and proposed:
+            return "the time is up"
+        if (free := capacity - len(self._pending)) < max(1, capacity // 4):  # a batch costs one fit, as does one
+            return None
+        if budget == Budget() and self._search.converged():
+            return "further gain is unlikely"
+        configs = self._search.ask(min(free, (budget.trials or proposed + free) - proposed))
+        for config in configs:
+            self._pending[self._evaluator.submit(config, self._best_ms)] = self._trials.next_number, config
+            self._trials.next_number += 1
+        return None if configs else "every configuration in the sample is tried"
+
+    def _commit(self, number: int, config: Config, measurement: Measurement) -> None:
+        trial = Trial(number, config, measurement, self._earlier_s + self._elapsed_s)
+        self._trials.save(trial)  # before counting, which takes longer than the trial did
+        self._trials.remeasured(config, judged(self._counting.within_budget(config, measurement, self._elapsed_s)))
+        trial = self._trials.get(config) or trial
+        self._tell(trial)
+        outcome = trial.measurement.reason or f"{trial.measurement.time_ms:.4g} ms"
+        logger.debug("trial {}: {}: {}: {}", number, config_text(config), trial.measurement.status, outcome)
+        if self._evaluator.repeats and self._failed == len(self._trials) >= _FAILURES_BEFORE_GIVING_UP:
+            raise nothing_correct(self._trials.all)
+
+    def _tell(self, trial: Trial) -> None:
+        time_ms = trial.measurement.time_ms
+        self._search.tell(trial.config, time_ms, search_counters(counters(trial.measurement, self._subject.device)))
+        self._failed += time_ms is None
+        if time_ms is not None:
+            self._best_ms = min(time_ms, self._best_ms or time_ms)
+
+    def _progress(self, budget: Budget) -> Progress:
+        total = min(budget.trials, self._subject.candidates.count) if budget.trials else None
+        left_s = [max(0.0, budget.seconds - self._elapsed_s)] if budget.seconds else []
+        if total and self._trials.added:
+            left_s.append((total - len(self._trials)) * self._elapsed_s / self._trials.added)
+        return Progress("searching", len(self._trials), self._failed, self._best_ms, total, min(left_s, default=None))
+
+
+def nothing_correct(trials: list[Trial]) -> NoResultError:
+    failures = [trial.measurement for trial in trials if not trial.measurement.ok]
+    if not failures:
+        return NoResultError("no configuration passes when it is run again; suspect a race in the kernel")
+    status, count = Counter(failure.status for failure in failures).most_common(1)[0]
+    example = next(failure.reason for failure in failures if failure.status is status)
+    suspect = "the kernel's source" if status is Status.COMPILE_ERROR else "the kernel, its buffers or its launch sizes"
+    return NoResultError(
+        f"none of the {len(trials)} configurations tried is correct; {count} give {status}, such as: {example}\n"
+        f"Suspect {suspect}, rather than any one parameter. `autotune trials` lists each reason."
+    )

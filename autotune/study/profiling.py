@@ -1,0 +1,76 @@
+"""Measure chosen configurations, outside any study."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+from autotune.calibration import Calibration, SourceTrust
+from autotune.calibration.known_answers import check_sources
+from autotune.calibration.peaks import measure_peaks
+from autotune.config import Config, Value
+from autotune.counters import Coverage
+from autotune.counters.derived import Figure, counters, figures
+from autotune.device.evaluator import default_failure
+from autotune.device.selection import source_faults
+from autotune.errors import NoResultError
+from autotune.hardware import Device
+from autotune.measurement import Measurement
+from autotune.study.counting import Counting, judged
+from autotune.study.race import race
+from autotune.study.record import Contender, Description
+from autotune.study.store import Store
+from autotune.study.subject import Subject, device_turn
+
+
+@dataclass(frozen=True)
+class Profile:
+    config: Config
+    measurement: Measurement
+    device: Device
+    description: Description
+    calibration: Calibration
+    unused_sources: dict[str, str]  # and why
+
+    @property
+    def counters(self) -> dict[str, float]:
+        return counters(self.measurement, self.device)
+
+    @property
+    def figures(self) -> dict[str, Figure]:
+        """The counters, each with its source and whether it is modelled."""
+        return figures(self.measurement, self.device)
+
+
+def check(subject: Subject) -> Profile:
+    """Raises NoResultError unless the default is correct."""
+    with contextlib.closing(subject.evaluator()) as evaluator:
+        measurement = evaluator.submit(subject.default).result()
+    if not measurement.ok:
+        raise NoResultError(default_failure(subject.default, measurement, subject.description.has_own_answer))
+    return Profile(subject.default, measurement, subject.device, subject.description, Calibration(), {})
+
+
+def profile(
+    subject: Subject,
+    given: Sequence[Mapping[str, Value]],
+    store: Store,
+    coverage: Coverage,
+    sources: Sequence[str] | None,
+) -> list[Profile]:
+    configs = [subject.config(config, subject.default, "--config") for config in given]
+    with subject.turn(), contextlib.closing(subject.evaluator()) as evaluator:
+        counting = Counting(evaluator, subject.device, store, coverage, sources)
+        raced = race(evaluator, [Contender(config, evaluator.submit(config).result()) for config in configs])
+        counted = [judged(counting.in_full(contender.config, contender.measurement)) for contender in raced]
+        context = subject.device, subject.description, counting.calibration, counting.faults
+    return [Profile(config, measurement, *context) for config, measurement in zip(configs, counted, strict=True)]
+
+
+def calibrate(device: Device, store: Store, quick: bool) -> Calibration:
+    [faults] = source_faults([device])
+    with device_turn(device):
+        trust = check_sources(device, [name for name, fault in faults.items() if not fault])
+        trust |= {name: SourceTrust(failure=fault, opened=False) for name, fault in faults.items() if fault}
+        calibration = Calibration(measure_peaks(device, quick), trust, quick)
+    store.save_calibration(device, calibration)
+    return calibration

@@ -1,0 +1,170 @@
+"""What a study tunes: a space on a device, or a recording that stands in for both."""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from autotune.config import Config, Value, config_text, macro_text
+from autotune.counters.launch import launch_reading
+from autotune.device.evaluator import DeviceEvaluator
+from autotune.device.room import require_room
+from autotune.device.selection import choose_device
+from autotune.device.setup import COMPILE_TIMEOUT_S
+from autotune.errors import InputError, suggestion
+from autotune.hardware import Device
+from autotune.log import logger
+from autotune.measurement import Measurement
+from autotune.space.candidates import Candidates
+from autotune.space.enumeration import Enumeration
+from autotune.space.model import Space
+from autotune.space.plan import quoted
+from autotune.space.reader import Overrides, bundled_spaces, listed_value, load_space
+from autotune.space.recording import Recording, read_recording
+from autotune.study.evaluator import Evaluator, RecordingEvaluator
+from autotune.study.record import Description, LaunchSizes, Recipe
+
+
+@dataclass(frozen=True)
+class Target:
+    """The arguments that say what to run, and where."""
+
+    space: str | Path | Space
+    device: str | int | Device | None = None
+    sizes: Overrides = None
+    defines: Overrides = None
+    timeout_s: float | None = None
+    compile_timeout_s: float = COMPILE_TIMEOUT_S
+
+
+class DeviceSubject:
+    def __init__(self, target: Target) -> None:
+        self.timeouts_s = target.timeout_s, target.compile_timeout_s
+        if not all(limit is None or limit > 0 for limit in self.timeouts_s):
+            raise InputError("a timeout is a number of seconds above 0")
+        if isinstance(target.space, Space) and (target.sizes or target.defines):
+            raise InputError("this space is already read; give the sizes and defines where it is loaded or defined")
+        given = target.space
+        self.space = space = given if isinstance(given, Space) else load_space(given, target.sizes, target.defines)
+        self.device = target.device if isinstance(target.device, Device) else choose_device(target.device)
+        self._enumeration = Enumeration(space, self.device)
+        self.candidates: Candidates = self._enumeration.candidates
+        self.default = self._enumeration.default
+        require_room(space, space.plan(self.default, self.device), self.device)
+        self.identity = space.identity(self.device)
+        self.description = replace(
+            _description(space.name, self.candidates, self.default, given),
+            sizes=space.sizes,
+            defines=dict(target.defines or {}),
+            source=space.source.name,
+            files=space.source.files,
+            cache="cold" if space.is_cold(self.device) else "warm",
+            has_own_answer=bool(space.reference or space.verify),
+        )
+
+    def evaluator(self) -> Evaluator:
+        return DeviceEvaluator(self.space, self.device, self.default, *self.timeouts_s)
+
+    def config(self, given: Mapping[str, Value], base: Config, where: str) -> Config:
+        return self._enumeration.completed(base | _listed(given, self.candidates, where), where)
+
+    def recipe(self, config: Config) -> Recipe:
+        plan = self.space.plan(config, self.device)
+        launches = [
+            LaunchSizes(launch.kernel, list(launch.global_size), list(launch.local_size) if launch.local_size else None)
+            for launch in plan.launches
+        ]
+        return Recipe(plan.macros, plan.build_options, launches)
+
+    def refreshed(self, config: Config, measurement: Measurement) -> Measurement:
+        """With the space's `bytes` and `flops` as they are now. Editing those spoils no measurement."""
+        launch = launch_reading(self.space.plan(config, self.device), self.device)
+        return (
+            replace(measurement, readings=measurement.readings | {"launch": launch}) if measurement.ok else measurement
+        )
+
+    def turn(self) -> contextlib.AbstractContextManager[None]:
+        return device_turn(self.device)
+
+
+class RecordingSubject:
+    timeouts_s = None, COMPILE_TIMEOUT_S
+
+    def __init__(self, target: Target, recording: Recording) -> None:
+        if target.sizes or target.defines:
+            raise InputError(f"{target.space} is a recording, made at one size; leave out --size and --define")
+        self._recording = recording
+        self.device = Device(f"recording of {recording.name}", "recording")
+        self.candidates, self.default, self.identity = recording.candidates, recording.default, recording.digest
+        self.description = _description(recording.name, self.candidates, self.default, target.space)
+
+    def evaluator(self) -> Evaluator:
+        return RecordingEvaluator(self._recording)
+
+    def config(self, given: Mapping[str, Value], base: Config, where: str) -> Config:
+        config = base | _listed(given, self.candidates, where)
+        if config not in self.candidates:
+            raise InputError(
+                f"{where}: the recording has no row for {config_text(config)}; change another parameter too"
+            )
+        return config
+
+    def recipe(self, config: Config) -> Recipe:
+        macros = {name: macro_text(value) for name, value in config.items()}
+        return Recipe(macros, [f"-D{name}={quoted(text)}" for name, text in macros.items()])
+
+    def refreshed(self, config: Config, measurement: Measurement) -> Measurement:
+        return measurement
+
+    def turn(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+
+Subject = DeviceSubject | RecordingSubject
+
+
+def is_recording(space: object) -> bool:
+    return isinstance(space, str | Path) and str(space).lower().endswith((".csv", ".gz"))
+
+
+def open_subject(target: Target) -> Subject:
+    if is_recording(target.space):
+        return RecordingSubject(target, read_recording(Path(str(target.space))))
+    return DeviceSubject(target)
+
+
+@contextlib.contextmanager
+def device_turn(device: Device) -> Iterator[None]:
+    """One user's processes take turns, so that they do not disturb each other's timings. CPU runtimes share cores."""
+    hardware = "cpu" if device.kind != "gpu" else f"{device.identity} {device.index}"
+    name = hashlib.sha256(f"{hardware} {os.getuid() if os.name == 'posix' else ''}".encode()).hexdigest()[:16]
+    lock = FileLock(Path(tempfile.gettempdir()) / f"autotune-{name}.lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        logger.info("waiting for another autotune process to finish with {}", device.name)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()
+
+
+def _description(name: str, candidates: Candidates, default: Config, given: str | Path | Space) -> Description:
+    parameters = {parameter: list(values) for parameter, values in candidates.parameters.items()}
+    path = None
+    if not isinstance(given, Space):
+        is_bundled = str(given) in bundled_spaces() and not Path(given).is_file()
+        path = str(given if is_bundled else Path(given).resolve())
+    return Description(name, parameters, default, candidates.count, not candidates.complete, path)
+
+
+def _listed(given: Mapping[str, Value], candidates: Candidates, where: str) -> Config:
+    for name in given.keys() - candidates.parameters.keys():
+        raise InputError(f"{where}: unknown parameter {name!r}; {suggestion(name, candidates.parameters)}")
+    return {name: listed_value(value, candidates.parameters[name], f"{where}: {name}") for name, value in given.items()}

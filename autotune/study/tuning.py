@@ -1,0 +1,170 @@
+"""Run or resume one study, from finding it in the database to its ending."""
+
+import contextlib
+import hashlib
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+from autotune.config import config_key
+from autotune.counters import Coverage
+from autotune.errors import InputError, NoResultError
+from autotune.log import logger
+from autotune.measurement import Status
+from autotune.search import Strategy
+from autotune.search.search import Search
+from autotune.study.counting import Counting
+from autotune.study.ending import Finals
+from autotune.study.evaluator import Evaluator
+from autotune.study.loop import Budget, SearchLoop, Trials
+from autotune.study.memory import hints, related_studies
+from autotune.study.progress import Progress, Report
+from autotune.study.record import Contender, Ending, Interrupted, Settings, Study
+from autotune.study.store import Store, Summary
+from autotune.study.subject import Subject
+
+
+@dataclass(frozen=True)
+class Request:
+    budget: Budget = field(default_factory=Budget)
+    strategy: Strategy = Strategy.COUNTERS
+    seed: int = 0
+    study: str | None = None
+    fresh: bool = False
+    warm_start: bool | Sequence[str] = True
+    coverage: Coverage = Coverage.SOME
+    sources: Sequence[str] | None = None
+
+    def __post_init__(self) -> None:
+        if not all(limit is None or limit > 0 for limit in (self.budget.trials, self.budget.seconds)):
+            raise InputError("--trials and --time must be above 0")
+        if not 0 <= self.seed < 2**32:
+            raise InputError("--seed is a whole number from 0 to 4294967295")
+        if self.study is not None and not self.study.strip():
+            raise InputError("--study needs a name")
+
+
+def tune(subject: Subject, request: Request, store: Store, report: Report) -> Study:
+    with subject.turn(), contextlib.closing(subject.evaluator()) as evaluator:
+        return _Tuning(subject, request, store, evaluator, report).run()
+
+
+class _Tuning:
+    def __init__(self, subject: Subject, request: Request, store: Store, evaluator: Evaluator, report: Report) -> None:
+        self._subject, self._request, self._store = subject, request, store
+        self._evaluator, self._report = evaluator, report
+        self._counting = Counting(evaluator, subject.device, store, request.coverage, request.sources)
+
+    def run(self) -> Study:
+        self._report(Progress("checking the default"))
+        stored = self._stored()
+        origins = self._origins(stored)
+        self._hints = hints(self._store, origins)
+        settings = Settings(self._request.strategy.value, self._request.seed, self._subject.timeouts_s, origins)
+        trials = self._resumed(stored, settings) if stored else self._created(settings)
+        try:
+            stopped = self._search(trials, origins)
+            self._end(trials, stored.ending if stored else None)
+        except KeyboardInterrupt:
+            raise Interrupted(replace(self._store.study(trials.study), new_trials=trials.added)) from None
+        return replace(self._store.study(trials.study), new_trials=trials.added, stopped=stopped)
+
+    def _stored(self) -> Summary | None:
+        """The study that this request continues."""
+        summaries = [] if self._request.fresh else self._store.summaries()
+        named = [summary for summary in summaries if self._request.study in (None, summary.name)]
+        stored = next((summary for summary in named if summary.identity == self._subject.identity), None)
+        if stored and self._has_same_answer(stored):
+            return stored
+        if any(summary.description.space == self._subject.description.space for summary in named):
+            logger.info("the source, sizes, buffers or device differ from earlier studies', so this is a new one")
+        return None
+
+    def _has_same_answer(self, stored: Summary) -> bool:
+        """Without a reference, a new default is a new answer, unless the old default agrees with it."""
+        old = stored.description.default
+        if stored.description.has_own_answer or old == self._subject.default:
+            return True
+        with contextlib.suppress(InputError):  # it may no longer have a launch size
+            return self._evaluator.retime(old).ok
+        return False
+
+    def _origins(self, stored: Summary | None) -> list[str]:
+        warm_start = self._request.warm_start
+        if not isinstance(warm_start, bool):
+            return list(warm_start)
+        if self._request.fresh or not warm_start or self._request.strategy not in (Strategy.COUNTERS, Strategy.BLIND):
+            return []
+        related = related_studies(self._store, self._subject, stored.name if stored else None)
+        # A study that began without hints, or with others, goes on as it began.
+        return [name for name in related if not stored or name in stored.settings.warm_started_from]
+
+    def _created(self, settings: Settings) -> Trials:
+        subject = self._subject
+        self._evaluator.require_usable_default()  # so that bad input leaves no study behind
+        name = self._store.create(self._request.study, subject.identity, subject.device, subject.description, settings)
+        return Trials(self._store, name)
+
+    def _resumed(self, stored: Summary, settings: Settings) -> Trials:
+        subject = self._subject
+        self._store.revise(stored.name, subject.description, settings, subject.candidates.__contains__)
+        if stored.ending and (
+            stored.description.default != subject.default or stored.ending.best.config not in subject.candidates
+        ):
+            self._store.save_ending(stored.name, None)
+        if _is_more_patient(settings, stored.settings):
+            self._store.forget_timeouts(stored.name)
+        trials = Trials(self._store, stored.name)
+        first = next((trial for trial in trials.all if trial.measurement.ok), None)
+        if first and subject.refreshed(first.config, first.measurement) != first.measurement:
+            for trial in trials.all:
+                trials.remeasured(trial.config, subject.refreshed(trial.config, trial.measurement))
+            self._store.save_ending(stored.name, None)
+        return trials
+
+    def _search(self, trials: Trials, origins: list[str]) -> str:
+        subject, request = self._subject, self._request
+        if request.budget.trials and len(trials) >= request.budget.trials:
+            return "the number of trials is reached"
+        if origins:
+            logger.info("warm start from {}", ", ".join(origins))
+        self._report(Progress("opening the counter sources", len(trials)))
+        logger.debug("counter sources: {}", ", ".join(self._counting.sources) or "none")
+        search = Search(subject.candidates, request.strategy, request.seed, subject.default, self._hints)
+        return SearchLoop(subject, self._evaluator, self._counting, search, trials, self._report).run(request.budget)
+
+    def _end(self, trials: Trials, earlier: Ending | None) -> None:
+        subject, request = self._subject, self._request
+        configs = sorted(config_key(trial.config) for trial in trials.all)
+        space = subject.description.parameters, subject.candidates.count, subject.default
+        basis = hashlib.sha256(json.dumps([configs, space, request.coverage is Coverage.NONE]).encode()).hexdigest()
+        current = self._store.study(trials.study).ending
+        if current and current.basis == basis and all(c.config in subject.candidates for c in _contenders(current)):
+            return
+        incumbent = earlier.best.config if earlier and earlier.best.config in subject.candidates else None
+        try:
+            ending = Finals(subject, self._evaluator, self._counting, trials, self._report).run(basis, incumbent)
+        except NoResultError:
+            self._store.save_ending(trials.study, None)
+            raise
+        self._store.save_ending(trials.study, ending)
+        _warn_of_lonely_default(subject, trials)
+
+
+def _contenders(ending: Ending) -> list[Contender]:
+    return [ending.best, *ending.finalists, *(move.contender for move in ending.moves)]
+
+
+def _is_more_patient(now: Settings, before: Settings) -> bool:
+    """Then trials that timed out may finish."""
+    return any(new and (not old or new > old) for new, old in zip(now.timeouts_s, before.timeouts_s, strict=True))
+
+
+def _warn_of_lonely_default(subject: Subject, trials: Trials) -> None:
+    others = [trial.measurement for trial in trials.all if trial.config != subject.default]
+    disagree = any(other.status is Status.WRONG_RESULT for other in others) and not any(other.ok for other in others)
+    if disagree and not subject.description.has_own_answer:
+        logger.warning(
+            "no other configuration gives the default's output. Suspect the default, or a parameter that changes"
+            " the answer; a `reference` in the space file settles it"
+        )
