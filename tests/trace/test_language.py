@@ -84,6 +84,29 @@ def test_array_parameters_are_pointers(bench):
     assert (reading.counters["local_load_bytes"], reading.findings, reading.note) == (64 * 28, [], "")
 
 
+def test_overloads_literals_and_swapped_pointers(bench):
+    source = """
+        typedef struct { float x, y; } Pair;
+        float __attribute__((overloadable)) get(__global float *p) { return *p; }
+        float __attribute__((overloadable)) get(__local float *p) { return *p; }
+        __kernel void k(__global float *a, __global float *b) {
+            __local float x[64], y[64];
+            __local float *from = x, *to = y, *spare;
+            int l = get_local_id(0);
+            Pair pair = {.y = a[l], .x = ((float4)(a[l]) + (float4)((get(a)))).w};
+            from[l] = pair.x + pair.y;
+            for (int step = 1; step < 64; step *= 2) {
+                barrier(CLK_LOCAL_MEM_FENCE);
+                to[l] = from[l] + get(from + (l ^ step));
+                spare = from, from = to, to = spare;
+            }
+            b[l] = from[l];
+        }"""
+    reading = bench.trace(source, 64, 64)
+    assert (reading.counters["global_loads"], reading.counters["local_loads"]) == (64 * 3, 64 * 13)
+    assert (reading.findings, reading.note) == ([], "")
+
+
 def test_a_sum_of_many_terms(bench):
     terms = " + ".join(f"i * {term}" for term in range(600))
     source = f"__kernel void k(__global float *a, __global float *b) {{ int i = get_global_id(0); b[i] = {terms}; }}"

@@ -1,7 +1,6 @@
 """Talk to the device's compiler: read its options, ask for its macros, and build the tracer's programs."""
 
 import functools
-import re
 import shlex
 import warnings
 from collections.abc import Sequence
@@ -12,9 +11,10 @@ from typing import Any
 import numpy as np
 import pyopencl as cl
 
-from autotune.counters.source import UnavailableError
 from autotune.counters.trace.layout import Array
 
+# Generated code may warn, PoCL can lose the log unless it optimises, and the tracer sets its own register limit.
+_DROPPED_FLAGS = ("-Werror", "-cl-opt-disable", "-cl-nv-maxrregcount")
 _ANSWER_BYTES = 4096
 _MACRO_QUERY = """
 #define QUOTE(text) #text
@@ -36,7 +36,7 @@ def read_options(options: Sequence[str]) -> Options:
     words = iter([word for option in options for word in shlex.split(option)])
     for word in words:
         if word[:2] not in ("-D", "-U", "-I"):
-            flags += [word] if word not in ("-Werror", "-cl-opt-disable") else []
+            flags += [word] if not word.startswith(_DROPPED_FLAGS) else []
             continue
         name, equals, text = (operand := word[2:] or next(words, "")).partition("=")
         if word[:2] == "-D":
@@ -49,15 +49,9 @@ def read_options(options: Sequence[str]) -> Options:
 
 
 def build_kernel(context: cl.Context, source: str, name: str, flags: Sequence[str] = ()) -> cl.Kernel:
-    try:
-        with warnings.catch_warnings(action="ignore"):
-            program = cl.Program(context, source).build([*flags, "-w"], cache_dir=False)  # type: ignore[arg-type]
-            return cl.Kernel(program, name)
-    except cl.Error as error:
-        first_error = re.search(r"error:? .*", str(error))
-        raise UnavailableError(
-            f"the traced form of {name} does not build: {first_error[0] if first_error else error}"
-        ) from error
+    with warnings.catch_warnings(action="ignore"):
+        program = cl.Program(context, source).build([*flags, "-w"], cache_dir=False)  # type: ignore[arg-type]
+    return cl.Kernel(program, name)
 
 
 @functools.lru_cache(maxsize=256)

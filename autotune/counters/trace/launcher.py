@@ -17,7 +17,7 @@ from autotune.space.plan import Argument, BufferArgument, LocalArgument
 
 class Launcher:
     def __init__(self, rig: Rig, index: int, program: Rewritten, flags: tuple[str, ...]) -> None:
-        self._rig, self._source, self._flags = rig, program.source, flags
+        self._rig, self._program, self._flags = rig, program, flags
         self.index, self.plan, self.kernel = index, rig.plan.launches[index], program.map
         self.local_size = local_size_of(rig, self.plan)
         counts = [size // local for size, local in zip(self.plan.global_size, self.local_size, strict=True)]
@@ -32,8 +32,12 @@ class Launcher:
         attributes = f"reqd_work_group_size{(*self.local_size, 1, 1)[:3]}"
         attributes += "" if vectorised else ", vec_type_hint(float4)"
         flags = [*self._flags, *register_limit(self._rig.queue.device, self.local_size)]
-        source = f"#define _TR_ATTRIBUTES {attributes}\n{self._source}"
-        self._traced = build_kernel(self._rig.queue.context, source, self.plan.kernel, flags)
+        source = f"#define _TR_ATTRIBUTES {attributes}\n{self._program.source}"
+        try:
+            self._traced = build_kernel(self._rig.queue.context, source, self.plan.kernel, flags)
+        except cl.Error as error:
+            reason = next((line for line in str(error).splitlines() if "error" in line), str(error))
+            raise UnavailableError(f"{self._program.location}: the traced kernel does not build: {reason}") from error
 
     def writers(self, buffer: str) -> list[Site]:
         """The sites that may write to that buffer."""

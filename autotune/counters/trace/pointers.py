@@ -11,13 +11,11 @@ ANYWHERE = -1
 class Origins:
     """Follows every assignment and call, in any order. A pointer that it cannot follow may point ANYWHERE."""
 
-    def __init__(self, functions: Mapping[str, Node], roots: Mapping[int | None, int]) -> None:
+    def __init__(self, functions: list[Node], roots: Mapping[int | None, int]) -> None:
         """`roots` gives the object behind each pointer argument and variable in memory, by declaration."""
         self._variables: defaultdict[int | None, set[int]] = defaultdict(set)
         self._variables.update({declaration: {index} for declaration, index in roots.items()})
-        flows = [
-            flow for function in functions.values() for node in function.walk() for flow in _flows(node, functions)
-        ]
+        flows = [flow for function in functions for node in function.walk() for flow in _flows(node, functions)]
         while any([self._spread(variable, value) for variable, value in flows]):  # noqa: C419  (no short circuit)
             pass
 
@@ -51,13 +49,14 @@ class Origins:
         return bool(new)
 
 
-def _flows(node: Node, functions: Mapping[str, Node]) -> Iterator[tuple[int | None, Node | None]]:
+def _flows(node: Node, functions: list[Node]) -> Iterator[tuple[int | None, Node | None]]:
     """The pointer variables that this node sets, each with its value or None if that is unknown."""
     if node.kind == "VAR_DECL" and node.type.family == "pointer" and node.initializer:
         yield node.declared_at, node.initializer
-    elif node.kind == "CALL_EXPR" and node.name in functions:
-        pairs = zip(functions[node.name].of_kind("PARM_DECL"), node.children[1:], strict=False)
-        yield from ((name.declared_at, value) for name, value in pairs if value.type.family == "pointer")
+    elif node.kind == "CALL_EXPR":
+        for callee in (function for function in functions if function.name == node.name):
+            pairs = zip(callee.of_kind("PARM_DECL"), node.children[1:], strict=False)
+            yield from ((name.declared_at, value) for name, value in pairs if value.type.family == "pointer")
     elif node.kind in ("BINARY_OPERATOR", "UNARY_OPERATOR") and node.operator in ("=", "&"):
         target = node.children[0].bare
         if target.kind == "DECL_REF_EXPR" and target.type.family == "pointer":

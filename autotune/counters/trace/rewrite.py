@@ -1,5 +1,6 @@
 """Turn one kernel, and the functions that it calls, into a program that counts and logs what it does."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
 from importlib import resources
@@ -8,7 +9,7 @@ from autotune.counters.source import UnavailableError
 from autotune.counters.trace.expressions import KERNEL_KEY, ExpressionRewriter
 from autotune.counters.trace.layout import layout_macros
 from autotune.counters.trace.pointers import Origins
-from autotune.counters.trace.sites import KernelMap, MemoryObject, Region
+from autotune.counters.trace.sites import KernelMap, Location, MemoryObject, Region
 from autotune.counters.trace.statements import StatementRewriter, registration
 from autotune.counters.trace.syntax import Node
 
@@ -21,22 +22,22 @@ _HELPER_PARAMETERS = "_tr_state *_tr, uint _tr_key"
 class Rewritten:
     source: str
     map: KernelMap
+    location: Location  # of the kernel
 
 
 def rewrite(declarations: list[Node], kernel: str) -> Rewritten:
     return _ProgramRewriter(declarations, kernel).rewritten()
 
 
-def _reachable(declarations: list[Node], kernel: str) -> dict[str, Node]:
-    defined = {node.name: node for node in declarations if node.kind == "FUNCTION_DECL" and node.body}
-    if kernel not in defined:
+def _reachable(declarations: list[Node], kernel: str) -> list[Node]:
+    """The kernel's definition, then those of the functions that it calls, with all their overloads."""
+    defined = [node for node in declarations if node.kind == "FUNCTION_DECL" and node.body]
+    functions = [function for function in defined if function.name == kernel]
+    if not functions:
         raise UnavailableError(f"the tracer found no kernel named {kernel}")
-    functions, pending = {}, [kernel]
-    while pending:
-        function = defined[pending.pop()]
-        functions[function.name] = function
+    for function in functions:  # which grows meanwhile
         called = {node.name for node in function.walk() if node.kind == "CALL_EXPR"}
-        pending += sorted(called & defined.keys() - functions.keys())
+        functions += [callee for callee in defined if callee.name in called and callee not in functions]
     return functions
 
 
@@ -63,14 +64,13 @@ def _parameter_list(function: Node, first: str) -> str:
 class _ProgramRewriter:
     def __init__(self, declarations: list[Node], kernel: str) -> None:
         self._declarations = declarations
-        self._functions = _reachable(declarations, kernel)
-        self._entry = self._functions[kernel]
-        inner = [node for function in self._functions.values() for node in function.walk()]
+        functions = _reachable(declarations, kernel)
+        self._entry, self._helpers = functions[0], Counter(function.name for function in functions[1:])
+        inner = [node for function in functions for node in function.walk()]
         objects = dict(_memory_objects(declarations + inner, self._entry))
         self._map = KernelMap(list(objects.values()))
         self._roots = {declaration: index for index, declaration in enumerate(objects)}
-        origins = Origins(self._functions, self._roots)
-        self._expressions = ExpressionRewriter(self._map, origins, self._functions.keys() - {kernel})
+        self._expressions = ExpressionRewriter(self._map, Origins(functions, self._roots), self._helpers)
 
     def rewritten(self) -> Rewritten:
         """The kernel goes last, where every variable in constant memory is in scope."""
@@ -80,13 +80,15 @@ class _ProgramRewriter:
             position = function.end
         pieces += [text[position:], self._kernel()]
         macros = [_region_macro(index, region) for index, region in enumerate(self._map.regions)]
-        return Rewritten("\n".join([*layout_macros(self._map), *macros, _RUNTIME, *pieces]), self._map)
+        source = "\n".join([*layout_macros(self._map), *macros, _RUNTIME, *pieces])
+        return Rewritten(source, self._map, self._entry.location)
 
     def _helper(self, function: Node) -> str:
         """A kernel that another one calls becomes a plain function. Functions that are never called are dropped."""
-        if function.name not in self._functions or function.name == self._entry.name:
+        if function.name not in self._helpers:
             return ""
-        head = f"_TR_FUNCTION {function.type.name} {function.name}"
+        overloadable = "__attribute__((overloadable)) " * (self._helpers[function.name] > 1)
+        head = f"_TR_FUNCTION {overloadable}{function.type.name} {function.name}"
         head += _parameter_list(function, _HELPER_PARAMETERS)
         if not function.body:
             return head
