@@ -51,11 +51,15 @@ def main() -> None:
     }
     for kernel in arguments.kernels:
         started = time.monotonic()
-        study = autotune.tune(kernel, trials=arguments.trials, sizes={"n": GPU_SIZES[kernel]}, db=arguments.db, fresh=True)
+        study = autotune.tune(
+            kernel, trials=arguments.trials, sizes={"n": GPU_SIZES[kernel]}, db=arguments.db, fresh=True
+        )
         failed = sum(not trial.measurement.ok for trial in study.trials)
         print(f"{kernel} on {study.device.name}: {config_text(study.best)}")
         print(f"  {study.time_ms:.4f} ms, {study.speedup:.2f}x the default")
-        print(f"  {failed} trials failed; {study.trials[-1].elapsed_s:.0f} s of search, {time.monotonic() - started:.0f} s in all")
+        print(
+            f"  {failed} trials failed; {study.trials[-1].elapsed_s:.0f} s of search, {time.monotonic() - started:.0f} s in all"
+        )
         if kernel in yardsticks:
             name, counter, goal = yardsticks[kernel]()
             reached = study.counters(study.finished.best.measurement)[counter]

@@ -25,7 +25,13 @@ KERNEL void copy_memory(__global const floatN *restrict src, __global floatN *re
     for (int i = 0; i < COPIED_PER_ITEM; i++) dst[NTH(i, COPIED_PER_ITEM)] = src[NTH(i, COPIED_PER_ITEM)];
 }
 
-KERNEL void read_cache(__global const floatN *src, __global floatN *sink) {
+// On a GPU, volatile loads go past the first-level cache.
+#if IS_CPU
+#define CACHED const
+#else
+#define CACHED const volatile
+#endif
+KERNEL void read_cache(__global CACHED floatN *src, __global floatN *sink) {
     floatN sums[4] = {0, 0, 0, 0};
     for (int i = 0; i < CACHE_READS; i += 4)
         _Pragma("unroll") for (int j = 0; j < 4; j++) sums[j] += src[NTH(i + j, CACHE_READS) % CACHED_VECTORS];

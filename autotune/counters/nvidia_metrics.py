@@ -24,7 +24,8 @@ _SCALED = {
     # NVIDIA's "local" is OpenCL's private, and its "shared" is OpenCL's local.
     "l1tex__t_sectors_pipe_lsu_mem_local_op_ld.sum": ("private_load_bytes", SECTOR_BYTES),
     "l1tex__data_pipe_lsu_wavefronts.sum": ("l1_passes", 1),
-    f"{_LOCAL_PASSES}.sum": ("local_passes", 1),
+    f"{_LOCAL_PASSES}_op_ld.sum": ("local_passes", 1),
+    f"{_LOCAL_PASSES}_op_st.sum": ("local_passes", 1),
     "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum": ("bank_conflicts", 1),
     _WAVE_INSTRUCTIONS: ("wave_instructions", 1),
     "smsp__thread_inst_executed.sum": ("instructions", 1),
@@ -41,8 +42,7 @@ _SCALED = {
 _SCALED_IN_RECORDINGS = {
     "dram__sectors_read.sum": ("dram_read_bytes", SECTOR_BYTES),
     "dram__sectors_write.sum": ("dram_write_bytes", SECTOR_BYTES),
-    f"{_LOCAL_PASSES}_op_ld.sum": ("local_passes", 1),
-    f"{_LOCAL_PASSES}_op_st.sum": ("local_passes", 1),
+    f"{_LOCAL_PASSES}.sum": ("local_passes", 1),  # with a few for each work-group and barrier
     "smsp__sass_thread_inst_executed_op_fp32_pred_on.sum": ("fma_instructions", 1 / 32),
     "smsp__sass_thread_inst_executed_op_integer_pred_on.sum": ("alu_instructions", 1 / 32),
     "smsp__sass_thread_inst_executed_op_memory_pred_on.sum": ("memory_instructions", 1 / 32),

@@ -33,5 +33,6 @@ def _with_dynamic_local_memory(ptx: str, kernel: str, local_offsets: Mapping[int
     for position, offset in local_offsets.items():
         load = rf"ld\.param\.[ub](\d+)\s+(%\w+), \[{re.escape(kernel)}_param_{position}\];"
         ptx = re.sub(load, rf"mov.u\1 \2, {_DYNAMIC}; add.u\1 \2, \2, {offset};", ptx)
+    ptx = re.sub(r"\.ptr \.shared \.align \d+ ", "", ptx)  # CUDA refuses a module with such a parameter
     declaration = f"\n.extern .shared .align {LOCAL_ALIGNMENT} .b8 {_DYNAMIC}[];" if local_offsets else ""
     return re.sub(r"\.address_size \d+", lambda match: match[0] + declaration, ptx, count=1)

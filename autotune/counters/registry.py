@@ -41,5 +41,5 @@ def open_source(name: str, device: Device, handle: cl.Device) -> Source:
     except ModuleNotFoundError as error:
         extra = "[nvidia]" if name == "nvidia" else ""
         raise UnavailableError(f"{error.name} is missing; pip install 'opencl-autotune{extra}'") from None
-    source: Source = module.Tracer() if name == "trace" else module.open_source(device, handle)
+    source: Source = module.open_source(device, handle)
     return source

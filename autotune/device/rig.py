@@ -102,6 +102,7 @@ class DeviceRig:
         """Declared in the kernel and passed as arguments."""
         unbound = cl.Kernel(self.program, self.plan.launches[launch].kernel)
         declared = unbound.get_work_group_info(cl.kernel_work_group_info.LOCAL_MEM_SIZE, self.queue.device)
+        declared = 0 if declared == 1 else declared  # NVIDIA's answer for none
         return declared + sum(a.bytes for a in self.plan.launches[launch].arguments if isinstance(a, LocalArgument))
 
     def _require_local_memory(self) -> None:

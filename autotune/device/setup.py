@@ -35,6 +35,9 @@ class Setup:
             # and carries assembled programs from the compiling workers to the one that runs them.
             "CUDA_CACHE_PATH": str(self.folder / "nvidia"),
             "CUDA_CACHE_DISABLE": "0",
+            # Each worker has one queue. NVIDIA's usual eight channels slow its start, and every counting pass.
+            "CUDA_DEVICE_MAX_CONNECTIONS": "1",
+            "CUDA_DEVICE_MAX_COPY_CONNECTIONS": "1",
             # After a reference's matrix product, idle BLAS threads would spin while a kernel is timed.
             "OPENBLAS_THREAD_TIMEOUT": "4",
         }

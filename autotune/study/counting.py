@@ -18,6 +18,9 @@ from autotune.measurement import Measurement, Status
 from autotune.study.evaluator import Evaluator
 from autotune.study.store import Store
 
+# Rough costs before the first reading, so that a short search is not held up by them.
+_OPENING_S = 0.5
+_CALIBRATING_S = 6.0
 _SHARE_OF_SEARCH = 0.2  # the ending counts too, which brings a whole study to about a third
 
 
@@ -31,6 +34,7 @@ class Counting:
         self.coverage, self._wanted = coverage, wanted
         self.faults: dict[str, str] = {}  # why a source is not in use
         self._spent_s = 0.0
+        self._set_up_s = _OPENING_S if store.calibration(device) else _CALIBRATING_S
 
     @functools.cached_property
     def calibration(self) -> Calibration:
@@ -80,7 +84,7 @@ class Counting:
         """During the search: hardware counters where there are some, since they cost less than a trace."""
         if self.coverage is Coverage.ALL:
             return self.in_full(config, measurement)
-        if self._spent_s > _SHARE_OF_SEARCH * search_s:
+        if self._spent_s + self._set_up_s > _SHARE_OF_SEARCH * search_s:
             return measurement
         return self._counted(config, measurement, self.sources[-1:])
 

@@ -128,8 +128,6 @@ class _Tuning:
             return "the number of trials is reached"
         if origins:
             logger.info("warm start from {}", ", ".join(origins))
-        self._report(Progress("opening the counter sources", len(trials)))
-        logger.debug("counter sources: {}", ", ".join(self._counting.sources) or "none")
         search = Search(subject.candidates, request.strategy, request.seed, subject.default, self._hints)
         return SearchLoop(subject, self._evaluator, self._counting, search, trials, self._report).run(request.budget)
 

@@ -32,7 +32,11 @@ class RangeProfiler:
             raise UnavailableError("CUPTI is missing; pip install 'opencl-autotune[nvidia]'") from None
         self._call("ProfilerInitialize")
         self._host = self._open_host(c_void_p(context), device_index)
-        self._metrics = [metric for metric in metrics if self._add(metric)]
+        if not self._add(metrics):
+            metrics = [metric for metric in metrics if self._add([metric])]
+            self._host = self._open_host(c_void_p(context), device_index)  # added singly, each took a pass of its own
+            self._add(metrics)
+        self._metrics = metrics
         self._names = (c_char_p * len(self._metrics))(*(metric.encode() for metric in self._metrics))
         size = self._call("ProfilerHostGetConfigImageSize", host=self._host, size=c_size_t()).size
         self._config = ctypes.create_string_buffer(size)
@@ -80,10 +84,12 @@ class RangeProfiler:
         fields = {"type": c_int(_RANGE_PROFILER), "chip": c_void_p(chip), "available": image, "made": c_void_p()}
         return c_void_p(self._call("ProfilerHostInitialize", **fields).made)
 
-    def _add(self, metric: str) -> bool:
-        name = (c_char_p * 1)(metric.encode())
+    def _add(self, metrics: Sequence[str]) -> bool:
+        names = (c_char_p * len(metrics))(*(metric.encode() for metric in metrics))
         try:
-            self._call("ProfilerHostConfigAddMetrics", host=self._host, names=_address(name), count=c_size_t(1))
+            self._call(
+                "ProfilerHostConfigAddMetrics", host=self._host, names=_address(names), count=c_size_t(len(names))
+            )
         except UnavailableError:
             return False
         return True

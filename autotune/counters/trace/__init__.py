@@ -2,4 +2,8 @@
 
 from autotune.counters.trace.tracer import Tracer
 
-__all__ = ["Tracer"]
+__all__ = ["Tracer", "open_source"]
+
+
+def open_source(device: object, handle: object) -> Tracer:
+    return Tracer()
