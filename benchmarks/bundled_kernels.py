@@ -57,9 +57,7 @@ def main() -> None:
         failed = sum(not trial.measurement.ok for trial in study.trials)
         print(f"{kernel} on {study.device.name}: {config_text(study.best)}")
         print(f"  {study.time_ms:.4f} ms, {study.speedup:.2f}x the default")
-        print(
-            f"  {failed} trials failed; {study.trials[-1].elapsed_s:.0f} s of search, {time.monotonic() - started:.0f} s in all"
-        )
+        print(f"  {failed} trials failed; {time.monotonic() - started:.0f} s in all")
         if kernel in yardsticks:
             name, counter, goal = yardsticks[kernel]()
             reached = study.counters(study.finished.best.measurement)[counter]

@@ -35,12 +35,12 @@ def readings(kernel, device, count):
     configs = list(map(subject.candidates.config, rows))
     with contextlib.closing(subject.evaluator()) as evaluator:
         measured = [future.result() for future in [evaluator.submit(config) for config in configs]]
-        evaluator.count(subject.default, ["nvidia"])  # opens CUPTI and mirrors the buffers
+        evaluator.count([subject.default], "nvidia")  # opens CUPTI and mirrors the buffers
         for config in [config for config, measurement in zip(configs, measured, strict=True) if measurement.ok]:
             row = {"kernel": kernel, "config": config}
             for source in ("nvidia", "trace"):
                 started = time.perf_counter()
-                reading = evaluator.count(config, [source])[source]
+                [reading] = evaluator.count([config], source)
                 row[source] = {"seconds": time.perf_counter() - started, "note": reading.note, **reading.counters}
             yield row
 
@@ -66,12 +66,13 @@ def report(name, rows):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--configurations", type=int, default=20)
+    parser.add_argument("kernels", nargs="*", default=list(SIZES))
     parser.add_argument("--raw", type=Path)
     arguments = parser.parse_args()
     device, everything = choose_device(None), []
     print(f"{device.name}: median error of the trace, and median cost of a reading")
     print(" | ".join(["kernel", *COMPARED, "hardware", "trace"]))
-    for kernel in SIZES:
+    for kernel in arguments.kernels:
         rows = list(readings(kernel, device, arguments.configurations))
         report(kernel, rows)
         everything += rows

@@ -25,8 +25,10 @@ Range = tuple[float, float]
 
 def check_sources(device: Device, sources: Sequence[str]) -> dict[str, SourceTrust]:
     with contextlib.closing(DeviceEvaluator(_space(device), device, {"KERNEL": KERNELS[0]})) as evaluator:
-        readings = {kernel: evaluator.count({"KERNEL": kernel}, sources) for kernel in KERNELS}
-    return {source: judge({kernel: readings[kernel][source] for kernel in KERNELS}, device) for source in sources}
+        readings: dict[str, dict[str, Reading]] = {source: {} for source in sources}
+        for kernel, source in itertools.product(KERNELS, sources):
+            [readings[source][kernel]] = evaluator.count([{"KERNEL": kernel}], source)
+    return {source: judge(readings[source], device) for source in sources}
 
 
 def judge(readings: Mapping[str, Reading], device: Device) -> SourceTrust:

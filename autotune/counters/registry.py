@@ -19,6 +19,7 @@ class SourceEntry:
     gives: str
     is_for: Callable[[Device], bool]
     modelled: bool = False
+    batch: int = 1  # configurations that it counts at little more than the cost of one
 
 
 # Where two sources give the same counter, the later one counts.
@@ -26,7 +27,7 @@ SOURCES = {
     "trace": SourceEntry("accesses, arithmetic, bounds and races, by source line", lambda _: True, modelled=True),
     "perf": SourceEntry("the processor's hardware counters", lambda device: device.kind == "cpu"),
     "amd": SourceEntry("the GPU's hardware counters", lambda device: device.is_amd_gpu),
-    "nvidia": SourceEntry("the GPU's hardware counters", lambda device: device.is_nvidia),
+    "nvidia": SourceEntry("the GPU's hardware counters", lambda device: device.is_nvidia, batch=24),
 }
 
 

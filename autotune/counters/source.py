@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, runtime_checkable
 
 from autotune.errors import AutotuneError
 from autotune.hardware import Device
@@ -66,3 +66,9 @@ class Rig(Protocol):
 class Source(Protocol):
     def read(self, rig: Rig) -> Reading:
         """Count the whole pipeline once, under the catalogue's names. Raises UnavailableError."""
+
+
+@runtime_checkable
+class BatchSource(Source, Protocol):
+    def read_all(self, rigs: Sequence[Rig]) -> list[Reading]:
+        """For rigs that share their buffers, at less cost than reading each."""

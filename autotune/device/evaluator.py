@@ -12,6 +12,7 @@ from typing import Any
 
 from autotune.config import Config, config_text
 from autotune.counters.launch import launch_reading
+from autotune.counters.registry import SOURCES
 from autotune.counters.source import UnavailableError
 from autotune.device.process import Worker
 from autotune.device.selection import source_fault
@@ -73,9 +74,10 @@ class DeviceEvaluator:
         self.require_usable_default()
         return self._measure(config, samples=1)
 
-    def count(self, config: Config, sources: Sequence[str]) -> dict[str, Reading]:
+    def count(self, configs: Sequence[Config], source: str) -> list[Reading]:
         self.require_usable_default()
-        return {source: self._read(config, source) for source in sources}
+        size = SOURCES[source].batch
+        return [read for at in range(0, len(configs), size) for read in self._read(configs[at : at + size], source)]
 
     def source_fault(self, name: str) -> str | None:
         with self._on_device:
@@ -134,14 +136,15 @@ class DeviceEvaluator:
                 self._timeout_s = max(_SHORTEST_TIMEOUT_S, _TIMES_THE_DEFAULT * max(measured.samples_ms) / 1000)
         return replace(measured, readings={"launch": launch_reading(plan, self.device), **measured.readings})
 
-    def _read(self, config: Config, source: str) -> Reading:
-        with self._on_device:
-            try:
-                plan, timeout_s = self.space.plan(config, self.device), self._timeout_s or _DEFAULTS_TIMEOUT_S
-                reading: Reading = self._runner.call("count", plan, timeout_s, source)
-            except (UnavailableError, TrialError) as error:
-                return Reading(note=str(error))
-        return reading
+    def _read(self, configs: Sequence[Config], source: str) -> list[Reading]:
+        plans = [self.space.plan(config, self.device) for config in configs]
+        try:
+            with self._on_device:
+                return list(self._runner.call("count", plans, self._timeout_s or _DEFAULTS_TIMEOUT_S, source))
+        except (UnavailableError, TrialError) as error:
+            if len(configs) > 1:  # to find the one at fault
+                return [reading for config in configs for reading in self._read([config], source)]
+            return [Reading(note=str(error))]
 
     def _mention_unwritten(self) -> None:
         for name, count in self._runner.call("unwritten").items():

@@ -1,5 +1,6 @@
 """The object in the worker that runs kernels. It is the only user of the device while a launch is timed."""
 
+import itertools
 import statistics
 from collections import OrderedDict
 
@@ -8,7 +9,7 @@ import pyopencl as cl
 from autotune.config import config_key
 from autotune.counters.build_log import log_counters
 from autotune.counters.registry import open_source
-from autotune.counters.source import Source, UnavailableError
+from autotune.counters.source import BatchSource, Source, UnavailableError
 from autotune.counters.sweep import CacheSweep
 from autotune.device.compiler import Binary, Compiler
 from autotune.device.rig import DeviceRig
@@ -19,7 +20,7 @@ from autotune.device.workload import Workload
 from autotune.measurement import DamageError, Measurement, Reading, Status, TrialError
 from autotune.space.plan import Plan
 
-_PROGRAMS_KEPT = 48
+_PROGRAMS_KEPT = 64
 _LAUNCHES_PER_READING = 10
 
 
@@ -49,11 +50,16 @@ class Session:
         readings = {"build": Reading(_build_counters(rig, log))}
         return Measurement(Status.OK, None, statistics.median(samples_ms), samples_ms, readings, rig.timeline(), log)
 
-    def count(self, plan: Plan, timeout_s: float, name: str) -> Reading:
-        rig = self.rig(plan, timeout_s)
+    def count(self, plans: list[Plan], timeout_s: float, name: str) -> list[Reading]:
+        by_buffers = itertools.groupby(plans, key=lambda plan: (self._workload.layout(plan), plan.buffers))
+        return [reading for _, alike in by_buffers for reading in self._count_alike(list(alike), timeout_s, name)]
+
+    def _count_alike(self, plans: list[Plan], timeout_s: float, name: str) -> list[Reading]:
+        rigs = [self.rig(plan, timeout_s) for plan in plans]
         allow(f"counting with {name}", self._setup.compile_timeout_s + _LAUNCHES_PER_READING * timeout_s)
         try:
-            return self._source(name).read(rig)
+            source = self._source(name)
+            return source.read_all(rigs) if isinstance(source, BatchSource) else list(map(source.read, rigs))
         except (UnavailableError, TrialError):
             raise
         except Exception as error:  # whatever goes wrong in a source, the trial stands

@@ -45,11 +45,13 @@ class Workload:
             if buffer.access == "scratch" and (name not in self.buffers or self.buffers[name].plan != buffer):
                 spec = self.space.buffers[name]
                 self._allocate(name, plan, filled(name, spec, buffer) if starts_filled(spec) else None)
-        layout = config_key({name: plan.config[name] for name in self._layout_parameters})
-        if layout != self._layout:
+        if (layout := self.layout(plan)) != self._layout:
             self._layout = None
             self._load(plan, run, self.folder / f"answer-{hashlib.sha256(layout.encode()).hexdigest()}")
             self._layout = layout
+
+    def layout(self, plan: Plan) -> str:
+        return config_key({name: plan.config[name] for name in self._layout_parameters})
 
     def forget(self) -> None:
         """After a wrong result, since a stray write may have reached the untouched copies too."""

@@ -5,7 +5,7 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from autotune.calibration import Calibration
+from autotune.calibration import Calibration, SourceTrust
 from autotune.calibration.known_answers import check_sources
 from autotune.calibration.peaks import measure_peaks
 from autotune.config import Config
@@ -22,6 +22,8 @@ from autotune.study.store import Store
 _OPENING_S = 0.5
 _CALIBRATING_S = 6.0
 _SHARE_OF_SEARCH = 0.2  # the ending counts too, which brings a whole study to about a third
+
+Measured = tuple[Config, Measurement]
 
 
 class Counting:
@@ -76,28 +78,32 @@ class Counting:
                 logger.warning("no {} counters: {}", name, trust.failure)
         return [name for name in self._open_sources if name not in self.faults]
 
-    def in_full(self, config: Config, measurement: Measurement) -> Measurement:
-        """With a reading from every source."""
-        return self._counted(config, measurement, self.sources)
+    def in_full(self, measured: Sequence[Measured]) -> list[Measurement]:
+        """Each with a reading from every source."""
+        return self._counted(measured, self.sources)
 
-    def within_budget(self, config: Config, measurement: Measurement, search_s: float) -> Measurement:
-        """During the search: hardware counters where there are some, since they cost less than a trace."""
-        if self.coverage is Coverage.ALL:
-            return self.in_full(config, measurement)
-        if self._spent_s + self._set_up_s > _SHARE_OF_SEARCH * search_s:
-            return measurement
-        return self._counted(config, measurement, self.sources[-1:])
+    def due(self, waiting: int, search_s: float) -> int:
+        """How many of the trials that wait for counters to count now, during the search."""
+        can_afford = self._spent_s + self._set_up_s <= _SHARE_OF_SEARCH * search_s
+        if not ((self.coverage is Coverage.ALL or can_afford) and self.sources):
+            return 0
+        batch = SOURCES[self.sources[-1]].batch
+        return 0 if waiting < batch else waiting if self.coverage is Coverage.ALL else batch
 
-    def _counted(self, config: Config, measurement: Measurement, sources: Sequence[str]) -> Measurement:
-        missing = [name for name in sources if name not in measurement.readings]
-        if not (missing and measurement.ok):
-            return measurement
-        started = time.monotonic()
-        readings = self._evaluator.count(config, missing)
+    def during_search(self, measured: Sequence[Measured]) -> list[Measurement]:
+        """Hardware counters alone where there are some, since they cost less than a trace."""
+        return self._counted(measured, self.sources if self.coverage is Coverage.ALL else self.sources[-1:])
+
+    def _counted(self, measured: Sequence[Measured], sources: Sequence[str]) -> list[Measurement]:
+        measurements, started = [measurement for _, measurement in measured], time.monotonic()
+        for source in sources:
+            trust = self.calibration.sources.get(source, SourceTrust())
+            missing = [at for at, known in enumerate(measurements) if known.ok and source not in known.readings]
+            readings = self._evaluator.count([measured[at][0] for at in missing], source) if missing else []
+            for at, reading in zip(missing, map(trust.applied, readings), strict=True):
+                measurements[at] = replace(measurements[at], readings=measurements[at].readings | {source: reading})
         self._spent_s += time.monotonic() - started
-        trust = self.calibration.sources
-        readings = {name: trust[name].applied(read) if name in trust else read for name, read in readings.items()}
-        return replace(measurement, readings=measurement.readings | readings)
+        return measurements
 
 
 def bar(measurement: Measurement) -> str | None:

@@ -49,12 +49,12 @@ class Finals:
 
     def _fastest_sound_trials(self) -> list[Contender]:
         self._tell("checking the finalists")
-        found: list[Contender] = []
-        for trial in by_time(self._trials.all):
-            if len(found) == _FINALISTS or (found and (trial.measurement.time_ms or 0) > _WITHIN * _time_ms(found[0])):
-                break
-            found += self._sound([trial.config])
-        return found
+        while trials := by_time(self._trials.all)[:_FINALISTS]:
+            slowest_ms = _WITHIN * (trials[0].measurement.time_ms or 0)
+            close = [trial.config for trial in trials if (trial.measurement.time_ms or 0) <= slowest_ms]
+            if len(sound := self._sound(close)) == len(close):  # any others are now failed trials, so look again
+                return sound
+        return []
 
     def _race_neighbours(self, leader: Config) -> tuple[Contender, Contender, list[Move]] | None:
         """The winner, the default and the moves; None if the leader fails. A faster neighbour takes the lead."""
@@ -82,8 +82,8 @@ class Finals:
         unchecked = {config_key(config): config for config in configs if config_key(config) not in self._checked}
         untried = {key: self._evaluator.submit(c) for key, c in unchecked.items() if not self._usable_trial(c)}
         measured = {key: future.result() for key, future in untried.items()}
-        for key, config in unchecked.items():
-            measurement = self._counting.in_full(config, self._usable_trial(config) or measured[key])
+        uncounted = [(config, self._usable_trial(config) or measured[key]) for key, config in unchecked.items()]
+        for (key, config), measurement in zip(unchecked.items(), self._counting.in_full(uncounted), strict=True):
             if key not in measured:
                 self._trials.remeasured(config, judged(measurement))
             self._checked[key] = Contender(config, measurement, bar(measurement))

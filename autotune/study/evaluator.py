@@ -23,7 +23,7 @@ class Evaluator(Protocol):
     def retime(self, config: Config) -> Measurement:
         """Verify it again and take one more sample."""
 
-    def count(self, config: Config, sources: Sequence[str]) -> dict[str, Reading]:
+    def count(self, configs: Sequence[Config], source: str) -> list[Reading]:
         """A source that fails gives a note in place of counters."""
 
     def source_fault(self, name: str) -> str | None:
@@ -54,8 +54,8 @@ class RecordingEvaluator:
             return Measurement(status, "as recorded", readings=readings)
         return Measurement(Status.OK, None, time_ms, [time_ms], readings)
 
-    def count(self, config: Config, sources: Sequence[str]) -> dict[str, Reading]:
-        return {source: Reading(note=self.source_fault(source)) for source in sources}
+    def count(self, configs: Sequence[Config], source: str) -> list[Reading]:
+        return [Reading(note=self.source_fault(source)) for _ in configs]
 
     def source_fault(self, name: str) -> str:
         return "a recording has only the counters in its file"

@@ -6,6 +6,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import dataclass, replace
 
 from autotune.config import Config, config_key, config_text
+from autotune.counters import Coverage
 from autotune.counters.catalogue import search_counters
 from autotune.counters.derived import counters
 from autotune.errors import NoResultError
@@ -67,6 +68,7 @@ class SearchLoop:
         self._pending: dict[Future[Measurement], tuple[int, Config]] = {}
         self._best_ms: float | None = None
         self._failed = 0
+        self._uncounted: list[Trial] = []
         self._earlier_s = max((trial.elapsed_s for trial in trials.all), default=0.0)
         for trial in trials.all:
             self._tell(trial)
@@ -79,6 +81,10 @@ class SearchLoop:
             done, _ = wait(self._pending, timeout=0.5, return_when=FIRST_COMPLETED)
             for future in sorted(done, key=lambda future: self._pending[future][0]):
                 self._commit(*self._pending.pop(future), future.result())
+            if due := self._counting.due(len(self._uncounted), self._elapsed_s):
+                self._count(due)
+        if self._counting.coverage is Coverage.ALL:
+            self._count(len(self._uncounted))
         return stopped
 
     @property
@@ -107,19 +113,30 @@ class SearchLoop:
     def _commit(self, number: int, config: Config, measurement: Measurement) -> None:
         trial = Trial(number, config, measurement, self._earlier_s + self._elapsed_s)
         self._trials.save(trial)  # before counting, which takes longer than the trial did
-        self._trials.remeasured(config, judged(self._counting.within_budget(config, measurement, self._elapsed_s)))
-        trial = self._trials.get(config) or trial
         self._tell(trial)
         outcome = trial.measurement.reason or f"{trial.measurement.time_ms:.4g} ms"
         logger.debug("trial {}: {}: {}: {}", number, config_text(config), trial.measurement.status, outcome)
         if self._evaluator.repeats and self._failed == len(self._trials) >= _FAILURES_BEFORE_GIVING_UP:
             raise nothing_correct(self._trials.all)
 
+    def _count(self, count: int) -> None:
+        """The latest trials, which are where the search is looking."""
+        counted = [self._uncounted.pop() for _ in range(count)]
+        for trial, measurement in zip(
+            counted, self._counting.during_search([(t.config, t.measurement) for t in counted]), strict=True
+        ):
+            self._trials.remeasured(trial.config, judged(measurement))
+            self._search.learn(trial.config, self._counters(measurement))
+
+    def _counters(self, measurement: Measurement) -> dict[str, float]:
+        return search_counters(counters(measurement, self._subject.device))
+
     def _tell(self, trial: Trial) -> None:
         time_ms = trial.measurement.time_ms
-        self._search.tell(trial.config, time_ms, search_counters(counters(trial.measurement, self._subject.device)))
+        self._search.tell(trial.config, time_ms, self._counters(trial.measurement))
         self._failed += time_ms is None
         if time_ms is not None:
+            self._uncounted.append(trial)
             self._best_ms = min(time_ms, self._best_ms or time_ms)
 
     def _progress(self, budget: Budget) -> Progress:

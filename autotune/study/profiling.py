@@ -61,7 +61,9 @@ def profile(
     with subject.turn(), contextlib.closing(subject.evaluator()) as evaluator:
         counting = Counting(evaluator, subject.device, store, coverage, sources)
         raced = race(evaluator, [Contender(config, evaluator.submit(config).result()) for config in configs])
-        counted = [judged(counting.in_full(contender.config, contender.measurement)) for contender in raced]
+        counted = list(
+            map(judged, counting.in_full([(contender.config, contender.measurement) for contender in raced]))
+        )
         context = subject.device, subject.description, counting.calibration, counting.faults
     return [Profile(config, measurement, *context) for config, measurement in zip(configs, counted, strict=True)]
 

@@ -42,38 +42,49 @@ class RangeProfiler:
         self._config = ctypes.create_string_buffer(size)
         self._call("ProfilerHostGetConfigImage", host=self._host, size=c_size_t(size), image=_address(self._config))
         self._profiler = c_void_p(self._call("RangeProfilerEnable", context=c_void_p(context), made=c_void_p()).made)
+
+    def count(self, one_pass: Callable[[], None], launches: int) -> list[dict[str, float]]:
+        """The metrics of each launch that `one_pass` makes. It is called once for each pass that they need."""
         size = self._call(
             "RangeProfilerGetCounterDataSize", profiler=self._profiler, **self._metric_fields(),
-            max_ranges=c_size_t(1), max_tree_nodes=c_uint32(1), size=c_size_t(),
+            max_ranges=c_size_t(launches), max_tree_nodes=c_uint32(launches), size=c_size_t(),
         ).size  # fmt: skip
-        self._data = ctypes.create_string_buffer(size)
-
-    def count(self, prepare: Callable[[], None], launch: Callable[[], None]) -> dict[str, float]:
-        """The metrics take several passes. Each calls `prepare`, uncounted, and then `launch`."""
-        data = {"data_size": c_size_t(len(self._data)), "data": _address(self._data)}
+        self._data = ctypes.create_string_buffer(size)  # CUPTI holds on to it
+        data = {"data_size": c_size_t(size), "data": _address(self._data)}
         self._call("RangeProfilerCounterDataImageInitialize", profiler=self._profiler, **data)
         self._call(
             "RangeProfilerSetConfig", profiler=self._profiler, config_size=c_size_t(len(self._config)),
             config=_address(self._config), **data, range=c_int(_AUTO_RANGE), replay=c_int(_USER_REPLAY),
-            ranges_per_pass=c_size_t(1), levels=c_uint16(1), min_level=c_uint16(1), first_pass=c_size_t(0),
+            ranges_per_pass=c_size_t(launches), levels=c_uint16(1), min_level=c_uint16(1), first_pass=c_size_t(0),
             target_level=c_uint16(1),
         )  # fmt: skip
-        if not any(self._run_pass(prepare, launch) for _ in range(_MAX_PASSES)):
+        if not any(self._run_pass(one_pass) for _ in range(_MAX_PASSES)):
             raise UnavailableError(f"CUPTI did not finish in {_MAX_PASSES} passes")
-        self._call("RangeProfilerDecodeData", profiler=self._profiler, ranges_dropped=c_size_t())
+        dropped = self._call("RangeProfilerDecodeData", profiler=self._profiler, dropped=c_size_t()).dropped
+        seen = self._call("RangeProfilerGetCounterDataInfo", **self._data_fields(), ranges=c_size_t()).ranges
+        if dropped or seen != launches:
+            raise UnavailableError(f"CUPTI saw {seen + dropped} launches where {launches} were made")
+        return [self._evaluate(launch) for launch in range(launches)]
+
+    def _run_pass(self, one_pass: Callable[[], None]) -> bool:
+        self._call("RangeProfilerStart", profiler=self._profiler)
+        try:
+            one_pass()
+        finally:
+            fields = {"next_pass": c_size_t(), "next_level": c_size_t(), "was_last": c_uint8()}
+            stopped = self._call("RangeProfilerStop", profiler=self._profiler, **fields)
+        return bool(stopped.was_last)
+
+    def _evaluate(self, launch: int) -> dict[str, float]:
         values = (ctypes.c_double * len(self._metrics))()
         self._call(
-            "ProfilerHostEvaluateToGpuValues", host=self._host, data=data["data"], data_size=data["data_size"],
-            range_index=c_size_t(0), **self._metric_fields(), values=_address(values),
+            "ProfilerHostEvaluateToGpuValues", host=self._host, **self._data_fields(), range_index=c_size_t(launch),
+            **self._metric_fields(), values=_address(values),
         )  # fmt: skip
         return {metric: value for metric, value in zip(self._metrics, values, strict=True) if value >= 0}  # not NaN
 
-    def _run_pass(self, prepare: Callable[[], None], launch: Callable[[], None]) -> bool:
-        prepare()
-        self._call("RangeProfilerStart", profiler=self._profiler)
-        launch()
-        fields = {"next_pass": c_size_t(), "next_level": c_size_t(), "was_last": c_uint8()}
-        return bool(self._call("RangeProfilerStop", profiler=self._profiler, **fields).was_last)
+    def _data_fields(self) -> dict[str, Any]:
+        return {"data": _address(self._data), "data_size": c_size_t(len(self._data))}
 
     def _open_host(self, context: c_void_p, device_index: int) -> c_void_p:
         chip = self._call("DeviceGetChipName", index=c_size_t(device_index), chip=c_void_p()).chip
