@@ -1,30 +1,24 @@
-"""Ask for configurations, tell their times."""
+"""Ask for configurations and tell their times, whatever the strategy."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
-import numpy as np
-from scipy.stats import norm, rankdata
-from sklearn.gaussian_process import GaussianProcessRegressor
-from sklearn.gaussian_process.kernels import Matern
-from threadpoolctl import threadpool_limits
+import optuna
+from optuna.trial import TrialState, create_trial
 
 from autotune.config import Config
+from autotune.search.arrays import Key, key
+from autotune.search.baselines import ExhaustiveSampler, UniformSampler, ValidTPESampler, categorical
+from autotune.search.memory import Hint
+from autotune.search.progress import Progress
+from autotune.search.sampler import ConfigSampler, CounterSampler
+from autotune.search.stopping import has_stalled
 from autotune.search.strategy import Strategy
-from autotune.space.candidates import Candidates, Rows
+from autotune.space.candidates import Candidates
 
-RANDOM_STARTS = 5
-PATIENCE = 50
-MOST_FITTED = 200
+__all__ = ["Hint", "Search"]
 
-
-@dataclass(frozen=True)
-class Hint:
-    """A trial of an earlier study. Its time is None if it failed."""
-
-    config: Config
-    time_ms: float | None
-    counters: Mapping[str, float] = field(default_factory=dict)
+# How much longer than the model-based strategies the others need before a lull means anything.
+_PATIENCE = {Strategy.COUNTERS: 1, Strategy.BLIND: 1, Strategy.TPE: 2, Strategy.RANDOM: 4}
 
 
 class Search:
@@ -36,53 +30,83 @@ class Search:
         default: Config,
         earlier: Sequence[Sequence[Hint]] = (),
     ) -> None:
-        self._candidates, self._strategy, self._default = candidates, strategy, default
-        self._rng = np.random.default_rng(seed)
-        self._free = np.ones(len(candidates.rows), bool)
-        self._times: dict[tuple[int, ...], float] = {}
-        self._default_taken = default not in candidates
+        """`earlier` holds the trials of each earlier study, most relevant first."""
+        self._candidates, self._strategy, self._space = candidates, Strategy(strategy), categorical(candidates)
+        self._sampler = _sampler(candidates, self._strategy, seed, earlier)
+        self._study = _quiet_study(self._sampler)
+        self._default = self._key(default) if default in candidates else None
+        self._asked: dict[Key, optuna.Trial] = {}
 
     def ask(self, count: int = 1) -> list[Config]:
-        first = [] if self._default_taken or count < 1 else [self._default]
-        for config in first:
-            self._take(config)
-        rest = [self._candidates.config(row) for row in self._ranked()[: count - len(first)]]
-        for config in rest:
-            self._take(config)
-        return first + rest
+        """Valid configurations, neither told nor asked before, the default first; fewer as the space runs out."""
+        configs: list[Config] = []
+        while len(configs) < count and (trial := self._next_trial()):
+            configs.append({name: trial.params[name] for name in self._space})
+            self._asked[self._key(configs[-1])] = trial
+        return configs
 
     def tell(self, config: Config, time_ms: float | None, counters: Mapping[str, float]) -> None:
-        if (row := self._take(config)) is not None:
-            self._times[tuple(row)] = np.inf if time_ms is None else time_ms
+        """A time of None is a failure. The configuration need not have been asked; one outside the lists is ignored."""
+        if self._candidates.row(config) is None:
+            return
+        # TPE learns from pruned trials, and ignores failed ones.
+        state = TrialState.PRUNED if time_ms is None else TrialState.COMPLETE
+        if trial := self._asked.pop(self._key(config), None):
+            self._study.tell(trial, time_ms, state)
+        else:
+            self._study.add_trial(create_trial(state=state, value=time_ms, params=config, distributions=self._space))
+        self.learn(config, counters)
 
     def learn(self, config: Config, counters: Mapping[str, float]) -> None:
-        """Counters without a time. The model here reads times alone."""
+        """Counters without a time: traced ahead of timing, or added to a told trial."""
+        if (row := self._candidates.row(config)) is not None:
+            self._progress().history.learn(key(row), counters)
 
     def converged(self) -> bool:
-        times = list(self._times.values())
-        return not self._free.any() or (bool(times) and len(times) - int(np.argmin(times)) > PATIENCE)
+        """Whether further gain is unlikely. An exhaustive search says so only at the end."""
+        progress = self._progress()
+        if self._is_exhausted(progress):
+            return True
+        patience = _PATIENCE.get(self._strategy)
+        return patience is not None and has_stalled(progress.history.all_costs(), self._candidates.count, patience)
 
-    def _take(self, config: Config) -> Rows | None:
-        self._default_taken |= config == self._default
-        if (row := self._candidates.row(config)) is not None:
-            self._free &= (self._candidates.rows != row).any(axis=1)
-        return row
+    def _next_trial(self) -> optuna.Trial | None:
+        progress = self._progress()
+        if self._is_exhausted(progress):
+            return None
+        if self._default is not None and self._default in progress.untried:
+            self._study.enqueue_trial(self._candidates.config(self._default))
+        return self._study.ask(self._space)
 
-    def _ranked(self) -> Rows:
-        rows = self._candidates.rows[self._free]
-        if self._strategy is Strategy.EXHAUSTIVE:
-            return rows
-        rows = self._rng.permutation(rows)[:20_000]
-        if self._strategy is Strategy.RANDOM or len(self._times) < RANDOM_STARTS or not rows.size:
-            return rows
-        return rows[np.argsort(-self._expected_improvement(rows))]
+    def _is_exhausted(self, progress: Progress) -> bool:
+        return progress.untried.first() is None and (self._default is None or self._default not in progress.untried)
 
-    def _expected_improvement(self, rows: Rows) -> np.ndarray:
-        scale = np.array([len(values) for values in self._candidates.parameters.values()])
-        tried, times = zip(*list(self._times.items())[-MOST_FITTED:], strict=True)
-        scores = norm.ppf((rankdata(times) - 0.5) / len(times))
-        model = GaussianProcessRegressor(Matern(0.4 * len(scale) ** 0.5, nu=1.5), alpha=0.01, optimizer=None)
-        with threadpool_limits(1):
-            mean, deviation = model.fit(np.array(tried) / scale, scores).predict(rows / scale, return_std=True)
-        gain = (scores.min() - mean) / deviation
-        return np.asarray(deviation * (gain * norm.cdf(gain) + norm.pdf(gain)))
+    def _progress(self) -> Progress:
+        progress = self._sampler.progress(self._study)
+        assert progress, "a sampler that is given candidates knows its space"
+        return progress
+
+    def _key(self, config: Config) -> Key:
+        return tuple(values.index(config[name]) for name, values in self._candidates.parameters.items())
+
+
+def _sampler(candidates: Candidates, strategy: Strategy, seed: int, earlier: Sequence[Sequence[Hint]]) -> ConfigSampler:
+    match strategy:
+        case Strategy.COUNTERS | Strategy.BLIND:
+            return CounterSampler(candidates, seed, use_counters=strategy is Strategy.COUNTERS, earlier=earlier)
+        case Strategy.TPE:
+            return ValidTPESampler(candidates, seed)
+        case Strategy.RANDOM:
+            return UniformSampler(candidates, seed)
+        case Strategy.EXHAUSTIVE:
+            return ExhaustiveSampler(candidates, seed)
+
+
+def _quiet_study(sampler: ConfigSampler) -> optuna.Study:
+    """Optuna announces a new study. Its verbosity is the caller's own, so it is put back."""
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)
+    try:
+        return optuna.create_study(sampler=sampler)
+    finally:
+        optuna.logging.set_verbosity(verbosity)

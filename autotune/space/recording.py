@@ -204,13 +204,14 @@ def _candidates(
     parameters: dict[str, list[Value]], rows: Rows, positions: Mapping[bytes, int], known_columns: Columns
 ) -> Candidates:
     def find(some: Rows) -> NDArray[np.intp]:
-        return np.array([positions.get(row.tobytes(), -1) for row in np.asarray(some, np.int32)], np.intp)
+        as_bytes = np.ascontiguousarray(some, np.int32).view(f"V{rows[0].nbytes}").ravel().tolist()
+        return np.array([positions.get(row, -1) for row in as_bytes], np.intp)
 
     def valid(some: Rows) -> Mask:
         return find(some) >= 0
 
     def known(some: Rows) -> Columns:
-        at = find(some)
+        at = find(some if known_columns else some[:0])
         return {name: np.where(at >= 0, column[at], np.nan) for name, column in known_columns.items()}
 
     return Candidates(parameters, rows, len(rows), valid, known)

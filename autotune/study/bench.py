@@ -1,6 +1,6 @@
 """Scores a search strategy by replaying it on recordings."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -10,16 +10,14 @@ import numpy as np
 from joblib import Parallel, delayed
 from numpy.typing import NDArray
 
-from autotune.counters.catalogue import CATALOGUE, work_counts
-from autotune.counters.nvidia_metrics import from_nvidia
+from autotune.counters.catalogue import search_counters
 from autotune.errors import InputError, NoResultError
 from autotune.search import Strategy
 from autotune.search.search import Hint, Search
 from autotune.space.recording import Recording, read_recording
+from autotune.study.evaluator import recorded_counters
 
 NEAR_OPTIMUM = 1.05
-_RENAMED = {"local_memory_bytes": "local_mem_bytes", "private_memory_bytes": "private_mem_bytes"}
-_STATIC = ("registers", "local_mem_bytes", "spill_store_bytes", "private_mem_bytes")
 
 
 @dataclass(frozen=True)
@@ -32,17 +30,6 @@ class Score:
     f100: float | None
     f200: float | None
     evals_to_5pct: float  # the median; a run that never comes within 5% counts as twice the budget
-
-
-def recorded_counters(raw: Mapping[str, float]) -> dict[str, float]:
-    """A recording's columns under their catalogue names. Those that have none are left out."""
-    renamed = {_RENAMED.get(name, name): value for name, value in raw.items()}
-    return from_nvidia(raw) | {name: value for name, value in renamed.items() if name in CATALOGUE}
-
-
-def search_counters(counters: Mapping[str, float]) -> dict[str, float]:
-    """What a search may see. Rates and stall shares are the time in disguise, so they predict nothing."""
-    return work_counts(counters) | {name: counters[name] for name in _STATIC if name in counters}
 
 
 def replay(recording: Recording, search: Search, batch: int = 1) -> Iterator[Hint]:

@@ -1,0 +1,89 @@
+"""Earlier studies of a kernel, as a guess at where the fast configurations are."""
+
+import math
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from autotune.config import Config
+from autotune.search.arrays import Floats, Key, key
+from autotune.search.covariance import Observations, Scales
+from autotune.search.features import Features, nearest_position
+from autotune.search.posterior import fitted
+from autotune.search.priors import Standardised, ValuePrior
+from autotune.search.ranking import ranked
+from autotune.space.candidates import Candidates, Rows
+
+TRUST = 0.8  # the expected score that one standard deviation of the guesses is worth
+DOUBT = 0.5  # how far trials can move that
+FEATURE_WEIGHT = 1.5
+FIT_STEPS = 20
+
+
+@dataclass(frozen=True)
+class Hint:
+    """A trial of an earlier study. Its time is None if it failed."""
+
+    config: Config
+    time_ms: float | None
+    counters: Mapping[str, float] = field(default_factory=dict)
+
+
+class Memory:
+    """One model for each earlier study that has something to say about this space, most relevant first."""
+
+    def __init__(
+        self, studies: Sequence[Sequence[Hint]], candidates: Candidates, features: Features, prior: ValuePrior
+    ) -> None:
+        placed = [_placed(hints, candidates, features.typical) for hints in studies]
+        usable = [(rows, costs) for rows, costs in placed if np.isfinite(costs).any()]
+        self._guesses = [_guess(rows, costs, features, prior) for rows, costs in usable if len(set(costs)) > 1]
+        relevance = 1 / np.arange(1, len(self._guesses) + 1)
+        self._shares = relevance / relevance.sum()
+        self.winners: list[Key] = [winner for study in usable for winner in _winner(*study, candidates)]
+        self.feature_weights = np.full(min(1, len(self._guesses)), FEATURE_WEIGHT)
+
+    def __call__(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
+        """The expected score; the same as a feature; and a trend for each study, by which trials can discount it."""
+        guesses = np.hstack([np.empty((len(rows), 0)), *(guess(rows) for guess in self._guesses)])
+        blend = guesses @ self._shares
+        feature = blend[:, None][:, : len(self.feature_weights)] / 4  # four deviations span about 1
+        return TRUST * blend, feature, DOUBT * guesses * np.sqrt(self._shares)
+
+
+def _guess(rows: Rows, costs: Floats, features: Features, prior: ValuePrior) -> Standardised:
+    ranking = ranked(rows, costs)
+    inputs = features(ranking.rows).astype(float)
+    residuals = ranking.scores - prior(ranking.rows, inputs)
+    observed, scales = Observations(inputs, residuals - residuals.mean(), ranking.noise), Scales(features.weights)
+    scales.fit(observed, FIT_STEPS)
+    regressor = fitted(scales.covariance, observed, scales.noise)
+
+    def predict(some: Rows) -> Floats:
+        inputs = features(some)
+        return np.asarray(regressor.predict(inputs) + prior(some, inputs))[:, None]
+
+    return Standardised(predict, features.typical)
+
+
+def _winner(rows: Rows, costs: Floats, candidates: Candidates) -> list[Key]:
+    """The study's best configuration that is valid here, if any is."""
+    usable = np.flatnonzero(np.isfinite(costs) & candidates.valid(rows))
+    return [key(rows[usable[costs[usable].argmin()]])] if len(usable) else []
+
+
+def _placed(hints: Sequence[Hint], candidates: Candidates, typical: Rows) -> tuple[Rows, Floats]:
+    """The hints as rows of this space, and their costs. Those that share no varying parameter with it are left out."""
+    varying = {name for name, values in candidates.parameters.items() if len(values) > 1}
+    hints = [hint for hint in hints if not varying.isdisjoint(hint.config)]
+    # A parameter that a hint lacks takes a typical value, so the earlier study seems not to care about it.
+    rows = typical[np.random.default_rng(0).integers(len(typical), size=len(hints))]
+    for column, (name, values) in enumerate(candidates.parameters.items()):
+        given = {hint.config[name] for hint in hints if name in hint.config}
+        positions = {value: nearest_position(value, values) for value in given}
+        for row, hint in zip(rows, hints, strict=True):
+            row[column] = positions[hint.config[name]] if name in hint.config else row[column]
+    costs = np.array([math.inf if hint.time_ms is None else hint.time_ms for hint in hints])
+    kept = (rows >= 0).all(axis=1)
+    return rows[kept], costs[kept]

@@ -1,0 +1,81 @@
+"""The valid configurations that are neither tried nor pending, and the pool of them that is worth scoring."""
+
+import numpy as np
+from numpy.typing import NDArray
+
+from autotune.search.arrays import Key, moves_from, smallest
+from autotune.space.candidates import Candidates, Mask, Rows
+
+RANDOM_ROWS = 4000
+NEAR_ROWS = 2000
+SCANNED_ROWS = 20_000  # searched for those nearest the best; a larger space is also searched by mutation
+MOST_MOVES = 3
+
+
+class Untried:
+    def __init__(self, candidates: Candidates, rng: np.random.Generator) -> None:
+        self._candidates, self._rng = candidates, rng
+        self._sizes = np.array([len(values) for values in candidates.parameters.values()], np.int32)
+        self._multipliers = np.random.default_rng(0).integers(2**64, size=len(self._sizes), dtype=np.uint64)
+        self._taken: set[int] = set()
+        self._first_untried = 0
+
+    def __contains__(self, config: Key) -> bool:
+        return int(self._hashes(np.array([config], np.int32))[0]) not in self._taken
+
+    def take(self, config: Key) -> None:
+        self._taken.add(int(self._hashes(np.array([config], np.int32))[0]))
+
+    def first(self) -> Rows | None:
+        """The first in the candidates' own order; None when every listed one is taken."""
+        rows = self._candidates.rows
+        while self._first_untried < len(rows) and tuple(rows[self._first_untried]) not in self:
+            self._first_untried += 1
+        return rows[self._first_untried] if self._first_untried < len(rows) else None
+
+    def sample(self, count: int) -> Rows:
+        """At most `count` in random order, and at least one while any listed one is left."""
+        drawn = self._among(self._drawn(count))
+        return drawn if len(drawn) else self._rng.permutation(self._among(self._candidates.rows))[:count]
+
+    def pool(self, good: Rows) -> Rows:
+        """A few thousand in random order: those near the good configurations (best first), and others at random."""
+        scanned = self._drawn(SCANNED_ROWS)
+        parts = [scanned[:RANDOM_ROWS]]
+        if len(good):
+            parts.append(scanned[RANDOM_ROWS:][smallest(moves_from(scanned[RANDOM_ROWS:], good[0]), NEAR_ROWS)])
+        if len(good) and len(scanned) < self._candidates.count:
+            parts.append(self._mutants(good))
+        pool = self._among(np.concatenate(parts))
+        return pool if len(pool) else self.sample(RANDOM_ROWS)
+
+    def _drawn(self, count: int) -> Rows:
+        rows = self._candidates.rows
+        return rows.take(self._rng.choice(len(rows), min(count, len(rows)), replace=False), axis=0)
+
+    def _mutants(self, good: Rows) -> Rows:
+        """Valid configurations up to MOST_MOVES moves from a good one, half of them from the best."""
+        rows = good[np.minimum(self._rng.geometric(0.5, NEAR_ROWS), len(good)) - 1]
+        varying = np.flatnonzero(self._sizes > 1)
+        for moved in range(MOST_MOVES):
+            which = np.arange(NEAR_ROWS * moved // MOST_MOVES, NEAR_ROWS)
+            columns = self._rng.choice(varying, len(which))
+            rows[which, columns] = self._moved(rows[which, columns], self._sizes[columns])
+        return np.asarray(rows[self._candidates.valid(rows)])
+
+    def _moved(self, positions: Rows, sizes: Rows) -> Rows:
+        """Half move to an adjacent value, which a long list would seldom give by chance."""
+        adjacent = np.clip(positions + self._rng.choice([-1, 1], len(sizes)), 0, sizes - 1)
+        return np.where(self._rng.random(len(sizes)) < 0.5, adjacent, self._rng.integers(sizes)).astype(np.int32)
+
+    def _among(self, rows: Rows) -> Rows:
+        """The untried ones, each once, in their order."""
+        hashes = self._hashes(rows)
+        distinct, firsts = np.unique(hashes, return_index=True)
+        keep: Mask = np.zeros(len(rows), bool)
+        keep[firsts] = ~np.isin(distinct, np.fromiter(self._taken, np.uint64), assume_unique=True)
+        return rows[keep]
+
+    def _hashes(self, rows: Rows) -> NDArray[np.uint64]:
+        """Rows as 64-bit numbers, to compare many at once. Numbering them would overflow in a large space."""
+        return rows.astype(np.uint64) @ self._multipliers
