@@ -1,6 +1,10 @@
 """Tests run on the device that AUTOTUNE_DEVICE names, and otherwise on the default one."""
 
+import json
 import os
+import subprocess
+import sys
+import tempfile
 from pathlib import Path
 
 import pytest
@@ -15,6 +19,32 @@ from autotune.space.reader import load_space, read_space
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folder(tmp_path, monkeypatch):
+    """Each test has its own working folder, database and device lock."""
+    (tmp_path / "tmp").mkdir()
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
+    monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    monkeypatch.delenv("AUTOTUNE_DB", raising=False)
+
+
+@pytest.fixture(scope="session")
+def cli():
+    """Runs the command as a user would, and checks its exit status. With --json, `.json` is what it printed."""
+
+    def run(*arguments, status=0):
+        command = [*run.command, *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, timeout=300)
+        assert done.returncode == status, done.stdout + done.stderr
+        assert "Traceback" not in done.stderr
+        done.json = json.loads(done.stdout) if "--json" in arguments and done.stdout else None
+        return done
+
+    run.command = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
+    return run
 
 
 @pytest.fixture(scope="session")
