@@ -4,7 +4,7 @@ import sys
 
 import typer
 
-from autotune.cli import measuring, reading, tuning
+from autotune.cli import building, measuring, reading, reviewing, tuning
 from autotune.errors import AutotuneError
 
 app = typer.Typer(
@@ -25,6 +25,8 @@ app.command("list")(reading.list_studies)
 app.command()(reading.trials)
 app.command()(reading.export)
 app.command()(tuning.bench)
+app.add_typer(reviewing.commands)
+app.add_typer(building.commands)
 
 
 def main() -> None:
