@@ -11,6 +11,7 @@ from autotune.counters import Coverage
 from autotune.device.selection import choose_device, list_devices
 from autotune.device.setup import COMPILE_TIMEOUT_S
 from autotune.errors import InputError, suggestion
+from autotune.explain import Explanation
 from autotune.export import Format
 from autotune.export.formats import export
 from autotune.files import write_file
@@ -23,6 +24,7 @@ from autotune.study import profiling
 from autotune.study.profiling import Profile
 from autotune.study.progress import Report
 from autotune.study.record import Study
+from autotune.study.rematch import comparison_with
 from autotune.study.store import Store, Summary
 from autotune.study.subject import Target, open_subject
 
@@ -133,6 +135,18 @@ def load_study(name: str | None = None, db: Database = None) -> Study:
     """By default the one last worked on."""
     with Store(db) as store:
         return store.study(name)
+
+
+def explain_study(
+    study: Study, against: Mapping[str, Value] | None = None, *, db: Database = None, space: Space | None = None
+) -> Explanation:
+    """Why the winner beats the default, or the winner with these values changed. That may need measuring."""
+    from autotune.explain.explanation import explain  # scikit-learn takes a second to load
+
+    if against is None:
+        return explain(study)
+    with Store(db) as store:
+        return explain(study, comparison_with(study, against, store, space))
 
 
 def export_study(study: Study, format: str, output: str | Path | None = None) -> str:

@@ -1,6 +1,7 @@
 """Numbers as people read them."""
 
 import math
+from collections.abc import Sequence
 
 _PREFIXES = ("", " k", " M", " G", " T", " P")
 _BYTE_UNITS = ("B", "KiB", "MiB", "GiB", "TiB", "PiB")
@@ -39,3 +40,11 @@ def factor(value: float, interval: tuple[float, float] | None = None) -> str:
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
+
+
+def percentages(shares: Sequence[float]) -> list[str]:
+    """Whole numbers that add up to 100, as the shares do to 1."""
+    whole = [math.floor(100 * share + 1e-9) for share in shares]
+    for at in sorted(range(len(shares)), key=lambda at: whole[at] - 100 * shares[at])[: 100 - sum(whole)]:
+        whole[at] += 1
+    return [f"{percent}%" for percent in whole]

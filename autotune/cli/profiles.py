@@ -66,7 +66,7 @@ def _show_profile(profile: Profile) -> None:
         say(f"{milliseconds(measured.time_ms, median_interval(measured.samples_ms))}, verified\n")
     if figures := profile.figures:
         rows = [
-            (name, *quantity(figure.value, CATALOGUE[name].unit), _peak(name, figure.value, profile),
+            (name, *quantity(figure.value, CATALOGUE[name].unit), _peak(name, profile),
              f"{figure.source}{', modelled' if figure.modelled else ''}")
             for name, figure in figures.items()
         ]  # fmt: skip
@@ -76,8 +76,8 @@ def _show_profile(profile: Profile) -> None:
     _show_notes(profile)
 
 
-def _peak(name: str, value: float, profile: Profile) -> str | None:
-    share = share_of_peak(name, value, profile.calibration.peaks)
+def _peak(name: str, profile: Profile) -> str | None:
+    share = share_of_peak(name, profile.counters, profile.calibration.peaks)
     return None if share is None else f"{share:.0%}"
 
 

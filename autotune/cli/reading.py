@@ -56,6 +56,33 @@ def trials(
     return show_table([">#", *(f">{name}" for name in found.description.parameters), "status", ">ms", "reason"], rows)
 
 
+def explain(
+    study: o.StudyName = None,
+    against: Annotated[
+        str, Option(metavar="default|A=1,B=2", help="Parameters left out keep the winner's values.")
+    ] = "default",
+    named: o.StudyOption = None,
+    db: o.Db = None,
+    json: o.Json = False,
+    verbose: o.Verbose = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Say why the winner beats the default, or another configuration."""
+    from autotune.cli.explanations import show_pair, show_reasons
+    from autotune.cli.terminal import say, set_up_logs, show_json
+    from autotune.export.documents import explanation_document
+
+    set_up_logs(verbose, quiet)
+    found = autotune.load_study(study or named, db)
+    other = None if against == "default" else o.assignments([against], "--against")
+    explanation = autotune.explain_study(found, other, db=db)
+    if json:
+        return show_json({"study": found.name} | explanation_document(explanation))
+    say(f"Study {found.name} on {found.device.name}\n")
+    show_pair(found, explanation)
+    return show_reasons(explanation, in_full=True)
+
+
 def export(
     study: o.StudyName = None,
     format: Annotated[Format, Option("--format", "-f", help="header and options hold the winner.")] = Format.HEADER,

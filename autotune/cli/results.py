@@ -9,13 +9,13 @@ from collections.abc import Sequence
 from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
-from autotune.cli.terminal import heading, say, show_json, show_table
-from autotune.config import config_text, macro_text
+from autotune.cli.explanations import show_pair, show_reasons
+from autotune.cli.terminal import say, show_json, show_table
+from autotune.config import config_text
 from autotune.export.documents import result_document, trial_document
-from autotune.study.comparison import Verdict, median_interval
 from autotune.study.progress import Progress
-from autotune.study.record import Contender, Ending, Move, Study, by_time
-from autotune.wording import counted, digits, factor, milliseconds
+from autotune.study.record import Contender, Study, by_time
+from autotune.wording import counted, milliseconds
 
 if TYPE_CHECKING:
     from autotune.study.bench import Score
@@ -55,21 +55,17 @@ def show_check(checked: Profile, as_json: bool) -> None:
 def show_result(study: Study, as_json: bool) -> None:
     if as_json:
         return show_json(result_document(study))
-    ending = study.finished
+    from autotune.explain.explanation import explain
+
+    explanation = explain(study)
     say(f"{_trial_counts(study)}. Stopped: {study.stopped}.\n")
-    rows = [
-        (label, config_text(contender.config), _timing(contender), _rates(study, contender))
-        for label, contender in (("winner", ending.best), ("default", ending.default))
-    ]
-    show_table(["", "", "", ""], rows)
-    say(f"\n{_verdict(ending)}", "bold")
-    for tie in ending.ties:
-        say(f"It ties with {config_text(tie.config)}.")
-    if ending.moves:
-        heading("Measured cost of moving each parameter back")
-        moves = sorted(ending.moves, key=lambda move: -(move.contender.measurement.time_ms or math.inf))
-        show_table(["parameter", ">winner", ">default", ">time", "cost"], (_move_row(m, ending.best) for m in moves))
-    return _show_warnings(ending.best)
+    show_pair(study, explanation)
+    if ties := study.finished.ties:
+        others = f" and {counted(len(ties) - 1, 'other finalist')}" if len(ties) > 1 else ""
+        say(f"It ties with {config_text(ties[0].config)}{others}.")
+    show_reasons(explanation, in_full=False)
+    _show_warnings(explanation.best)
+    return say("\n`autotune explain` adds next steps and confidence; `autotune export` writes the winner as a header.")
 
 
 def show_interruption(study: Study, as_json: bool) -> None:
@@ -85,51 +81,6 @@ def _trial_counts(study: Study) -> str:
     failures = Counter(trial.measurement.status for trial in study.trials if not trial.measurement.ok)
     details = ", ".join([f"{study.new_trials} new", *(f"{count} {status}" for status, count in failures.most_common())])
     return f"Study {study.name} on {study.device.name}: {counted(len(study.trials), 'trial')} ({details})"
-
-
-def _timing(contender: Contender) -> str:
-    measured = contender.measurement
-    if measured.time_ms is None:
-        return f"{measured.status}: {measured.reason}"
-    return milliseconds(measured.time_ms, median_interval(measured.samples_ms))
-
-
-def _rates(study: Study, contender: Contender) -> str:
-    counters = study.counters(contender.measurement)
-    rates = (("problem_bytes", "gb_per_s", "GB/s"), ("problem_flops", "gflop_per_s", "GFLOP/s"))
-    return "  ".join(
-        f"{digits(counters[rate])} {unit}" for work, rate, unit in rates if {work, rate} <= counters.keys()
-    )
-
-
-def _verdict(ending: Ending) -> str:
-    barred = f" The default may not win: {ending.default.barred}" if ending.default.barred else ""
-    if ending.best.config == ending.default.config:
-        return "The default wins: nothing tried is measurably faster."
-    if ending.speedup is None:
-        return "The default does not run, so there is no speed-up to give."
-    speedup = factor(ending.speedup.value, ending.speedup.interval)
-    if ending.speedup.verdict is Verdict.TIE:
-        return f"A tie with the default: {speedup} is within the noise.{barred}"
-    return f"Speed-up over the default: {speedup}.{barred}"
-
-
-def _move_row(move: Move, best: Contender) -> tuple[object, ...]:
-    moved, ratio = move.contender, move.contender.over(best)
-    cost = _timing(moved) if ratio is None else factor(ratio.value, ratio.interval)
-    notes = ["a tie"] if ratio and ratio.verdict is Verdict.TIE else []
-    notes += (
-        [f"with {config_text({name: moved.config[name] for name in move.also})} to stay valid"] if move.also else []
-    )
-    notes += [f"barred: {moved.barred}"] if moved.barred else []
-    time = moved.measurement.time_ms and milliseconds(moved.measurement.time_ms)
-    return (
-        move.name,
-        macro_text(best.config[move.name]),
-        macro_text(moved.config[move.name]),
-        time,
-        ", ".join([cost, *notes]),
-    )
 
 
 def _show_warnings(best: Contender) -> None:

@@ -107,6 +107,7 @@ _COUNTERS = [
     Counter("replay_time_ratio", "ratio", "time of the counted launch over that of the OpenCL launch"),
     Counter("problem_bytes", "B", "the space's `bytes`: the traffic that the problem needs"),
     Counter("problem_flops", "count", "the space's `flops`: the arithmetic that the problem needs"),
+    Counter("float_bits", "bits", "widest floating-point type in the buffers, which picks the arithmetic peak"),
     Counter("gb_per_s", "GB/s", "problem_bytes over time"),
     Counter("gflop_per_s", "GFLOP/s", "problem_flops, or else float_ops, over time"),
     Counter("dram_gb_per_s", "GB/s", "device memory traffic over time"),

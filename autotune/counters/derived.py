@@ -97,8 +97,11 @@ def line_counters(counted: dict[str, float]) -> dict[str, float]:
     return _values(_derived({name: Figure(value, "trace", True) for name, value in counted.items()}))
 
 
-def share_of_peak(name: str, value: float, peaks: Mapping[str, float]) -> float | None:
+def share_of_peak(name: str, counters: Mapping[str, float], peaks: Mapping[str, float]) -> float | None:
     """None for a counter that has no peak, or whose peak is not measured."""
+    value = counters[name]
+    if name == "gflop_per_s" and counters.get("float_bits") == 64:
+        return value / peaks["double_gflop_per_s"] if "double_gflop_per_s" in peaks else None
     if CATALOGUE[name].unit == "share" and ("occupancy" in name or name == "busy"):
         return value
     measured = [peaks[peak] for peak in _PEAKS.get(name, ()) if peak in peaks]

@@ -6,9 +6,10 @@ from typing import Any
 
 from autotune.config import Config
 from autotune.counters.derived import figures
+from autotune.explain import Explanation
 from autotune.hardware import Device
 from autotune.measurement import Measurement
-from autotune.study.comparison import median_interval
+from autotune.study.comparison import Ratio, median_interval
 from autotune.study.record import Contender, Ending, Study, by_time
 from autotune.study.store import Summary
 
@@ -67,20 +68,37 @@ def summary_document(summary: Summary) -> Document:
     return about | state | {key: result.get(key) for key in ("best", "default", "speedup")}
 
 
+def explanation_document(explanation: Explanation) -> Document:
+    effects = [asdict(effect) | _ratio(effect.slowdown, "slowdown") for effect in explanation.parameters]
+    return {
+        "best": _contender(explanation.best),
+        "against": _contender(explanation.against),
+        **_ratio(explanation.speedup, "speedup"),
+        "summary": explanation.summary,
+        "causes": [{key: value for key, value in asdict(c).items() if value is not None} for c in explanation.causes],
+        "unexplained": explanation.unexplained,
+        "remarks": explanation.remarks,
+        "parameters": effects,
+        "limit": explanation.limit and asdict(explanation.limit),
+        "next_steps": explanation.next_steps,
+        "confidence": asdict(explanation.confidence),
+    }
+
+
 def _ending(ending: Ending) -> Document:
     moves = [
         {
             "name": move.name,
             "also": move.also,
             **_contender(move.contender),
-            **_over(move.contender, ending.best, "slowdown"),
+            **_ratio(move.contender.over(ending.best), "slowdown"),
         }
         for move in ending.moves
     ]
     return {
         "best": _contender(ending.best),
         "default": _contender(ending.default),
-        **_over(ending.default, ending.best, "speedup"),
+        **_ratio(ending.speedup, "speedup"),
         "ties": _configs(ending.ties),
         "parameters": moves,
     }
@@ -97,8 +115,7 @@ def _contender(contender: Contender) -> Document:
     }
 
 
-def _over(contender: Contender, base: Contender, key: str) -> Document:
-    ratio = contender.over(base)
+def _ratio(ratio: Ratio | None, key: str) -> Document:
     return {key: ratio and ratio.value, f"{key}_interval": ratio and ratio.interval, "verdict": ratio and ratio.verdict}
 
 

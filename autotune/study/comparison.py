@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from enum import StrEnum
 
 import numpy as np
+from numpy.typing import NDArray
 
 _RESAMPLES = 2000
 _PERCENTILES = (2.5, 97.5)
@@ -40,10 +41,14 @@ def ratio(samples: Sequence[float], base: Sequence[float]) -> Ratio:
     value = float(np.median(samples) / np.median(base))
     if min(len(samples), len(base)) < 2:
         return Ratio(value, None)
-    rounds = np.random.default_rng(0).integers(len(base), size=(_RESAMPLES, len(base)))
-    ratios = np.median(np.asarray(samples)[rounds], axis=1) / np.median(np.asarray(base)[rounds], axis=1)
-    low, high = np.percentile(ratios, _PERCENTILES)
+    low, high = np.percentile(_resampled_medians(samples) / _resampled_medians(base), _PERCENTILES)
     return Ratio(value, (float(low), float(high)))
+
+
+def _resampled_medians(samples: Sequence[float]) -> NDArray[np.float64]:
+    """The seed is fixed, so lists of one length are resampled alike."""
+    rounds = np.random.default_rng(0).integers(len(samples), size=(_RESAMPLES, len(samples)))
+    return np.asarray(np.median(np.asarray(samples)[rounds], axis=1))
 
 
 def median_interval(samples: Sequence[float]) -> tuple[float, float] | None:

@@ -67,6 +67,8 @@ def _create(db: Database) -> None:
             if_not_exists=True,
         )
         db.table("trials").create_index(["study", "number"], unique=True, if_not_exists=True)
+        pair = {"study": int, "best": str, "other": str}
+        db.table("comparisons").create({**pair, "comparison": str}, pk=tuple(pair), if_not_exists=True)
         db.table("calibrations").create({"device": str, "calibration": str}, pk="device", if_not_exists=True)
         db.execute(f"pragma application_id = {APPLICATION_ID}")
         db.execute(f"pragma user_version = {VERSION}")

@@ -1,21 +1,16 @@
 """How a study ends: check and re-time the finalists, then move each of the winner's parameters back."""
 
-from collections.abc import Iterable, Sequence
 from dataclasses import replace
 
-import numpy as np
-
-from autotune.config import Config, config_key
-from autotune.measurement import Measurement
-from autotune.space.candidates import Candidates
+from autotune.config import Config
 from autotune.study.comparison import Verdict
-from autotune.study.counting import Counting, bar, judged
+from autotune.study.counting import Counting
 from autotune.study.evaluator import Evaluator
-from autotune.study.loop import Trials, nothing_correct
+from autotune.study.moves import Arena
 from autotune.study.progress import Progress, Report
-from autotune.study.race import race
-from autotune.study.record import Contender, Ending, Move, by_time
+from autotune.study.record import Comparison, Contender, Ending, by_time
 from autotune.study.subject import Subject
+from autotune.study.trials import Trials, nothing_correct
 
 _FINALISTS = 5
 _WITHIN = 1.3  # a trial this many times slower than the best is no finalist
@@ -26,24 +21,23 @@ class Finals:
     def __init__(
         self, subject: Subject, evaluator: Evaluator, counting: Counting, trials: Trials, report: Report
     ) -> None:
-        self._subject, self._evaluator, self._counting = subject, evaluator, counting
-        self._trials, self._report = trials, report
-        self._checked: dict[str, Contender] = {}
+        self._subject, self._trials, self._report = subject, trials, report
+        self._arena = Arena(subject.candidates, evaluator, counting, trials)
 
     def run(self, basis: str, incumbent: Config | None) -> Ending:
         """`incumbent` won an earlier ending of this study, perhaps as a neighbour and not as a trial."""
-        for _ in range(len(self._trials) + _MAX_CHANGES_OF_LEAD):
+        while True:  # each round that ends without a winner has failed one more configuration
             finalists = self._race_finalists(incumbent)
-            if result := self._race_neighbours(finalists[0].config):
-                best, default, moves = result
-                return Ending(basis, best, default, moves, finalists, self._subject.recipe(best.config))
-        raise nothing_correct(self._trials.all)
+            won = self._race_neighbours(finalists[0].config)
+            if won.best.may_win:
+                recipe = self._subject.recipe(won.best.config)
+                return Ending(basis, won.best, won.other, won.moves, won.pairs, finalists, recipe)
 
     def _race_finalists(self, incumbent: Config | None) -> list[Contender]:
         """Those that may win, fastest first."""
         while entrants := [*self._fastest_sound_trials(), *self._sound([incumbent] if incumbent else [])]:
             self._tell("timing the finalists")
-            if finalists := [finalist for finalist in self._race(entrants).values() if finalist.may_win]:
+            if finalists := [finalist for finalist in self._arena.race(entrants).values() if finalist.may_win]:
                 return sorted(finalists, key=_time_ms)
         raise nothing_correct(self._trials.all)
 
@@ -56,52 +50,20 @@ class Finals:
                 return sound
         return []
 
-    def _race_neighbours(self, leader: Config) -> tuple[Contender, Contender, list[Move]] | None:
-        """The winner, the default and the moves; None if the leader fails. A faster neighbour takes the lead."""
-        default, led = self._subject.default, [leader]
+    def _race_neighbours(self, leader: Config) -> Comparison:
+        """A faster neighbour takes the lead, and has its own parameters moved back."""
+        led = [leader]
         while True:
             self._tell("moving each parameter back")
-            moved = {name: moved_back(leader, name, default, self._subject.candidates) for name in leader}
-            neighbours = {name: config for name, config in moved.items() if config != leader}
-            raced = self._race(self._contenders([leader, default, *neighbours.values()]))
-            best = raced[config_key(leader)]
-            if not best.may_win:
-                return None
-            rivals = [rival for rival in raced.values() if rival.config not in led and _beats(rival, best, default)]
-            if not rivals or len(led) > _MAX_CHANGES_OF_LEAD:
-                moves = [_move(name, raced[config_key(config)], leader) for name, config in neighbours.items()]
-                return best, raced[config_key(default)], moves
-            leader = min(rivals, key=_time_ms).config
-            led.append(leader)
+            raced = self._arena.compare(led[-1], self._subject.default)
+            rivals = [raced.other, *(move.contender for move in (*raced.moves, *raced.pairs))]
+            faster = [rival for rival in rivals if rival.config not in led and _beats(rival, raced)]
+            if not faster or len(led) > _MAX_CHANGES_OF_LEAD:
+                return raced
+            led.append(min(faster, key=_time_ms).config)
 
-    def _sound(self, configs: Sequence[Config]) -> list[Contender]:
-        return [contender for contender in self._contenders(configs) if contender.may_win]
-
-    def _contenders(self, configs: Sequence[Config]) -> list[Contender]:
-        """Verified, counted by every source, and checked for bounds and races."""
-        unchecked = {config_key(config): config for config in configs if config_key(config) not in self._checked}
-        untried = {key: self._evaluator.submit(c) for key, c in unchecked.items() if not self._usable_trial(c)}
-        measured = {key: future.result() for key, future in untried.items()}
-        uncounted = [(config, self._usable_trial(config) or measured[key]) for key, config in unchecked.items()]
-        for (key, config), measurement in zip(unchecked.items(), self._counting.in_full(uncounted), strict=True):
-            if key not in measured:
-                self._trials.remeasured(config, judged(measurement))
-            self._checked[key] = Contender(config, measurement, bar(measurement))
-        return [self._checked[config_key(config)] for config in configs]
-
-    def _usable_trial(self, config: Config) -> Measurement | None:
-        """A barred trial has lost its time, which the comparison still needs."""
-        trial = self._trials.get(config)
-        return trial.measurement if trial and not bar(trial.measurement) else None
-
-    def _race(self, contenders: Iterable[Contender]) -> dict[str, Contender]:
-        entrants = {config_key(contender.config): contender for contender in contenders}
-        raced = dict(zip(entrants, race(self._evaluator, list(entrants.values())), strict=True))
-        for key, contender in raced.items():
-            if entrants[key].measurement.ok and not contender.measurement.ok:
-                self._checked[key] = contender
-                self._trials.remeasured(contender.config, contender.measurement)
-        return raced
+    def _sound(self, configs: list[Config]) -> list[Contender]:
+        return [contender for contender in self._arena.contenders(configs) if contender.may_win]
 
     def _tell(self, stage: str) -> None:
         correct = by_time(self._trials.all)
@@ -109,29 +71,12 @@ class Finals:
         self._report(replace(progress, best_ms=correct[0].measurement.time_ms) if correct else progress)
 
 
-def moved_back(config: Config, name: str, towards: Config, candidates: Candidates) -> Config:
-    """With that parameter as in `towards`. If that is not valid, the nearest that is: the fewest other changes."""
-    moved = config | {name: towards[name]}
-    if moved in candidates:
-        return moved
-    row, goal, column = candidates.row(moved), candidates.row(towards), list(candidates.parameters).index(name)
-    assert row is not None and goal is not None
-    rows = np.vstack([candidates.rows[candidates.rows[:, column] == goal[column]], goal])
-    changed = rows != row
-    steps, off_course = np.abs(rows - row).sum(axis=1), (changed & (rows != goal)).sum(axis=1)
-    return candidates.config(rows[np.lexsort((steps, off_course, changed.sum(axis=1)))[0]])
-
-
-def _move(name: str, neighbour: Contender, best: Config) -> Move:
-    return Move(name, neighbour, [other for other in best if other != name and neighbour.config[other] != best[other]])
-
-
-def _beats(rival: Contender, leader: Contender, default: Config) -> bool:
+def _beats(rival: Contender, raced: Comparison) -> bool:
     """By more than the noise, where that is known. The default needs only to be no slower."""
-    ratio = rival.over(leader)
+    ratio = rival.over(raced.best)
     if not (rival.may_win and ratio and ratio.value < 1):
         return False
-    return ratio.verdict is not Verdict.TIE or rival.config == default
+    return ratio.verdict is not Verdict.TIE or rival.config == raced.other.config
 
 
 def _time_ms(contender: Contender) -> float:

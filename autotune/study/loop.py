@@ -1,24 +1,22 @@
 """The search loop: propose, evaluate, commit."""
 
 import time
-from collections import Counter
 from concurrent.futures import FIRST_COMPLETED, Future, wait
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
-from autotune.config import Config, config_key, config_text
+from autotune.config import Config, config_text
 from autotune.counters import Coverage
 from autotune.counters.catalogue import search_counters
 from autotune.counters.derived import counters
-from autotune.errors import NoResultError
 from autotune.log import logger
-from autotune.measurement import Measurement, Status
+from autotune.measurement import Measurement
 from autotune.search.search import Search
 from autotune.study.counting import Counting, judged
 from autotune.study.evaluator import Evaluator
 from autotune.study.progress import Progress, Report
 from autotune.study.record import Trial
-from autotune.study.store import Store
 from autotune.study.subject import Subject
+from autotune.study.trials import Trials, nothing_correct
 
 _FAILURES_BEFORE_GIVING_UP = 20
 
@@ -27,36 +25,6 @@ _FAILURES_BEFORE_GIVING_UP = 20
 class Budget:
     trials: int | None = None  # the study's total
     seconds: float | None = None  # of this run's search
-
-
-class Trials:
-    """A study's trials in memory. Each change is committed before it shows here."""
-
-    def __init__(self, store: Store, study: str) -> None:
-        self._store, self.study = store, study
-        self._by_config = {config_key(trial.config): trial for trial in store.trials(study)}
-        self.next_number = store.next_number(study)
-        self.added = 0
-
-    def __len__(self) -> int:
-        return len(self._by_config)
-
-    @property
-    def all(self) -> list[Trial]:
-        return list(self._by_config.values())
-
-    def get(self, config: Config) -> Trial | None:
-        return self._by_config.get(config_key(config))
-
-    def save(self, trial: Trial) -> None:
-        self._store.save_trial(self.study, trial)
-        self.added += config_key(trial.config) not in self._by_config
-        self._by_config[config_key(trial.config)] = trial
-
-    def remeasured(self, config: Config, measurement: Measurement) -> None:
-        """Nothing happens unless the configuration is a trial."""
-        if (trial := self.get(config)) and trial.measurement != measurement:
-            self.save(replace(trial, measurement=measurement))
 
 
 class SearchLoop:
@@ -145,16 +113,3 @@ class SearchLoop:
         if total and self._trials.added:
             left_s.append((total - len(self._trials)) * self._elapsed_s / self._trials.added)
         return Progress("searching", len(self._trials), self._failed, self._best_ms, total, min(left_s, default=None))
-
-
-def nothing_correct(trials: list[Trial]) -> NoResultError:
-    failures = [trial.measurement for trial in trials if not trial.measurement.ok]
-    if not failures:
-        return NoResultError("no configuration passes when it is run again; suspect a race in the kernel")
-    status, count = Counter(failure.status for failure in failures).most_common(1)[0]
-    example = next(failure.reason for failure in failures if failure.status is status)
-    suspect = "the kernel's source" if status is Status.COMPILE_ERROR else "the kernel, its buffers or its launch sizes"
-    return NoResultError(
-        f"none of the {len(trials)} configurations tried is correct; {count} give {status}, such as: {example}\n"
-        f"Suspect {suspect}, rather than any one parameter. `autotune trials` lists each reason."
-    )

@@ -67,11 +67,19 @@ class Contender:
 
 @dataclass(frozen=True)
 class Move:
-    """The winner with one parameter moved back to the default's value."""
+    """The winner with one parameter moved back to another configuration's value."""
 
     name: str
     contender: Contender
     also: list[str]  # parameters that had to move too, for the configuration to be valid
+
+
+@dataclass(frozen=True)
+class Comparison:
+    best: Contender
+    other: Contender
+    moves: list[Move]  # one for each parameter in which they differ
+    pairs: list[Move]  # the costliest moved two at a time: `name` with `also`
 
 
 @dataclass(frozen=True)
@@ -96,8 +104,13 @@ class Ending:
     best: Contender
     default: Contender
     moves: list[Move]  # timed in one race with `best` and `default`
+    pairs: list[Move]
     finalists: list[Contender]  # timed in a race of their own, fastest first
     recipe: Recipe
+
+    @property
+    def comparison(self) -> Comparison:
+        return Comparison(self.best, self.default, self.moves, self.pairs)
 
     @property
     def speedup(self) -> Ratio | None:
@@ -114,6 +127,7 @@ class Ending:
 @dataclass(frozen=True)
 class Study:
     name: str
+    identity: str
     device: Device
     description: Description
     settings: Settings

@@ -17,7 +17,7 @@ from autotune.errors import InputError, suggestion
 from autotune.hardware import Device
 from autotune.measurement import Measurement, Status
 from autotune.study.database import database_path, explained, open_database, transaction
-from autotune.study.record import Description, Ending, Settings, Study, Trial
+from autotune.study.record import Comparison, Description, Ending, Settings, Study, Trial
 
 Row = dict[str, Any]
 
@@ -60,7 +60,7 @@ class Store:
             raise InputError(f"{self.path} holds no study {name!r}; {suggestion(name, summaries)}")
         found = summaries[name or next(iter(summaries))]
         parts = self.trials(found.name), found.ending, self.calibration(found.device), found.updated
-        return Study(found.name, found.device, found.description, found.settings, *parts)
+        return Study(found.name, found.identity, found.device, found.description, found.settings, *parts)
 
     def trials(self, study: str) -> list[Trial]:
         [row] = self._query("select id, description from studies where name = ?", study)
@@ -116,6 +116,17 @@ class Store:
     def save_ending(self, study: str, ending: Ending | None) -> None:
         with self._writing():
             self._db.table("studies").update(self._id(study), {"ending": _json(ending), "updated": _now()})
+
+    def comparison(self, study: str, best: Config, other: Config) -> Comparison | None:
+        key = self._id(study), config_key(best), config_key(other)
+        rows = self._query("select comparison from comparisons where study = ? and best = ? and other = ?", *key)
+        return msgspec.json.decode(rows[0]["comparison"], type=Comparison) if rows else None
+
+    def save_comparison(self, study: str, comparison: Comparison) -> None:
+        with self._writing():
+            pair = {"best": config_key(comparison.best.config), "other": config_key(comparison.other.config)}
+            row = {"study": self._id(study), **pair, "comparison": _json(comparison)}
+            self._db.table("comparisons").insert(row, replace=True)
 
     def calibration(self, device: Device) -> Calibration | None:
         rows = self._query("select calibration from calibrations where device = ?", device.identity)

@@ -16,12 +16,13 @@ from autotune.search.search import Search
 from autotune.study.counting import Counting
 from autotune.study.ending import Finals
 from autotune.study.evaluator import Evaluator
-from autotune.study.loop import Budget, SearchLoop, Trials
+from autotune.study.loop import Budget, SearchLoop
 from autotune.study.memory import hints, related_studies
 from autotune.study.progress import Progress, Report
 from autotune.study.record import Contender, Ending, Interrupted, Settings, Study
 from autotune.study.store import Store, Summary
 from autotune.study.subject import Subject
+from autotune.study.trials import Trials
 
 
 @dataclass(frozen=True)
@@ -150,7 +151,7 @@ class _Tuning:
 
 
 def _contenders(ending: Ending) -> list[Contender]:
-    return [ending.best, *ending.finalists, *(move.contender for move in ending.moves)]
+    return [ending.best, *ending.finalists, *(move.contender for move in (*ending.moves, *ending.pairs))]
 
 
 def _is_more_patient(now: Settings, before: Settings) -> bool:

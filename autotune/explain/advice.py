@@ -1,0 +1,93 @@
+"""What to try next. Each step follows from something counted or measured."""
+
+from collections.abc import Iterator
+
+from autotune.counters.derived import line_counters
+from autotune.counters.occupancy import occupancy_limiter
+from autotune.explain import Limit
+from autotune.explain.sample import Sample
+from autotune.explain.terms import imbalance
+from autotune.study.record import Study, by_time
+from autotune.wording import amount
+
+_NOTHING_LEFT = 1.1
+_STILL_RISING = 1.05
+_MATTERS = 0.15  # of a counter's total, for a line to be worth a step
+_LOW_OCCUPANCY = 0.5
+_BUSY = 0.8  # at this share of a peak, more waves have nothing to hide
+
+
+def next_steps(study: Study, winner: Sample, limit: Limit | None) -> list[str]:
+    if limit and limit.most_speedup and limit.most_speedup < _NOTHING_LEFT:
+        return ["Tuning has little left to give; a faster kernel must move fewer bytes or do less arithmetic."]
+    is_busy = limit is not None and limit.share_of_peak >= _BUSY
+    on_device = _cpu_steps(study, winner) if study.device.kind == "cpu" else _gpu_steps(winner, is_busy)
+    return [*_edges(study), *on_device, *_idle_units(study, winner)]
+
+
+def _edges(study: Study) -> Iterator[str]:
+    """A winning value at the end of its list, where the value before it did clearly worse."""
+    fastest = by_time(study.trials)
+    for name, listed in study.description.parameters.items():
+        values = sorted(value for value in listed if not isinstance(value, str))
+        if len(values) < 3 or len(values) < len(listed) or not fastest:
+            continue
+        for edge, inner, way in ((values[-1], values[-2], "larger"), (values[0], values[1], "smaller")):
+            inner_ms = next((trial.measurement.time_ms for trial in fastest if trial.config[name] == inner), None)
+            has_room = way == "larger" or edge > 1
+            if (
+                study.best[name] == edge
+                and has_room
+                and inner_ms
+                and inner_ms > _STILL_RISING * (fastest[0].measurement.time_ms or 0)
+            ):
+                yield f"{name}={edge} is at the edge of its list, and no trial with {inner} came close; add a {way} value."
+
+
+def _gpu_steps(winner: Sample, is_busy: bool) -> Iterator[str]:
+    counters = winner.counters
+    if spilled := counters.get("spill_store_bytes"):
+        yield f"The compiler spills {amount(spilled)} bytes of registers; give each work-item less to hold."
+    elif private := counters.get("private_mem_bytes"):
+        yield f"{amount(private)} bytes of each work-item's arrays are in memory, not registers; index them with constants."
+    limiter, occupancy = occupancy_limiter(counters), counters.get("theoretical_occupancy", 1)
+    if limiter and occupancy < _LOW_OCCUPANCY and not is_busy:
+        holder = {
+            "registers": f" ({counters.get('registers')} for each work-item)",
+            "local memory": f" ({amount(counters['local_mem_bytes'])} bytes for each group)",
+        }
+        yield f"Occupancy is held to {occupancy:.0%} by {limiter}{holder.get(limiter, '')}; more would hide more latency."
+    for kind in ("load", "store"):
+        for place, waste in _wasteful_lines(winner, f"global_{kind}_sectors", f"global_{kind}_bytes", 32, 2):
+            yield f"The {kind}s on {place} are not coalesced: they touch {waste:.1f} times the bytes that they use."
+    total_passes = sum(line.counters.get("local_passes", 0) for line in winner.lines)
+    for line in winner.lines:
+        # Hardware has the last word, since the compiler may merge the accesses that the trace saw.
+        conflicts = min(line.counters.get("bank_conflicts", 0), counters.get("bank_conflicts", 0))
+        if conflicts > _MATTERS * total_passes and (ways := line_counters(line.counters).get("bank_conflict_ways")):
+            yield f"There is still a {ways:.2g}-way bank conflict on {winner.place(line)}; pad the array or change the stride."
+
+
+def _cpu_steps(study: Study, winner: Sample) -> Iterator[str]:
+    if winner.counters.get("vector_width") == 1:
+        yield "The compiler did not vectorise the kernel across work-items; its build log says why."
+    line_bytes = study.device.limits.get("global_mem_cacheline_size") or 64
+    for kind in ("load", "store"):
+        for place, waste in _wasteful_lines(winner, f"global_{kind}_lines", f"global_{kind}_bytes", line_bytes, 4):
+            yield f"Neighbouring work-items' {kind}s on {place} are far apart: they use 1/{waste:.0f} of each cache line."
+
+
+def _wasteful_lines(
+    winner: Sample, blocks: str, asked: str, block_bytes: int, least: float
+) -> Iterator[tuple[str, float]]:
+    total = sum(line.counters.get(blocks, 0) for line in winner.lines)
+    for line in winner.lines:
+        touched = min(line.counters.get(blocks, 0), winner.counters.get(blocks, 0))
+        if touched > _MATTERS * total and (waste := block_bytes * touched / line.counters[asked]) >= least:
+            yield winner.place(line), waste
+
+
+def _idle_units(study: Study, winner: Sample) -> Iterator[str]:
+    if imbalance(winner.counters, study.device) > 1.3:
+        groups, units = winner.counters["work_groups"], study.device.limits["max_compute_units"]
+        yield f"{amount(groups)} work-groups do not share out evenly over {units} compute units; try smaller tiles."

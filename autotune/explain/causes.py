@@ -1,0 +1,166 @@
+"""Split the time saved among resources, and hold each claim against the parameters that were moved back."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from autotune.config import config_key, config_text
+from autotune.counters.catalogue import Resource
+from autotune.explain import Cause, Confidence
+from autotune.explain.evidence import Evidence, change, evidence, label
+from autotune.explain.model import TimeModel
+from autotune.explain.sample import Sample, counted_by, sample
+from autotune.explain.terms import terms_for
+from autotune.measurement import Measurement
+from autotune.study.comparison import Verdict
+from autotune.study.record import Comparison, Move, Study, by_time
+from autotune.wording import counted, digits
+
+_MOST_FITTED = 150
+_PAIR_WEIGHT = 2.0  # the two that are compared were timed with the most care
+_SMALLEST_SHARE = 0.05
+_LEAST_EXPLAINED = 0.3  # below this, counters tell no story
+_BRINGS_BACK = 0.25  # of a resource's saving, for a parameter to be named
+
+
+@dataclass(frozen=True)
+class Attribution:
+    confidence: Confidence
+    causes: list[Cause] = field(default_factory=list)
+    remarks: list[str] = field(default_factory=list)
+
+
+def attribute(study: Study, comparison: Comparison) -> Attribution:
+    """For a winner that is measurably the faster."""
+    return _Attributing(study, comparison).run()
+
+
+class _Attributing:
+    def __init__(self, study: Study, comparison: Comparison) -> None:
+        self._study, self._comparison = study, comparison
+        self._sources = counted_by(comparison.best.measurement) & counted_by(comparison.other.measurement)
+        self._slow, self._fast = (self._sample(side.measurement) for side in (comparison.other, comparison.best))
+        peaks = study.calibration.peaks if study.calibration else {}
+        terms = terms_for(study.device, peaks, [self._slow.counters, self._fast.counters])
+        self._model = TimeModel(study.device, terms, peaks)
+
+    def run(self) -> Attribution:
+        if not any(
+            term.resource is Resource.COMPUTE
+            or (term.resource is Resource.GLOBAL_LOAD and term.counter != "problem_bytes")
+            for term in self._model.terms
+        ):
+            return Attribution(
+                Confidence("The two have no counters of their work in common, so no cause can be given.")
+            )
+        confidence = self._fit()
+        savings = self._model.savings_ms(self._slow.counters, self._fast.counters)
+        saved_ms, modelled_ms = self._slow.time_ms - self._fast.time_ms, sum(savings.values())
+        # A model that overshoots is as wrong as one that falls short.
+        explained = min(modelled_ms / saved_ms, saved_ms / modelled_ms) if modelled_ms > 0 else 0
+        gains = {resource: gain for resource, gain in savings.items() if gain > 0}
+        shares = {resource: explained * gain / sum(gains.values()) for resource, gain in gains.items()}
+        causes, remarks = [], []
+        for resource in sorted(shares, key=lambda resource: -shares[resource]):
+            if shares[resource] >= _SMALLEST_SHARE and (found := self._evidence(resource)):
+                restoring = self._restoring_moves(resource, savings[resource])
+                if contradiction := self._contradiction(restoring, savings[resource]):
+                    remarks.append(f"Not a cause: the winner {found.phrase}, but {contradiction}.")
+                else:
+                    causes.append(self._cause(resource, shares[resource], found, restoring))
+        if sum(cause.share for cause in causes) < _LEAST_EXPLAINED:
+            return Attribution(confidence, remarks=remarks)
+        return Attribution(confidence, causes, self._prices_paid(savings, saved_ms) + remarks)
+
+    def _sample(self, measurement: Measurement) -> Sample:
+        return sample(self._study, measurement, self._sources)
+
+    def _is_usable(self, measurement: Measurement) -> bool:
+        return measurement.ok and self._sources <= counted_by(measurement)
+
+    def _fit(self) -> Confidence:
+        comparison, samples = self._comparison, dict[str, Sample]()
+        moved = [move.contender for move in (*comparison.moves, *comparison.pairs)]
+        trials = [trial for trial in by_time(self._study.trials) if self._is_usable(trial.measurement)]
+        for measured in (comparison.other, comparison.best, *moved, *trials[:: 1 + len(trials) // _MOST_FITTED]):
+            if self._is_usable(measured.measurement):
+                samples.setdefault(config_key(measured.config), self._sample(measured.measurement))
+        usable = [known for known in samples.values() if self._model.can_predict(known.counters)]
+        rows, times_ms = [known.counters for known in usable], np.array([known.time_ms for known in usable])
+        error = self._model.median_error(rows, times_ms)
+        self._model = self._model.fitted(rows, times_ms, np.array([_PAIR_WEIGHT] * 2 + [1] * (len(rows) - 2)))
+        return _confidence(len(rows), error, {term.counter for term in self._model.terms}, self._slow.modelled)
+
+    def _evidence(self, resource: Resource) -> Evidence | None:
+        term = self._model.leading_term(resource, self._slow.counters, self._fast.counters)
+        return evidence(resource, term.counter if term else None, self._slow, self._fast, self._study.device)
+
+    def _restoring_moves(self, resource: Resource, saving_ms: float) -> list[tuple[Move, float]]:
+        """The moves that bring that resource's cost back, each with how much of it, the most first."""
+        restored = []
+        for move in self._comparison.moves:
+            moved = self._sample(move.contender.measurement).counters
+            if self._is_usable(move.contender.measurement) and self._model.can_predict(moved):
+                restored.append((move, self._model.savings_ms(moved, self._fast.counters)[resource]))
+        return sorted([pair for pair in restored if pair[1] >= _BRINGS_BACK * saving_ms], key=lambda pair: -pair[1])
+
+    def _is_slower(self, move: Move) -> bool:
+        ratio = move.contender.over(self._comparison.best)
+        return ratio is not None and ratio.verdict is not Verdict.TIE and ratio.value > 1
+
+    def _contradiction(self, restoring: list[tuple[Move, float]], saving_ms: float) -> str | None:
+        """A move that undoes most of the change, yet surely costs far less than the model says."""
+        for move, restored_ms in restoring:
+            ratio = move.contender.over(self._comparison.best)
+            most_ms = (
+                ((ratio.interval[1] if ratio.interval else ratio.value) - 1) * self._fast.time_ms if ratio else np.inf
+            )
+            if restored_ms >= saving_ms / 2 and most_ms < min(restored_ms, saving_ms) / 4:
+                return f"moving {move.name} back undoes that and costs little or no time"
+        return None
+
+    def _cause(self, resource: Resource, share: float, found: Evidence, restoring: list[tuple[Move, float]]) -> Cause:
+        best, other = self._comparison.best.config, self._comparison.other.config
+        differing = [name for name in best if best[name] != other[name]]
+        names = (
+            differing if len(differing) == 1 else _credited([move for move, _ in restoring if self._is_slower(move)])
+        )
+        who = " with ".join(config_text({name: best[name]}) for name in names) or "The winner"
+        saved_ms = self._slow.time_ms - self._fast.time_ms
+        text = f"{who} {found.phrase}: {digits(share * saved_ms, 2)} of the {digits(saved_ms, 2)} ms saved."
+        numbers = (
+            self._slow.counters[found.counter],
+            self._fast.counters[found.counter],
+            found.counter in self._slow.modelled,
+        )
+        place = (found.line.file, found.line.line) if found.line else (None, None)
+        return Cause(resource, share, share * saved_ms, text, names, found.counter, *numbers, *place)
+
+    def _prices_paid(self, savings: dict[Resource, float], saved_ms: float) -> list[str]:
+        dearer = [resource for resource, saving in savings.items() if saving < -_SMALLEST_SHARE * saved_ms]
+        terms = [self._model.leading_term(resource, self._fast.counters, self._slow.counters) for resource in dearer]
+        rises = [
+            f"{label(t.counter)} ({change(t.counter, self._slow.counters, self._fast.counters)})" for t in terms if t
+        ]
+        return [f"The savings are net of what it pays in {' and '.join(rises)}."] if rises else []
+
+
+def _credited(moves: list[Move]) -> list[str]:
+    """At most two. A move that dragged another parameter along is credited only if that one's own move is not."""
+    alone = {move.name for move in moves if not move.also}
+    return [move.name for move in moves if not alone & set(move.also)][:2]
+
+
+def _confidence(fitted_on: int, error: float | None, used: set[str], modelled: frozenset[str]) -> Confidence:
+    measured, traced = sorted(used - modelled - {"problem_bytes"}), sorted(used & modelled)
+    fit = f"The shares come from a model fitted on {counted(fitted_on, 'configuration')}"
+    fit += ", too few to cross-validate." if error is None else f"; its cross-validated median error is {error:.0%}."
+    if not traced:
+        return Confidence(f"{fit} Its counters are measured.", fitted_on, error, measured, traced)
+    is_all_traced = set(measured) <= {"work_groups", "waves", "private_mem_bytes"}
+    kinds = (
+        "Its counters are modelled from a trace"
+        if is_all_traced
+        else f"Its counters are measured, except {', '.join(traced)}, from a trace"
+    )
+    return Confidence(f"{fit} {kinds}.", fitted_on, error, measured, traced)

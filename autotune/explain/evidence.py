@@ -1,0 +1,148 @@
+"""Put a resource's change into words, with the counter that shows it and the line where it happens."""
+
+from dataclasses import dataclass
+
+from autotune.counters.catalogue import CATALOGUE, Resource
+from autotune.counters.derived import line_counters
+from autotune.counters.occupancy import occupancy_limiter
+from autotune.explain.sample import Sample
+from autotune.explain.terms import Counters, imbalance
+from autotune.hardware import Device
+from autotune.measurement import LineCounters
+from autotune.wording import amount, quantity
+
+_LABELS = {
+    "wave_instructions": "instructions issued", "instructions": "instructions", "wave_ops": "operations issued",
+    "special_instructions": "transcendental instructions", "special_ops": "divisions, roots and transcendentals",
+    "double_instructions": "double-precision instructions", "alu_instructions": "integer instructions",
+    "global_load_sectors": "sectors loaded", "global_load_requests": "load instructions",
+    "global_load_lines": "cache lines that loads touch", "global_store_lines": "cache lines that stores touch",
+    "l2_read_bytes": "reads from L2", "dram_read_bytes": "reads from memory", "l2_write_bytes": "writes to L2",
+    "dram_write_bytes": "writes to memory", "global_store_sectors": "sectors stored",
+    "load_footprint_bytes": "data that work-groups fetch", "store_footprint_bytes": "data that work-groups store",
+    "global_atomics": "atomics", "local_atomics": "local atomics", "local_passes": "passes through local memory",
+    "local_requests": "local memory instructions", "local_load_bytes": "loads from local memory",
+    "local_store_bytes": "stores to local memory", "barriers": "barriers passed by work-items",
+    "private_load_bytes": "reads of spills and private arrays", "private_mem_bytes": "private memory per work-item",
+    "work_groups": "work-groups to schedule", "waves": "waves to launch", "problem_bytes": "the traffic needed",
+}  # fmt: skip
+# The traced counter that locates a hardware one.
+_ON_LINES = {
+    "wave_instructions": "wave_ops", "instructions": "wave_ops", "alu_instructions": "integer_ops",
+    "double_instructions": "float_ops", "special_instructions": "special_ops", "l2_read_bytes": "global_load_sectors",
+    "dram_read_bytes": "global_load_sectors", "l2_write_bytes": "global_store_sectors",
+    "dram_write_bytes": "global_store_sectors",
+}  # fmt: skip
+_LINE_DOES_MOST = 0.3  # of a counter's fall, for a line to be named
+
+
+@dataclass(frozen=True)
+class Evidence:
+    phrase: str  # follows "PAD=1"
+    counter: str
+    line: LineCounters | None = None
+
+
+def evidence(resource: Resource, counter: str | None, slow: Sample, fast: Sample, device: Device) -> Evidence | None:
+    """`counter` is the resource's work that falls the most; None if the change is in how the launch fills the device."""
+    if counter is None:
+        return _filling(slow.counters, fast.counters, device)
+    special = {Resource.LOCAL_MEMORY: _bank_conflict, Resource.COMPUTE: _idle_lanes}.get(resource)
+    found = special(slow, fast) if special else _coalescing(resource, slow, fast)
+    line = _line(_ON_LINES.get(counter, counter), slow, fast)
+    return found or Evidence(
+        f"cuts {label(counter)}{_on(line, slow)} ({change(counter, slow.counters, fast.counters)})", counter, line
+    )
+
+
+def label(counter: str) -> str:
+    return _LABELS.get(counter, counter)
+
+
+def change(counter: str, before: Counters, after: Counters) -> str:
+    return " to ".join(
+        " ".join(quantity(side[counter], CATALOGUE[counter].unit)).strip().replace(" %", "%")
+        for side in (before, after)
+    )
+
+
+def _fall(counter: str, slow: Sample, fast: Sample) -> float:
+    known = counter in slow.counters and counter in fast.counters
+    return slow.counters[counter] - fast.counters[counter] if known else 0.0
+
+
+def _line(counter: str, slow: Sample, fast: Sample) -> LineCounters | None:
+    after = {(line.file, line.line): line.counters.get(counter, 0) for line in fast.lines}
+    falls = [(line.counters.get(counter, 0) - after.get((line.file, line.line), 0), line) for line in slow.lines]
+    most, line = max(falls, key=lambda pair: pair[0], default=(0, None))
+    return line if most > 0 and most >= _LINE_DOES_MOST * sum(fall for fall, _ in falls if fall > 0) else None
+
+
+def _on(line: LineCounters | None, sample: Sample) -> str:
+    return f" on {sample.place(line)}" if line else ""
+
+
+def _bank_conflict(slow: Sample, fast: Sample) -> Evidence | None:
+    if not 0 < _fall("local_passes", slow, fast) <= 2 * _fall("bank_conflicts", slow, fast):
+        return None
+    line = _line("bank_conflicts", slow, fast)
+    ways = line_counters(line.counters).get("bank_conflict_ways", 0) if line else 0
+    verb = "removes" if fast.counters["bank_conflicts"] < 0.1 * slow.counters["bank_conflicts"] else "lessens"
+    what = (
+        f"{'an' if round(ways) in (8, 11, 18) else 'a'} {ways:.0f}-way bank conflict"
+        if ways >= 1.5
+        else "bank conflicts"
+    )
+    numbers = change("bank_conflicts", slow.counters, fast.counters)
+    return Evidence(f"{verb} {what}{_on(line, slow)} ({numbers})", "bank_conflicts", line)
+
+
+def _idle_lanes(slow: Sample, fast: Sample) -> Evidence | None:
+    """When the work-items do much the same, and the saving is in how many of a wave's lanes do it at once."""
+    widths = [sample.counters.get("vector_width") for sample in (slow, fast)]
+    if widths[0] == 1 and widths[1] not in (None, 1):
+        return Evidence(f"lets the compiler vectorise the kernel ({widths[1]:.0f} work-items wide)", "vector_width")
+    issued = "wave_instructions" if "wave_instructions" in slow.counters else "wave_ops"
+    if _fall("divergence", slow, fast) < 0.1 or _fall(issued, slow, fast) <= 0:
+        return None
+    busier = (1 - fast.counters["divergence"]) / (1 - slow.counters["divergence"])
+    if busier**2 < slow.counters[issued] / max(1, fast.counters[issued]):
+        return None
+    line = _line("wave_ops", slow, fast)
+    return Evidence(
+        f"cuts idle lanes{_on(line, slow)} ({change('divergence', slow.counters, fast.counters)})", "divergence", line
+    )
+
+
+def _coalescing(resource: Resource, slow: Sample, fast: Sample) -> Evidence | None:
+    """When much the same bytes are asked for, in fewer sectors."""
+    sectors, asked = f"{resource}_sectors", f"{resource}_bytes"
+    if not all(sample.counters.get(name) for sample in (slow, fast) for name in (sectors, asked)):
+        return None
+    used = [sample.counters[asked] / (32 * sample.counters[sectors]) for sample in (slow, fast)]
+    fewer = slow.counters[sectors] / fast.counters[sectors]
+    if used[0] > 0.7 or fewer < 1.3 or (used[1] / used[0]) ** 2 < fewer:
+        return None
+    line, accesses = _line(sectors, slow, fast), resource.removeprefix("global_") + "s"
+    numbers = f"{change(sectors, slow.counters, fast.counters)} sectors"
+    return Evidence(f"coalesces the {accesses}{_on(line, slow)} ({numbers})", sectors, line)
+
+
+def _filling(slow: Counters, fast: Counters, device: Device) -> Evidence | None:
+    if imbalance(slow, device) > 1.2 * imbalance(fast, device):
+        units = f"{device.limits['max_compute_units']} {'cores' if device.kind == 'cpu' else 'compute units'}"
+        return Evidence(
+            f"spreads the work over the {units} ({change('work_groups', slow, fast)} work-groups)", "work_groups"
+        )
+    if device.kind == "cpu":
+        return None
+    counter = "theoretical_occupancy" if "theoretical_occupancy" in slow.keys() & fast.keys() else "occupancy"
+    if fast.get(counter, 0) > slow.get(counter, 1):
+        limiter = occupancy_limiter(slow)
+        held = f", which {limiter} held down" if limiter else ""
+        return Evidence(f"raises occupancy ({change(counter, slow, fast)}){held}", counter)
+    if fast.get("waves", 0) > slow.get("waves", float("inf")):
+        return Evidence(
+            f"launches more waves to hide latency ({amount(slow['waves'])} to {amount(fast['waves'])})", "waves"
+        )
+    return None

@@ -1,0 +1,85 @@
+"""The winner on the device's measured roofline."""
+
+from autotune.explain import Limit
+from autotune.explain.terms import Counters
+from autotune.study.record import Study
+from autotune.wording import digits
+
+_NEAR_A_PEAK = 0.6
+
+
+def limit(study: Study, counters: Counters, time_ms: float) -> Limit | None:
+    """None without a calibration, or without any count of the work done."""
+    peaks = study.calibration.peaks if study.calibration else {}
+    if not {"read_gb_per_s", "copy_gb_per_s", "cache_gb_per_s", "local_gb_per_s", "float_gflop_per_s"} <= peaks.keys():
+        return None
+    rooflines = _roofline_shares(study, counters, peaks, time_ms)
+    loads = _other_shares(study, counters, peaks, time_ms) | rooflines
+    if not loads:
+        return None
+    bound = max(loads, key=lambda part: loads[part])
+    most_speedup = max(1.0, 1 / max(rooflines.values())) if rooflines else None
+    text = _bound_text(bound, loads[bound]) + _gain_text(rooflines, most_speedup, counters)
+    return Limit(text, bound, loads[bound], most_speedup, _time_shares(loads))
+
+
+def _roofline_shares(study: Study, counters: Counters, peaks: Counters, time_ms: float) -> dict[str, float]:
+    """Of the peaks that the problem itself needs: by the space's `bytes` and `flops`, or else by the counters."""
+    shares: dict[str, float] = {}
+    traffic = counters.get("problem_bytes") or counters.get("dram_read_bytes", 0) + counters.get("dram_write_bytes", 0)
+    if traffic:
+        rate, memory = traffic / time_ms / 1e6, max(peaks["read_gb_per_s"], peaks["copy_gb_per_s"])
+        is_cached = study.description.cache == "warm" and rate > memory
+        shares |= (
+            {"cache bandwidth": rate / peaks["cache_gb_per_s"]} if is_cached else {"memory bandwidth": rate / memory}
+        )
+    precision = "double" if counters.get("float_bits") == 64 and "double_gflop_per_s" in peaks else "float"
+    if flops := counters.get("problem_flops") or counters.get("float_ops"):
+        shares[f"{precision} arithmetic"] = flops / time_ms / 1e6 / peaks[f"{precision}_gflop_per_s"]
+    return shares
+
+
+def _other_shares(study: Study, counters: Counters, peaks: Counters, time_ms: float) -> dict[str, float]:
+    """Of the peaks that this configuration's way of working loads."""
+    is_gpu, wave = study.device.kind != "cpu", study.device.wave_width or 32
+    near_bytes = (
+        counters.get("local_load_bytes", 0)
+        + counters.get("local_store_bytes", 0)
+        + counters.get("global_load_bytes", 0)
+    )
+    passes = counters.get("l1_passes", counters.get("local_passes", 0))
+    loads = {
+        "instruction issue": (2 * wave * counters.get("wave_instructions", 0), "float_gflop_per_s"),
+        "L2 bandwidth": (counters.get("l2_read_bytes", 0) + counters.get("l2_write_bytes", 0), "cache_gb_per_s"),
+        "L1 and local memory bandwidth": (128 * passes if is_gpu else near_bytes, "local_gb_per_s"),
+    }
+    return {part: work / time_ms / 1e6 / peaks[peak] for part, (work, peak) in loads.items() if work}
+
+
+def _bound_text(bound: str, share: float) -> str:
+    if share > 1:
+        return f"The winner is bound by {bound}, and runs above the peak measured for it ({share:.0%})."
+    if share >= _NEAR_A_PEAK:
+        return f"The winner is bound by {bound}, at {share:.0%} of the measured peak."
+    return f"The winner is near no measured peak; the closest is {bound}, at {share:.0%}."
+
+
+def _gain_text(rooflines: Counters, most_speedup: float | None, counters: Counters) -> str:
+    if most_speedup is None:
+        return " Give `bytes` or `flops` in the space file to see how much is left to gain."
+    roof = max(rooflines, key=lambda part: rooflines[part])
+    is_stated = ("problem_flops" if "arithmetic" in roof else "problem_bytes") in counters
+    basis = "" if is_stated else ", for the work that it does now"
+    return f" The roofline ({roof}) leaves at most {digits(most_speedup)}x to gain{basis}."
+
+
+def _time_shares(loads: Counters) -> dict[str, float]:
+    """Busy is the share of the nearest peak. Compute and memory overlap, so they split it in proportion."""
+    compute = max((share for part, share in loads.items() if "bandwidth" not in part), default=0.0)
+    memory = max((share for part, share in loads.items() if "bandwidth" in part), default=0.0)
+    busy = min(1.0, max(compute, memory))
+    return {
+        "compute": busy * compute / (compute + memory),
+        "memory": busy * memory / (compute + memory),
+        "waiting": 1 - busy,
+    }

@@ -1,0 +1,115 @@
+"""The counter-to-time model: a soft maximum over the device's parts, with prices fitted to a study's measurements."""
+
+import itertools
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.optimize import least_squares
+from sklearn.model_selection import KFold
+
+from autotune.counters.catalogue import Resource
+from autotune.explain.terms import PER_COMPUTE_UNIT, Counters, Part, Term, imbalance, resident_waves
+from autotune.hardware import Device
+from autotune.space.expression import Array
+
+_MISFIT = 0.08  # the relative error that one measurement is expected to have under the model
+_FOLDS = 5
+_FEWEST_TO_VALIDATE = 6
+
+
+@dataclass(frozen=True)
+class TimeModel:
+    """time = constant + (sum over parts of (that part's work x prices) ^ power) ^ (1 / power)"""
+
+    device: Device
+    terms: Sequence[Term]
+    peaks: Counters
+    # Logarithms of corrections: to each price, then to all of them, to the constant, and to the power.
+    corrections: Array | None = None
+
+    def can_predict(self, counters: Counters) -> bool:
+        return all(term.work(counters) is not None for term in self.terms)
+
+    def predict_ms(self, rows: Sequence[Counters]) -> Array:
+        return self._times_ms(self._work(rows) * self._crowding(rows), self.corrections)
+
+    def fitted(self, rows: Sequence[Counters], times_ms: Array, weights: Array | None = None) -> "TimeModel":
+        """The peaks anchor the prices, so that a counter which barely varies takes no blame that it has not earned."""
+        work, log_times = self._work(rows) * self._crowding(rows), np.log(times_ms)
+        doubts = np.array([*(term.doubt for term in self.terms), 0.2 if self.peaks else 3.0, 2.0, 0.4])
+        doubts[:-3] += 0.0 if self.peaks else 0.4
+
+        def residuals(corrections: Array) -> Array:
+            misfit = (np.log(self._times_ms(work, corrections)) - log_times) / _MISFIT
+            robust = np.sign(misfit) * np.sqrt(4 * np.log1p(misfit**2 / 4))  # one odd trial must not bend the prices
+            return np.concatenate([robust * (1 if weights is None else weights), corrections / doubts])
+
+        plain, scaled = np.zeros((2, len(doubts)))
+        scaled[-3] = np.clip(np.median(log_times - np.log(self._times_ms(work, plain))), -9, 9)
+        fits = [least_squares(residuals, start, bounds=(-10, 10), ftol=1e-4) for start in (plain, scaled)]
+        return replace(self, corrections=min(fits, key=lambda fit: fit.cost).x)
+
+    def median_error(self, rows: Sequence[Counters], times_ms: Array) -> float | None:
+        """Cross-validated."""
+        if len(rows) < _FEWEST_TO_VALIDATE:
+            return None
+        predicted = np.empty(len(rows))
+        for train, test in KFold(_FOLDS, shuffle=True, random_state=0).split(times_ms):
+            predicted[test] = self.fitted([rows[at] for at in train], times_ms[train]).predict_ms(
+                [rows[at] for at in test]
+            )
+        return float(np.median(np.abs(predicted / times_ms - 1)))
+
+    def savings_ms(self, slow: Counters, fast: Counters) -> dict[Resource, float]:
+        """Each resource's Shapley value: what it saves, averaged over every order in which the resources could change.
+
+        They add up to the modelled difference.
+        """
+        # On a processor, too few work-groups for the cores is a matter of the launch.
+        crowding_is = Resource.LAUNCH if self.device.kind == "cpu" else Resource.OCCUPANCY
+        resources, work, crowding = list(Resource), self._work([slow, fast]), self._crowding([slow, fast])
+        changed = np.array(list(itertools.product([0, 1], repeat=len(resources))))
+        of_term = changed[:, [resources.index(term.resource) for term in self.terms]]
+        mixed = np.where(of_term, work[1], work[0]) * crowding[changed[:, resources.index(crowding_is)]]
+        times_ms, n = self._times_ms(mixed, self.corrections), len(resources)
+        savings = {}
+        for at, resource in enumerate(resources):
+            without = changed[:, at] == 0
+            orders = np.array([1 / (n * math.comb(n - 1, size)) for size in changed[without].sum(axis=1)])
+            savings[resource] = float(orders @ (times_ms[without] - times_ms[~without]))
+        return savings
+
+    def leading_term(self, resource: Resource, slow: Counters, fast: Counters) -> Term | None:
+        """The resource's work that falls the most in time."""
+        work = self._work([slow, fast])
+        fall = (work[0] - work[1]) * self._crowding([slow])[0] * self._prices(self.corrections)
+        own = [at for at, term in enumerate(self.terms) if term.resource is resource and fall[at] > 0]
+        return self.terms[max(own, key=fall.__getitem__)] if own else None
+
+    def _work(self, rows: Sequence[Counters]) -> Array:
+        return np.array([[term.work(row) for term in self.terms] for row in rows], float)
+
+    def _crowding(self, rows: Sequence[Counters]) -> Array:
+        """What each term's work is multiplied by, for how well the launch fills the device."""
+
+        def factor(term: Term, row: Counters) -> float:
+            if term.part is Part.LATENCY:
+                return 1 / resident_waves(row, self.device)
+            return imbalance(row, self.device) if term.part in PER_COMPUTE_UNIT else 1
+
+        return np.array([[factor(term, row) for term in self.terms] for row in rows], float)
+
+    def _prices(self, corrections: Array | None) -> Array:
+        guesses = np.array([term.price_ms for term in self.terms])
+        return guesses if corrections is None else np.asarray(guesses * np.exp(corrections[:-3] + corrections[-3]))
+
+    def _times_ms(self, work: Array, corrections: Array | None) -> Array:
+        constant, power = (0, 0) if corrections is None else corrections[-2:]
+        power = 1 + (0.3 if self.device.kind == "cpu" else 2) * np.exp(min(power, 2))  # a core overlaps little
+        parts = (work * self._prices(corrections)) @ np.array(
+            [[term.part is part for part in Part] for term in self.terms]
+        )
+        launch_ms = self.peaks.get("launch_us", 3) / 1000
+        return np.asarray(launch_ms * np.exp(constant) + (parts**power).sum(axis=1) ** (1 / power))

@@ -1,0 +1,171 @@
+"""The kinds of work that take time, each with a first guess at its price from the device's peaks.
+
+Work is an amount, never a rate or a stall share: those are the time in disguise.
+"""
+
+import math
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass
+from enum import Enum
+
+from autotune.counters.catalogue import Resource
+from autotune.counters.occupancy import compute_unit
+from autotune.hardware import Device
+
+Counters = Mapping[str, float]
+
+# Only the ratios matter: without a calibration, the fit finds the device's overall speed.
+_TYPICAL_GPU = {
+    "read_gb_per_s": 1000, "cache_gb_per_s": 3000, "local_gb_per_s": 10_000, "float_gflop_per_s": 20_000,
+    "double_gflop_per_s": 2500, "launch_us": 3,
+}  # fmt: skip
+_TYPICAL_CPU = {
+    "read_gb_per_s": 30,
+    "cache_gb_per_s": 200,
+    "local_gb_per_s": 600,
+    "float_gflop_per_s": 300,
+    "launch_us": 5,
+}
+_TYPICAL_RESIDENT_WAVES = 3000
+
+
+class Part(Enum):
+    """Work on one part of a device adds up. Different parts work at the same time."""
+
+    ISSUE = "issue"
+    SPECIAL = "special"
+    L1 = "l1"
+    L2 = "l2"
+    MEMORY = "memory"
+    SCHEDULER = "scheduler"
+    LATENCY = "latency"  # what one wave waits for, shared out among the waves that are resident
+
+
+PER_COMPUTE_UNIT = (Part.ISSUE, Part.SPECIAL, Part.L1)
+
+
+@dataclass(frozen=True)
+class Term:
+    resource: Resource
+    part: Part
+    counter: str  # the one to show as evidence
+    price_ms: float
+    formula: Callable[[Counters], float] | None = None  # by default the counter itself
+    doubt: float = 0.7  # of the price, as a standard deviation of its logarithm
+
+    def work(self, counters: Counters) -> float | None:
+        try:
+            evidence = counters[self.counter]
+            return max(0.0, self.formula(counters)) if self.formula else evidence
+        except (KeyError, ZeroDivisionError):
+            return None
+
+
+Choices = list[list[Term]]  # of each inner list, the first whose counters are known is used
+
+
+def terms_for(device: Device, peaks: Counters, pair: list[Counters]) -> list[Term]:
+    choices = (
+        _cpu_terms(device, _TYPICAL_CPU | dict(peaks))
+        if device.kind == "cpu"
+        else _gpu_terms(device, _TYPICAL_GPU | dict(peaks))
+    )
+    known = ([term for term in terms if all(term.work(counters) is not None for counters in pair)] for terms in choices)
+    return [terms[0] for terms in known if terms]
+
+
+def _gpu_terms(device: Device, peaks: Counters) -> Choices:
+    wave = device.wave_width or 32
+    issue = 2 * wave / peaks["float_gflop_per_s"] / 1e6  # ms for one wave's instruction, with the whole device at work
+    one_pass, l2_byte, memory_byte = (
+        n / peaks[f"{p}_gb_per_s"] / 1e6 for n, p in ((128, "local"), (1, "cache"), (1, "read"))
+    )
+    cycle = issue * 4 * device.limits.get("max_compute_units", 48)
+    double = issue * peaks["float_gflop_per_s"] / peaks["double_gflop_per_s"]
+    compute, load, store, local, barriers, _, spills, launch = Resource
+
+    def arithmetic(c: Counters) -> float:
+        return c["wave_instructions"] - c.get("memory_instructions", 0)
+
+    def loaded(counter: str, most: float = 1) -> Callable[[Counters], float]:
+        """Reads beyond what the loads touch come from spills, or from stores that fill only part of a sector."""
+        return lambda c: min(c[counter], most * 32 * c.get("global_load_sectors", math.inf))
+
+    def past_l1(c: Counters) -> float:
+        """What a group touches, if its repeated loads hit in L1."""
+        return 32 * c["global_load_sectors"] * c["load_footprint_bytes"] / max(1, c["global_load_bytes"])
+
+    def spilled(c: Counters) -> float:
+        return c["private_mem_bytes"] * c["work_items"]
+
+    def issued(part: Part, price: float, doubt: float) -> list[Term]:
+        return [
+            Term(compute, part, "wave_instructions", price, arithmetic, doubt),
+            Term(compute, part, "wave_ops", 0.5 * price, doubt=doubt + 0.3),  # many are fused or hoisted
+        ]
+
+    return [
+        issued(Part.ISSUE, issue, 0.3),
+        issued(Part.LATENCY, 3 * cycle, 0.7),
+        [Term(compute, Part.SPECIAL, "special_instructions", 8 * issue), Term(compute, Part.SPECIAL, "special_ops", 12 * issue / wave)],
+        [Term(compute, Part.SPECIAL, "double_instructions", double)],
+        [Term(compute, Part.SPECIAL, "alu_instructions", 2 * issue)],
+        [Term(load, Part.L1, "global_load_sectors", one_pass / 6)],
+        [Term(load, Part.L1, "global_load_requests", one_pass)],
+        [Term(load, Part.LATENCY, "global_load_requests", 100 * cycle, doubt=1.2)],
+        [Term(load, Part.L2, "l2_read_bytes", l2_byte, loaded("l2_read_bytes", 2)), Term(load, Part.L2, "global_load_sectors", 1.5 * l2_byte, past_l1, 1.0)],
+        [Term(load, Part.MEMORY, "dram_read_bytes", memory_byte, loaded("dram_read_bytes", 2), 0.2), Term(load, Part.MEMORY, "problem_bytes", memory_byte, doubt=0.3)],
+        [Term(store, Part.L1, "global_store_sectors", one_pass / 2)],
+        [Term(store, Part.L2, "global_store_sectors", 32 * 2 * l2_byte, doubt=1.0), Term(store, Part.L2, "l2_write_bytes", l2_byte)],
+        [Term(store, Part.MEMORY, "dram_write_bytes", memory_byte, lambda c: min(c["dram_write_bytes"], 32 * c.get("global_store_sectors", math.inf)), 0.3)],
+        [Term(store, Part.L2, "global_atomics", 64 * l2_byte, doubt=2.0)],
+        [Term(local, Part.L1, "local_passes", one_pass, doubt=0.3), Term(local, Part.L1, "local_requests", one_pass)],
+        [Term(local, Part.LATENCY, "local_passes", 4 * cycle, doubt=1.0)],
+        [Term(local, Part.L1, "local_atomics", one_pass / 8, doubt=1.5)],
+        [Term(barriers, Part.SCHEDULER, "barriers", 2 * one_pass / wave, doubt=1.0)],
+        [Term(barriers, Part.LATENCY, "barriers", 40 * cycle / wave, doubt=1.0)],
+        [Term(spills, Part.L2, "private_load_bytes", l2_byte, doubt=1.2), Term(spills, Part.L2, "private_mem_bytes", 8 * l2_byte, spilled, 2.0)],
+        [Term(launch, Part.SCHEDULER, "work_groups", cycle)],
+        [Term(launch, Part.SCHEDULER, "waves", 4 * one_pass)],
+    ]  # fmt: skip
+
+
+def _cpu_terms(device: Device, peaks: Counters) -> Choices:
+    """A processor has no banks, sectors or occupancy. Its prices vary widely with what the compiler vectorises."""
+    operation = 2 / peaks["float_gflop_per_s"] / 1e6
+    near_byte, cache_byte, memory_byte = (1 / peaks[f"{level}_gb_per_s"] / 1e6 for level in ("local", "cache", "read"))
+    lanes, line = device.wave_width or 1, device.limits.get("global_mem_cacheline_size") or 64
+    compute, load, store, local, barriers, _, _, launch = Resource
+
+    def vector_operations(c: Counters) -> float:
+        """A kernel that the compiler leaves scalar does each work-item's operations apart."""
+        return c["float_ops"] + c["integer_ops"] if c.get("vector_width") == 1 else c["wave_ops"]
+
+    return [
+        [Term(compute, Part.ISSUE, "instructions", lanes * operation / 2), Term(compute, Part.ISSUE, "wave_ops", lanes * operation / 2, vector_operations, 1.2)],
+        [Term(compute, Part.ISSUE, "special_ops", 20 * operation, doubt=1.2)],
+        [Term(load, Part.L1, "global_load_lines", 2 * line * cache_byte, doubt=1.4)],
+        [Term(load, Part.MEMORY, "load_footprint_bytes", memory_byte / 2, doubt=1.0)],
+        [Term(store, Part.L1, "global_store_lines", 3 * line * cache_byte, doubt=1.4)],
+        [Term(store, Part.MEMORY, "store_footprint_bytes", memory_byte / 2, doubt=1.0)],
+        [Term(store, Part.L1, "global_atomics", 20 * line * cache_byte, doubt=1.2)],
+        [Term(local, Part.L1, "local_load_bytes", 4 * near_byte, doubt=1.5)],
+        [Term(local, Part.L1, "local_store_bytes", 4 * near_byte, doubt=1.5)],
+        [Term(barriers, Part.ISSUE, "barriers", lanes * operation, doubt=1.5)],
+        [Term(launch, Part.ISSUE, "work_groups", 30 * lanes * operation, doubt=1.5)],
+    ]  # fmt: skip
+
+
+def resident_waves(counters: Counters, device: Device) -> float:
+    """How many waves are at work together. It uses the bound on occupancy, where that is known."""
+    unit, share = compute_unit(device), counters.get("theoretical_occupancy", counters.get("occupancy", 1))
+    most = unit.waves * device.limits["max_compute_units"] if unit else _TYPICAL_RESIDENT_WAVES
+    return max(1.0, min(counters.get("waves", math.inf), share * most))
+
+
+def imbalance(counters: Counters, device: Device) -> float:
+    """The busiest compute unit's share of the work-groups, over a fair share."""
+    if "work_groups" not in counters or "max_compute_units" not in device.limits:
+        return 1.0
+    fair = counters["work_groups"] / device.limits["max_compute_units"]
+    return math.ceil(fair) / fair

@@ -1,0 +1,94 @@
+"""Compare a study's winner with any configuration: from what is stored if that is enough, and else by measuring."""
+
+import contextlib
+from collections.abc import Mapping
+
+from autotune.config import Config, Value, config_key, config_text
+from autotune.counters import Coverage
+from autotune.counters.registry import SOURCES
+from autotune.device.selection import list_devices
+from autotune.errors import AutotuneError, InputError, NoResultError, suggestion
+from autotune.log import logger
+from autotune.space.model import Space
+from autotune.space.reader import listed_value
+from autotune.study.counting import Counting
+from autotune.study.moves import Arena
+from autotune.study.record import Comparison, Contender, Move, Study
+from autotune.study.store import Store
+from autotune.study.subject import Subject, Target, open_subject
+from autotune.study.trials import Trials
+
+
+def comparison_with(study: Study, given: Mapping[str, Value], store: Store, space: Space | None = None) -> Comparison:
+    """Parameters left out keep the winner's values. `space` is needed only to measure one that was made in code."""
+    other = study.best | _listed(given, study)
+    if other == study.description.default:
+        return study.finished.comparison
+    if stored := store.comparison(study.name, study.best, other):
+        return stored
+    known = _from_record(study, other)
+    is_counted = known and (known.other.measurement.readings.keys() & SOURCES.keys() or not known.other.measurement.ok)
+    if known and is_counted:
+        return known
+    try:
+        return _measured(study, _subject(study, space), other, store)
+    except AutotuneError as error:
+        if not known:
+            raise
+        logger.info("using stored times alone: {}", error)
+        return known
+
+
+def _listed(given: Mapping[str, Value], study: Study) -> Config:
+    parameters = study.description.parameters
+    for name in given.keys() - parameters.keys():
+        raise InputError(f"--against: unknown parameter {name!r}; {suggestion(name, parameters)}")
+    return {name: listed_value(value, parameters[name], f"--against: {name}") for name, value in given.items()}
+
+
+def _from_record(study: Study, other: Config) -> Comparison | None:
+    ending = study.finished
+    trials = [Contender(trial.config, trial.measurement) for trial in study.trials]
+    raced = [
+        *ending.finalists,
+        ending.default,
+        *(move.contender for move in (*ending.moves, *ending.pairs)),
+        ending.best,
+    ]
+    known = {config_key(contender.config): contender for contender in (*trials, *raced)}  # the later, the better timed
+    if config_key(other) not in known:
+        return None
+    moved = {name: config_key(study.best | {name: other[name]}) for name in other if other[name] != study.best[name]}
+    moves = [Move(name, known[key], []) for name, key in moved.items() if key in known]
+    return Comparison(ending.best, known[config_key(other)], moves, [])
+
+
+def _subject(study: Study, space: Space | None) -> Subject:
+    about = study.description
+    if not (space or about.path):
+        raise InputError(f"study {study.name} is of a space made in code; pass that space to measure more of it")
+    device = None
+    if study.device.kind != "recording":
+        device = next((found for found in list_devices() if found.identity == study.device.identity), None)
+        if device is None:
+            raise NoResultError(f"that configuration needs measuring on {study.device.name}, with the same driver")
+    subject = open_subject(
+        Target(space, device) if space else Target(str(about.path), device, about.sizes, about.defines)
+    )
+    if subject.identity != study.identity:
+        raise InputError(f"{about.path or about.space} has changed since study {study.name}; tune it again")
+    return subject
+
+
+def _measured(study: Study, subject: Subject, other: Config, store: Store) -> Comparison:
+    for config in (study.best, other):
+        subject.config(config, subject.default, "--against")  # says which constraint it breaks
+    if subject.device.kind != "recording":
+        logger.info("measuring {} on {}", config_text(other), subject.device.name)
+    with subject.turn(), contextlib.closing(subject.evaluator()) as evaluator:
+        counting = Counting(evaluator, subject.device, store, Coverage.SOME, None)
+        compared = Arena(subject.candidates, evaluator, counting, Trials(store, study.name)).compare(study.best, other)
+    if not compared.best.measurement.ok:
+        raise NoResultError(f"the winner now fails ({compared.best.measurement.reason}); tune again with --fresh")
+    store.save_comparison(study.name, compared)
+    return compared

@@ -1,0 +1,144 @@
+"""Does the explanation name a planted cost first? Each pair is explained from its two configurations alone.
+
+    python benchmarks/planted_costs.py [--device D] [--save FILE.json | --load FILE.json] [-v]
+
+With --load, saved measurements are explained again and no device is needed.
+"""
+
+import argparse
+import contextlib
+import tempfile
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import msgspec
+
+import autotune
+from autotune.counters import Coverage
+from autotune.device.selection import choose_device
+from autotune.explain.explanation import explain
+from autotune.study.comparison import Verdict
+from autotune.study.counting import Counting
+from autotune.study.moves import Arena
+from autotune.study.record import Comparison, Ending, Recipe, Settings, Study
+from autotune.study.store import Store
+from autotune.study.subject import DeviceSubject, Target
+from autotune.study.trials import Trials
+
+PLANTED = {
+    "compute": ["multiply_adds", "transcendentals", "integer_divisions", "divergence", "doubles"],
+    "global_load": ["strided_loads", "gathered_loads", "extra_loads"],
+    "global_store": ["strided_stores", "scattered_stores", "repeated_stores", "atomics"],
+    "local_memory": ["load_conflicts", "store_conflicts", "local_traffic"],
+    "barriers": ["extra_barriers", "barriers_in_a_loop"],
+    "occupancy": ["local_memory_hog", "large_tile", "few_groups"],
+    "spills": ["indexed_array", "large_array"],
+    "launch": ["small_groups", "little_work_each"],
+    None: ["unused_macro", "operand_order", "loop_direction", "mirrored_tile"],
+}
+PAIRS = {name: resource for resource, names in PLANTED.items() for name in names}
+MEASURABLY = 1.1
+
+
+@dataclass
+class Measured:
+    study: Study  # with no trials
+    comparisons: dict[str, Comparison]
+
+
+def space(device):
+    def by_pair(otherwise, **cases):
+        return "".join(f"({value}) if PAIR == PAIR_{name} else " for name, value in cases.items()) + str(otherwise)
+
+    group = by_pair(256, small_groups="32 if A else 256", little_work_each=64, local_memory_hog=64, large_tile=128)
+    return autotune.define_space(
+        "planted",
+        source=Path(__file__).with_suffix(".cl"),
+        parameters={"PAIR": range(len(PAIRS)), "A": [0, 1]},
+        defines={f"PAIR_{name}": number for number, name in enumerate(PAIRS)}
+        | {
+            "N": 2**24 if device.kind == "gpu" else 2**20,
+            "GROUP": group,
+            "ITEMS": by_pair("N", few_groups="GROUP * (32 if A else 2048)", little_work_each="N if A else N // 8"),
+            "TILE": by_pair(8192, local_memory_hog="40000 if A else 256", large_tile="48000 if A else 512", small_groups=4, little_work_each=4),
+        },
+        buffers={
+            "src": {"type": "float32", "shape": "N", "access": "read", "fill": 1},
+            "dst": {"type": "float32", "shape": "N", "access": "write", "rtol": 1e-3},
+            "tally": {"type": "int32", "shape": 1024, "access": "scratch", "fill": 0},
+        },
+        launch={"kernel": "planted", "global": "ITEMS", "local": "GROUP", "arguments": ["src", "dst", "tally", "local(TILE)", "uint32(0)"]},
+    )  # fmt: skip
+
+
+def measure(device, db):
+    subject = DeviceSubject(Target(space(device), device))
+    with Store(db, writable=True) as store, contextlib.closing(subject.evaluator()) as evaluator:
+        name = store.create(
+            None, subject.identity, device, subject.description, Settings("none", 0, subject.timeouts_s)
+        )
+        arena = Arena(
+            subject.candidates, evaluator, Counting(evaluator, device, store, Coverage.ALL, None), Trials(store, name)
+        )
+        arena.contenders([{"PAIR": number, "A": a} for number in range(len(PAIRS)) for a in (0, 1)])
+        comparisons = {pair: arena.compare({"PAIR": n, "A": 0}, {"PAIR": n, "A": 1}) for n, pair in enumerate(PAIRS)}
+        return Measured(store.study(name), comparisons)
+
+
+def explained(study, comparison, left_out):
+    def reduced(contender):
+        readings = {name: reading for name, reading in contender.measurement.readings.items() if name not in left_out}
+        return replace(contender, measurement=replace(contender.measurement, readings=readings))
+
+    best, other = reduced(comparison.best), reduced(comparison.other)
+    moves = [replace(move, contender=other) for move in comparison.moves]
+    return explain(replace(study, ending=Ending("", best, other, moves, [], [], Recipe({}, []))))
+
+
+def report(measured, title, left_out, verbose):
+    print(f"\n{title}")
+    right, slowed, false_claims = 0, 0, 0
+    for pair, resource in PAIRS.items():
+        comparison = measured.comparisons[pair]
+        if resource is None and comparison.other.measurement.time_ms < comparison.best.measurement.time_ms:
+            comparison = Comparison(comparison.other, comparison.best, [], [])
+        explanation = explained(measured.study, comparison, left_out)
+        first, speedup = next(iter(explanation.causes), None), explanation.speedup
+        is_slowed = bool(resource and speedup and speedup.verdict is Verdict.SLOWER and speedup.value > MEASURABLY)
+        is_right = (first.resource if first else None) == resource
+        right, slowed = right + (is_slowed and is_right), slowed + is_slowed
+        false_claims += resource is None and not is_right
+        outcome = "not slowed" if resource and not is_slowed else "right" if is_right else "WRONG"
+        named = f"{first.resource} {first.share:.0%}" if first else "no cause"
+        print(
+            f"  {pair:20} {speedup.value if speedup else 0:6.2f}x  {outcome:10}  {named:18}",
+            first.text if first and verbose else "",
+        )
+    planted = sum(resource is not None for resource in PAIRS.values())
+    print(f"  first in {right} of the {slowed} pairs that are slowed, of {planted} planted")
+    print(f"  a cause is claimed for {false_claims} of {len(PAIRS) - planted} equal pairs")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--device")
+    parser.add_argument("--db", type=Path, default=Path(tempfile.mkdtemp()) / "planted.db")
+    parser.add_argument("--save", type=Path)
+    parser.add_argument("--load", type=Path)
+    parser.add_argument("-v", action="store_true", help="print each first cause")
+    arguments = parser.parse_args()
+    if arguments.load:
+        measured = msgspec.json.decode(arguments.load.read_bytes(), type=Measured)
+    else:
+        measured = measure(choose_device(arguments.device), arguments.db)
+    if arguments.save:
+        arguments.save.write_bytes(msgspec.json.encode(measured, enc_hook=float))
+    print(measured.study.device.name)
+    hardware = measured.study.calibration.sources.keys() - {"trace"}
+    if hardware:
+        report(measured, "With hardware counters", (), arguments.v)
+    report(measured, "With traced counters alone", hardware, arguments.v)
+
+
+if __name__ == "__main__":
+    main()
