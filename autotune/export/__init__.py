@@ -9,3 +9,4 @@ class Format(StrEnum):
     JSON = "json"
     CSV = "csv"
     RECORDING = "recording"
+    T4 = "t4"

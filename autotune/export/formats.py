@@ -8,6 +8,7 @@ from pathlib import Path
 from autotune.export import Format
 from autotune.export.documents import study_document
 from autotune.export.header import header
+from autotune.export.t4 import t4
 from autotune.export.tables import recording, spreadsheet
 from autotune.files import write_file
 from autotune.study.record import Study
@@ -18,6 +19,7 @@ _WRITERS: dict[Format, Callable[[Study], str]] = {
     Format.JSON: lambda study: json.dumps(study_document(study), indent=1) + "\n",
     Format.CSV: spreadsheet,
     Format.RECORDING: recording,
+    Format.T4: t4,
 }
 
 

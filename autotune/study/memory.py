@@ -5,11 +5,11 @@ from pathlib import Path
 
 from autotune.counters.catalogue import search_counters
 from autotune.search.search import Hint
-from autotune.space.recording import read_recording
+from autotune.space.formats import is_recording, read_any_recording
 from autotune.study.evaluator import recorded_counters
 from autotune.study.record import Description
 from autotune.study.store import Store
-from autotune.study.subject import Subject, is_recording
+from autotune.study.subject import Subject
 
 _MOST_STUDIES = 3
 
@@ -43,7 +43,7 @@ def _stored(store: Store, name: str) -> list[Hint]:
 
 
 def _recorded(path: Path) -> list[Hint]:
-    recording = read_recording(path)
+    recording = read_any_recording(path)
     looked_up = [
         (config, *recording.lookup(config)) for config in map(recording.candidates.config, recording.candidates.rows)
     ]

@@ -22,10 +22,11 @@ from autotune.log import logger
 from autotune.measurement import Measurement
 from autotune.space.candidates import Candidates
 from autotune.space.enumeration import Enumeration
+from autotune.space.formats import is_recording, load_any_space, read_any_recording
 from autotune.space.model import Space
 from autotune.space.plan import quoted
-from autotune.space.reader import Overrides, bundled_spaces, listed_value, load_space
-from autotune.space.recording import Recording, read_recording
+from autotune.space.reader import Overrides, bundled_spaces, listed_value
+from autotune.space.recording import Recording
 from autotune.study.evaluator import Evaluator, RecordingEvaluator
 from autotune.study.record import Description, LaunchSizes, Recipe
 
@@ -50,7 +51,8 @@ class DeviceSubject:
         if isinstance(target.space, Space) and (target.sizes or target.defines):
             raise InputError("this space is already read; give the sizes and defines where it is loaded or defined")
         given = target.space
-        self.space = space = given if isinstance(given, Space) else load_space(given, target.sizes, target.defines)
+        space = given if isinstance(given, Space) else load_any_space(given, target.sizes, target.defines)
+        self.space = space
         self.device = target.device if isinstance(target.device, Device) else choose_device(target.device)
         self._enumeration = Enumeration(space, self.device)
         self.candidates: Candidates = self._enumeration.candidates
@@ -128,13 +130,9 @@ class RecordingSubject:
 Subject = DeviceSubject | RecordingSubject
 
 
-def is_recording(space: object) -> bool:
-    return isinstance(space, str | Path) and str(space).lower().endswith((".csv", ".gz"))
-
-
 def open_subject(target: Target) -> Subject:
     if is_recording(target.space):
-        return RecordingSubject(target, read_recording(Path(str(target.space))))
+        return RecordingSubject(target, read_any_recording(Path(str(target.space))))
     return DeviceSubject(target)
 
 
@@ -143,7 +141,7 @@ def device_turn(device: Device) -> Iterator[None]:
     """One user's processes take turns, so that they do not disturb each other's timings. CPU runtimes share cores."""
     hardware = "cpu" if device.kind != "gpu" else f"{device.identity} {device.index}"
     name = hashlib.sha256(f"{hardware} {os.getuid() if os.name == 'posix' else ''}".encode()).hexdigest()[:16]
-    lock = FileLock(Path(tempfile.gettempdir()) / f"autotune-{name}.lock")
+    lock = FileLock(Path(tempfile.gettempdir()) / f"autotune-{name}.lock", is_singleton=True)  # turns may nest
     try:
         lock.acquire(timeout=0)
     except Timeout:

@@ -1,0 +1,187 @@
+"""Read T4 results and Kernel Tuner caches as recordings."""
+
+import contextlib
+import hashlib
+import json
+import math
+import re
+import statistics
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from msgspec import Struct
+
+from autotune.config import Config, Value
+from autotune.errors import InputError, suggestion
+from autotune.log import logger
+from autotune.measurement import Status
+from autotune.space.candidates import Candidates, Mask, Rows
+from autotune.space.documents import parsed, read_text, shaped
+from autotune.space.recording import Recording
+
+# None is a configuration outside the space, which a recording leaves out.
+_T4_STATUSES = {
+    "correct": Status.OK, "compile": Status.COMPILE_ERROR, "runtime": Status.LAUNCH_ERROR,
+    "correctness": Status.WRONG_RESULT, "timeout": Status.TIMEOUT, "constraints": None,
+}  # fmt: skip
+_CACHE_FAILURES = {
+    "CompilationFailedConfig": Status.COMPILE_ERROR, "RuntimeFailedConfig": Status.LAUNCH_ERROR,
+    "ErrorConfig": Status.LAUNCH_ERROR, "InvalidConfig": None,
+}  # fmt: skip
+_UNIT_MS = {
+    "seconds": 1e3, "s": 1e3, "milliseconds": 1, "ms": 1, "microseconds": 1e-3, "us": 1e-3, "nanoseconds": 1e-6,
+    "ns": 1e-6, "miliseconds": 1,  # as Kernel Tuner once spelt it
+}  # fmt: skip
+
+
+class _Measurement(Struct):
+    name: str = ""
+    value: Any = None
+    unit: str = ""
+
+
+class _Times(Struct):
+    runtimes: list[float] = []
+
+
+class _T4Result(Struct):
+    configuration: dict[str, Any]
+    invalidity: str
+    correctness: float | bool = 1
+    times: _Times | None = None
+    measurements: list[_Measurement] = []
+
+
+class _Metadata(Struct):
+    timeunit: str = "milliseconds"
+
+
+class _T4(Struct):
+    results: list[_T4Result]
+    metadata: _Metadata | None = None
+
+
+class _Cache(Struct):
+    tune_params_keys: list[str]
+    cache: dict[str, dict[str, Any]]
+
+
+@dataclass(frozen=True)
+class _Row:
+    where: str
+    config: Config
+    status: Status
+    time_ms: float
+    counters: dict[str, float] = field(default_factory=dict)
+
+
+def read_results(path: Path) -> Recording:
+    text = read_text(path)
+    document = _document(text, path)
+    if isinstance(document, dict) and "cache" in document:
+        rows = list(_cache_rows(shaped(document, _Cache, path, "Kernel Tuner cache"), path))
+    elif isinstance(document, dict) and "results" in document:
+        rows = list(_t4_rows(shaped(document, _T4, path, "T4 file"), path))
+    else:
+        raise InputError(f"{path} has neither `results` nor `cache`; name a T4 file or a Kernel Tuner cache")
+    if not rows or not rows[0].config:
+        raise InputError(f"{path} holds no measured configuration; let its tuner run for longer")
+    name = re.sub(r"\.json(\.gz)?$", "", path.name, flags=re.IGNORECASE)
+    return _recording(name, hashlib.sha256(text.encode()).hexdigest(), _distinct(rows))
+
+
+def _document(text: str, path: Path) -> Any:
+    """Kernel Tuner appends a line for each result, and closes its cache only at the end of the run."""
+    try:
+        return parsed(text, path)
+    except InputError:
+        whole = text.rstrip()
+        for kept in (whole, whole.rpartition("\n")[0].rstrip()) if '"tune_params_keys"' in text else ():
+            with contextlib.suppress(InputError):
+                document = parsed(kept.removesuffix(",") + "}}", path)
+                logger.info("{} is from an interrupted run; reading its finished results", path)
+                return document
+        raise
+
+
+def _cache_rows(cache: _Cache, path: Path) -> Iterator[_Row]:
+    for key, entry in cache.cache.items():
+        where = f'{path}: cache["{key}"]'
+        for name in set(cache.tune_params_keys) - entry.keys():
+            raise InputError(f"{where} has no value for {name}; add it, or remove the entry")
+        # Where the failure is named depends on the version and the objective.
+        failures = (_CACHE_FAILURES[v] for v in entry.values() if isinstance(v, str) and v in _CACHE_FAILURES)
+        if status := next(failures, Status.OK):
+            config = _config({name: entry[name] for name in cache.tune_params_keys})
+            yield _Row(where, config, status, _time(entry.get("time"), where) if status is Status.OK else math.nan)
+
+
+def _t4_rows(t4: _T4, path: Path) -> Iterator[_Row]:
+    for at, result in enumerate(t4.results):
+        where = f"{path}: results[{at}]"
+        status = _meaning(result.invalidity, _T4_STATUSES, f"{where}.invalidity")
+        if status is Status.OK and not result.correctness:
+            status = Status.WRONG_RESULT
+        if status:
+            time_ms = _t4_time_ms(result, t4.metadata or _Metadata(), where) if status is Status.OK else math.nan
+            counters = {m.name: m.value for m in result.measurements if _is_number(m.value)}
+            yield _Row(where, _config(result.configuration), status, time_ms, counters)
+
+
+def _t4_time_ms(result: _T4Result, metadata: _Metadata, where: str) -> float:
+    runtimes = result.times.runtimes if result.times else []
+    mean = _Measurement(value=statistics.fmean(runtimes) if runtimes else None)
+    time = next((measured for measured in result.measurements if measured.name.lower() == "time"), mean)
+    return _time(time.value, where) * float(_meaning(time.unit or metadata.timeunit, _UNIT_MS, f"{where}: time unit"))
+
+
+def _meaning(word: str, meanings: dict[str, Any], where: str) -> Any:
+    if (key := word.strip().lower()) not in meanings:
+        raise InputError(f"{where}: unknown value {word!r}; {suggestion(word, meanings)}")
+    return meanings[key]
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and not isinstance(value, bool) and abs(value) < 1e300
+
+
+def _time(given: Any, where: str) -> float:
+    if not (_is_number(given) and given > 0):
+        raise InputError(f"{where}: a result that ran needs a time above 0, not {given!r}; correct or remove it")
+    return float(given)
+
+
+def _config(given: dict[str, Any]) -> Config:
+    return {name: value if isinstance(value, str | bool) or _is_number(value) else json.dumps(value)
+            for name, value in given.items()}  # fmt: skip
+
+
+def _distinct(rows: list[_Row]) -> list[_Row]:
+    """A search that comes back to a configuration lists it again."""
+    first: dict[frozenset[tuple[str, Value]], _Row] = {}
+    for row in rows:
+        if row.config.keys() != rows[0].config.keys():
+            raise InputError(f"{row.where} has other parameters than the first result; keep one kernel in a file")
+        first.setdefault(frozenset(row.config.items()), row)
+    return list(first.values())
+
+
+def _recording(name: str, digest: str, rows: list[_Row]) -> Recording:
+    parameters = {
+        parameter: sorted({row.config[parameter] for row in rows}, key=lambda value: (isinstance(value, str), value))
+        for parameter in rows[0].config
+    }
+    table = np.array([[values.index(row.config[p]) for p, values in parameters.items()] for row in rows], np.int32)
+    positions = {line.tobytes(): at for at, line in enumerate(table)}
+
+    def valid(some: Rows) -> Mask:
+        return np.array([line.tobytes() in positions for line in np.asarray(some, np.int32)], bool)
+
+    counted = dict.fromkeys(counter for row in rows for counter in row.counters)
+    counters = {counter: np.array([row.counters.get(counter, math.nan) for row in rows], float) for counter in counted}
+    statuses, times_ms = [row.status for row in rows], np.array([row.time_ms for row in rows])
+    candidates = Candidates(parameters, table, len(table), valid)
+    return Recording(name, digest, candidates, positions, statuses, times_ms, counters)
