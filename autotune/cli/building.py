@@ -1,5 +1,143 @@
-"""Commands."""
+"""The commands for an application's build. One with nothing to do prints plainly: rich and loguru are slow to load."""
 
-import typer
+import contextlib
+import sys
+from collections.abc import Iterator
+from json import dumps
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated
 
-commands = typer.Typer()
+from typer import Argument, Exit, Option, Typer
+
+from autotune.cli import options as o
+from autotune.config import config_text
+from autotune.counters import Coverage
+from autotune.errors import InputError
+from autotune.search import Strategy
+from autotune.wording import factor, milliseconds
+
+if TYPE_CHECKING:
+    from autotune.build.check import Checked
+    from autotune.build.step import Built
+    from autotune.study.progress import Report
+
+commands = Typer()
+
+
+@commands.command()
+def build(
+    space: Annotated[str, Argument(help="A .toml file, a bundled name, a T1 file or a recording.")],
+    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE.h", help="The header to write.")] = None,
+    sizes: Annotated[
+        list[str] | None, Option("--size", metavar="n=1024,4096", help="Tune at each value, and each combination.")
+    ] = None,
+    defines: o.Defines = None,
+    device: Annotated[
+        str | None, Option(envvar="AUTOTUNE_DEVICE", help="Part of a name, or an index. [default: any locked device]")
+    ] = None,
+    lock: Annotated[Path, Option(metavar="PATH", help="The lock file.")] = Path("autotune.lock"),
+    locked: Annotated[bool, Option("--locked", help="Never tune, and fail if the lock file is stale.")] = False,
+    check: Annotated[bool, Option("--check", help="Measure the locked winners; fail if one is wrong or slow.")] = False,
+    tolerance: Annotated[
+        float | None, Option(help="The slowdown that --check allows beyond noise. [default: 0.1; on a CPU 0.5]")
+    ] = None,
+    fresh: Annotated[bool, Option("--fresh", help="Tune again, in a new study. Ties keep the locked winner.")] = False,
+    prune: Annotated[bool, Option("--prune", help="Drop this kernel's stale winners, and other sizes'.")] = False,
+    name: Annotated[str | None, Option(help="Prefixes the header's names. [default: the space's name]")] = None,
+    depfile: Annotated[Path | None, Option(metavar="PATH", help="For Make and Ninja. [default: FILE.h.d]")] = None,
+    trials: Annotated[int | None, Option(help="For each size. [default: until further gain is unlikely]")] = None,
+    time: Annotated[str | None, Option(metavar="90s", help="Stop searching each size after this long.")] = None,
+    strategy: o.SearchStrategy = Strategy.COUNTERS,
+    seed: Annotated[int, Option(help="Seeds the search.")] = 0,
+    study: Annotated[str | None, Option(metavar="NAME", help="The study to run or resume.")] = None,
+    origins: Annotated[
+        list[str] | None, Option("--from", metavar="STUDY", help="Warm-start from this study or recording.")
+    ] = None,
+    counters: o.Counters = Coverage.SOME,
+    timeout: o.Timeout = None,
+    compile_timeout: o.CompileTimeout = 60,
+    db: o.Db = None,
+    json: o.Json = False,
+    verbose: o.Verbose = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Write a header of tuned kernels: tune if something changed, and otherwise reuse the lock file."""
+    import autotune.build as building
+
+    job = building.Job(space, o.size_lists(sizes), o.assignments(defines, "--define"), device, lock)
+    effort = building.Effort(
+        trials, o.seconds(time), strategy, seed, study, fresh, origins or True, counters, db, timeout, compile_timeout
+    )
+    if check:
+        if fresh or prune:
+            raise InputError("--check never changes the lock file; leave out --fresh and --prune")
+        with _watching(verbose, quiet):
+            checked = building.check_winners(job, effort, tolerance)
+        return _show_checked(checked, json)
+    if output is None:
+        raise InputError("name the header to write, as in --output kernel_tuned.h")
+    built = building.build_header(
+        job, output, effort, locked=locked, prune=prune, name=name, depfile=depfile,
+        watch=lambda: _watching(verbose, quiet),
+    )  # fmt: skip
+    return _show_built(built, output, json, quiet)
+
+
+@commands.command()
+def cmake_module(json: o.Json = False) -> None:
+    """Print the path of the CMake module that defines autotune_add_kernel."""
+    path = (Path(__file__).parents[1] / "build" / "Autotune.cmake").as_posix()
+    print(dumps({"module": path}) if json else path)
+
+
+@contextlib.contextmanager
+def _watching(verbose: bool, quiet: bool) -> Iterator["Report"]:
+    from autotune.cli.results import progress_text
+    from autotune.cli.terminal import set_up_logs, status_line
+
+    set_up_logs(verbose, quiet)
+    try:
+        with status_line(quiet) as show:
+            yield lambda progress: show(progress_text(progress))
+    except KeyboardInterrupt:
+        print("Interrupted. The header is as it was, and the same command resumes.", file=sys.stderr)
+        raise Exit(130) from None
+
+
+def _show_built(built: "Built", output: Path, as_json: bool, quiet: bool) -> None:
+    from autotune.build.job import place
+
+    for warning in built.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
+    if as_json:
+        print(dumps(built.document(), indent=2))
+    elif not quiet:
+        for winner in built.winners if built.studies or built.written else ():
+            gain = f", {factor(winner.default_ms / winner.time_ms)} the default's speed" if winner.default_ms else ""
+            result = f"{config_text(winner.formula.config)}, {milliseconds(winner.time_ms)}{gain}"
+            print(f"Winner {place(winner.device, winner.sizes)}: {result}")
+        print(f"Wrote {output}." if built.written else f"{output} is up to date.")
+
+
+def _show_checked(checked: list["Checked"], as_json: bool) -> None:
+    documents = [
+        {
+            "device": one.winner.device, "sizes": one.winner.sizes, "config": one.winner.formula.config,
+            "locked_ms": one.winner.time_ms, "time_ms": one.time_ms, "locked_driver": one.winner.driver,
+            "driver": one.driver, "fault": one.fault,
+        }
+        for one in checked
+    ]  # fmt: skip
+    print(dumps(documents, indent=2) if as_json else "\n".join(map(_check_line, checked)))
+    if any(one.fault for one in checked):
+        print("error: a locked winner fails its check; if the machine is idle, build with --fresh", file=sys.stderr)
+        raise Exit(1)
+
+
+def _check_line(one: "Checked") -> str:
+    from autotune.build.job import place
+
+    winner = one.winner
+    outcome = one.fault or f"correct, {milliseconds(one.time_ms or 0)} (locked: {milliseconds(winner.time_ms)})"
+    driver = f"\n  The driver is now {one.driver}, not {winner.driver}; --fresh tunes for it."
+    return f"Winner {place(winner.device, winner.sizes)}: {outcome}{driver if one.driver != winner.driver else ''}"

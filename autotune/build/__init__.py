@@ -1,0 +1,24 @@
+"""Tuning as a step of an application's build. The functions load on first use, to keep an idle build quick."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from autotune.build.check import check_winners
+    from autotune.build.effort import Effort
+    from autotune.build.job import Job
+    from autotune.build.loader import TunedKernel, load_kernel
+    from autotune.build.step import build_header
+
+__all__ = ["Effort", "Job", "TunedKernel", "build_header", "check_winners", "load_kernel"]
+
+_MODULES = {
+    "Effort": "effort", "Job": "job", "TunedKernel": "loader", "build_header": "step", "check_winners": "check",
+    "load_kernel": "loader",
+}  # fmt: skip
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'autotune.build' has no attribute {name!r}")
+    return getattr(importlib.import_module(f"autotune.build.{_MODULES[name]}"), name)

@@ -1,0 +1,169 @@
+"""What a build is asked for, and whether the lock file already answers it. Hashes decide: nothing here is slow."""
+
+import itertools
+import json
+import os
+import re
+import tomllib
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from autotune.build.formula import Sizes, value_of
+from autotune.build.lock import NAME, Kernel, Lock, Winner, digest, read_lock
+from autotune.config import Value, config_text, macro_text
+from autotune.errors import InputError, suggestion
+from autotune.hardware import Device
+from autotune.space.literals import evaluate
+
+_BUNDLED = Path(__file__).parents[1] / "search_spaces"
+_ONLY_FOR_RATES = ("bytes", "flops")
+
+
+@dataclass(frozen=True)
+class Job:
+    space: str | Path
+    sizes: Mapping[str, Value | Sequence[Value]] = field(default_factory=dict)  # every combination is tuned
+    defines: Mapping[str, Value] = field(default_factory=dict)
+    device: str | int | None = None
+    lock: str | Path = NAME
+
+    @property
+    def is_bundled(self) -> bool:
+        return not Path(self.space).is_file() and f"{self.space}.toml" in (path.name for path in _BUNDLED.iterdir())
+
+    @property
+    def path(self) -> Path:
+        return _BUNDLED / f"{self.space}.toml" if self.is_bundled else Path(self.space)
+
+    @property
+    def name(self) -> str:
+        return Path(self.path.name.removesuffix(".gz")).stem
+
+    @property
+    def key(self) -> tuple[str, dict[str, str]]:
+        """What the lock file knows this kernel by, wherever the checkout lies."""
+        place = relative(self.path.parent.resolve() / self.path.name, Path(self.lock).parent.resolve())
+        defines = {name: macro_text(value) for name, value in sorted(self.defines.items())}
+        return str(self.space) if self.is_bundled else place, defines
+
+    @property
+    def size_overrides(self) -> list[dict[str, Value]]:
+        lists = [[given] if isinstance(given, Value) else given for given in self.sizes.values()]
+        if not all(lists):
+            raise InputError("a list of sizes is empty; give at least one value")
+        return [dict(zip(self.sizes, values, strict=True)) for values in itertools.product(*lists)]
+
+    def file(self, name: str) -> Path:
+        """A kernel's includes are found without following links, and a reference's file by following them."""
+        plain = Path(os.path.normpath(self.path.parent / name))
+        return plain if plain.exists() else self.path.parent / name
+
+    def hashes(self, names: Iterable[str]) -> dict[str, str]:
+        return {name: _hash(self.file(name), is_space=name == self.path.name) for name in sorted(names)}
+
+    def dependencies(self, kernel: Kernel) -> list[Path]:
+        return [*map(self.file, kernel.files), Path(self.lock)]
+
+    def require_apart(self, output: Path, kernel: Kernel) -> None:
+        if output.resolve() in (path.resolve() for path in self.dependencies(kernel)):
+            raise InputError(f"{output} is one of the build's own inputs; name another file to write")
+        if output.is_dir():
+            raise InputError(f"{output} is a folder; name a file to write")
+
+    def devices(self, kernel: Kernel) -> list[str]:
+        """The locked devices that `--device` may mean. A whole name means that device alone."""
+        part = "" if self.device is None else str(self.device).lower()
+        meant = dict.fromkeys(w.device for w in kernel.winners if part in _names(w) or w.kind == "recording")
+        return [device for device in meant if device.lower() == part] or list(meant)
+
+
+class StaleError(InputError):
+    def __init__(self, job: Job, reason: str, fix: str = "run `autotune build` without --locked or --check") -> None:
+        super().__init__(f"{job.lock} is stale for {job.space}: {reason}; {fix}")
+        self.reason = reason
+
+
+def current_kernel(job: Job, lock: Lock | None = None) -> Kernel:
+    """The lock file's entry, if none of its files has changed."""
+    if not job.path.is_file():
+        bundled = [path.stem for path in _BUNDLED.glob("*.toml")]
+        fix = "check the path" if job.path.suffix else suggestion(str(job.space), sorted(bundled))
+        raise InputError(f"{job.space} is neither a space file nor a bundled space; {fix}")
+    if not (kernel := (lock or read_lock(Path(job.lock))).kernel(*job.key)):
+        defines = f" with {config_text(job.defines)}" if job.defines else ""
+        raise StaleError(job, f"it has no such kernel{defines}" if Path(job.lock).exists() else "it does not exist")
+    if changed := [name for name, now in job.hashes(kernel.files).items() if now != kernel.files[name]]:
+        raise StaleError(job, f"{', '.join(changed)} changed")
+    return kernel
+
+
+def size_sets(job: Job, kernel: Kernel) -> list[Sizes]:
+    """Every size in full, for each combination asked for."""
+    for name in job.sizes.keys() - kernel.sizes.keys():
+        raise InputError(f"--size {name}: {job.space} has no such size; {suggestion(name, kernel.sizes)}")
+    found: list[Sizes] = []
+    for overrides in job.size_overrides:
+        sizes: Sizes = {}
+        for name, term in kernel.sizes.items():
+            size = (
+                evaluate(str(overrides[name]), f"--size {name}", sizes) if name in overrides else value_of(term, sizes)
+            )
+            if not isinstance(size, int | float):
+                raise InputError(f"--size {name}: {size!r} is not a number")
+            sizes[name] = size
+        found += [] if sizes in found else [sizes]
+    return found
+
+
+def answering(job: Job, kernel: Kernel, trials: int | None = None) -> list[Winner]:
+    """One wanted device's winner at each size."""
+    wanted, shortfalls = size_sets(job, kernel), []
+    for device in job.devices(kernel):
+        reasons = [reason for sizes in wanted if (reason := shortfall(kernel, device, sizes, trials))]
+        if not reasons:
+            return [winner for sizes in wanted if (winner := kernel.winner(device, sizes))]
+        shortfalls += reasons
+    raise StaleError(job, shortfalls[0] if shortfalls else f"it has no winner on {job.device or 'any device'}")
+
+
+def shortfall(kernel: Kernel, device: str, sizes: Sizes, trials: int | None = None) -> str | None:
+    """Why that device and size need tuning; None if they do not."""
+    if not (winner := kernel.winner(device, sizes)):
+        return f"it has no winner {place(device, sizes)}"
+    if not kernel.is_current(winner):
+        return f"the winner {place(device, sizes)} is from other sources, or was edited"
+    if trials and trials > max(winner.trials, winner.budget):
+        return f"the winner {place(device, sizes)} is from only {winner.trials} trials"
+    return None
+
+
+def place(device: str, sizes: Sizes) -> str:
+    return f"on {device}" + (f" at {config_text(sizes)}" if sizes else "")
+
+
+def relative(path: Path, folder: Path) -> str:
+    return Path(os.path.relpath(path, folder)).as_posix()
+
+
+def _names(winner: Winner) -> str:
+    """All that `--device` is matched against, as for a real device."""
+    is_pocl = Device(winner.device, winner.kind, platform=winner.platform).is_pocl
+    return f"{winner.device} {winner.platform} {winner.kind} {'pocl' if is_pocl else ''}".lower()
+
+
+def _hash(path: Path, is_space: bool) -> str:
+    """Line endings do not count, nor do a space file's comments and layout."""
+    if not path.is_file():
+        return "missing"
+    content = path.read_bytes()
+    if b"\0" in content[:8000]:  # git's test for a binary file
+        return digest(content)
+    content = re.sub(rb"\r\n?", b"\n", content.removeprefix(b"\xef\xbb\xbf"))
+    if is_space and path.suffix.lower() not in (".json", ".csv"):
+        try:
+            keys = {key: value for key, value in tomllib.loads(content.decode()).items() if key not in _ONLY_FOR_RATES}
+        except (ValueError, RecursionError):
+            return "unreadable"
+        content = json.dumps(keys, default=str).encode()
+    return digest(content)

@@ -1,0 +1,129 @@
+"""The lock file: each kernel's winner for each device and size, in TOML that is meant to be committed."""
+
+import contextlib
+import hashlib
+import tomllib
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import msgspec
+from msgspec import Struct
+
+from autotune.build.formula import Formula, Sizes, Term
+from autotune.errors import InputError
+from autotune.files import write_file
+from autotune.hardware import DeviceKind
+
+NAME = "autotune.lock"
+VERSION = 1
+_HEADING = "# Written by `autotune build`. Commit this file, and do not edit it.\n"
+_WAIT_S = 60
+
+
+class Winner(Struct, kw_only=True, omit_defaults=True):
+    device: str
+    kind: DeviceKind
+    platform: str
+    driver: str
+    sizes: Sizes
+    time_ms: float
+    noise: float  # how far the time's 95% interval reaches above it, as a share
+    default_ms: float | None = None  # None if the default is wrong or does not run
+    trials: int
+    budget: int = 0  # the most trials asked for, which a small space may not have
+    checksum: str = ""
+    formula: Formula
+
+
+class Kernel(Struct, kw_only=True, omit_defaults=True):
+    space: str  # a bundled name, or a path from the lock file's folder
+    defines: dict[str, str] = {}  # those overridden
+    sizes: dict[str, Term] = {}  # as the space declares them
+    files: dict[str, str]  # their hashes, by path from the space file's folder
+    default: Formula
+    winners: list[Winner] = []
+
+    def checksum(self, winner: Winner) -> str:
+        """Ties a winner to the files that it was verified with, and shows an edit by hand."""
+        verified = [self.files, self.defines, winner.device, winner.sizes, winner.formula]
+        return digest(msgspec.json.encode(verified, order="deterministic"))
+
+    def is_current(self, winner: Winner) -> bool:
+        return winner.checksum == self.checksum(winner)
+
+    def winner(self, device: str, sizes: Sizes) -> Winner | None:
+        return next((winner for winner in self.winners if (winner.device, winner.sizes) == (device, sizes)), None)
+
+
+class Lock(Struct):
+    version: int = VERSION
+    kernels: list[Kernel] = []
+
+    def kernel(self, space: str, defines: dict[str, str]) -> Kernel | None:
+        return next((kernel for kernel in self.kernels if (kernel.space, kernel.defines) == (space, defines)), None)
+
+
+def digest(content: bytes) -> str:
+    return hashlib.sha256(content).hexdigest()[:16]
+
+
+def read_lock(path: Path) -> Lock:
+    """A missing file reads as empty."""
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
+        if document and document.get("version") != VERSION:
+            found = f"has format {document['version']}" if "version" in document else "is not a lock file"
+            raise InputError(f"{path} {found}, and this autotune reads {VERSION}; upgrade, or use another --lock")
+        return msgspec.convert(document, Lock)
+    except (ValueError, RecursionError, IsADirectoryError) as error:
+        fix = "resolve any merge conflict, restore it from version control, or delete it to tune again"
+        raise InputError(f"{path} is not a sound lock file ({error}); {fix}") from None
+
+
+@contextlib.contextmanager
+def editing(path: Path) -> Iterator[Lock]:
+    """One process at a time reads, changes and replaces the file, so parallel builds lose nothing."""
+    from filelock import SoftFileLock, Timeout  # the kind that leaves no file in the source tree
+
+    guard = path.resolve().with_name(f".{path.name}.writing")
+    try:
+        with SoftFileLock(guard, timeout=_WAIT_S):
+            lock = read_lock(path)
+            yield lock
+            write_file(path, _text(lock).encode())
+    except Timeout:
+        raise InputError(f"{guard} blocks the lock file; if no other build is running, delete it") from None
+
+
+def _text(lock: Lock) -> str:
+    lines = [f"{_HEADING}version = {VERSION}"]
+    for kernel in sorted(lock.kernels, key=lambda kernel: (kernel.space, sorted(kernel.defines.items()))):
+        fields = msgspec.to_builtins(kernel)
+        files, default, winners = fields.pop("files"), fields.pop("default"), fields.pop("winners", [])
+        lines += [_table("[[kernels]]", fields), _table("[kernels.files]", files), _table("[kernels.default]", default)]
+        for winner in sorted(winners, key=lambda winner: (winner["device"], sorted(winner["sizes"].items()))):
+            formula = winner.pop("formula")
+            lines += [_table("[[kernels.winners]]", winner), _table("[kernels.winners.formula]", formula)]
+    return "\n\n".join(lines) + "\n"
+
+
+def _table(heading: str, fields: dict[str, Any]) -> str:
+    import tomlkit
+
+    return f"{heading}\n{tomlkit.dumps({key: _inline(value) for key, value in fields.items()})}".rstrip()
+
+
+def _inline(value: Any) -> Any:
+    """One line for each value, so that a diff shows a whole configuration."""
+    import tomlkit
+
+    if isinstance(value, dict):
+        table = tomlkit.inline_table()
+        table.update({key: _inline(item) for key, item in value.items()})
+        return table
+    if isinstance(value, list):
+        array = tomlkit.array()
+        array.extend(map(_inline, value))
+        return array.multiline(len(array.as_string()) > 100)
+    return value
