@@ -1,0 +1,86 @@
+"""The one call that a Python application makes."""
+
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pyopencl as cl
+import pytest
+from pyopencl import array
+
+from autotune.build import load_kernel
+from autotune.build.lock import read_lock
+from autotune.device.opencl import open_queue
+from autotune.errors import InputError, NoResultError
+
+pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
+
+
+@pytest.fixture
+def queue(device):
+    _context, queue = open_queue(device)
+    yield queue  # the context must outlive the queue
+
+
+def assert_scales(kernel, queue, n):
+    x = np.arange(n, dtype=np.float32)
+    y = array.empty(queue, n, np.float32)
+    kernel(x=array.to_device(queue, x).data, y=y)
+    np.testing.assert_array_equal(y.get(), 3 * x)
+
+
+@pytest.mark.parametrize(("n", "match", "at"), [(256, "exact", 0), (4096, "exact", 1), (3002, "nearest", 1)])
+def test_the_locked_winner_runs_from_any_folder(project, queue, monkeypatch, n, match, at):
+    monkeypatch.chdir("tmp")
+    kernel = load_kernel(project / "scale.toml", queue, {"n": n})
+    locked = read_lock(project / "autotune.lock").kernels[0].winners[at]
+    assert (kernel.match, kernel.config) == (match, locked.formula.config)
+    assert_scales(kernel, queue, n)
+
+
+def test_a_winner_is_not_used_where_its_constraints_fail(project, queue):
+    kernel = load_kernel("scale.toml", queue, {"n": 255})
+    assert kernel.config["PER_ITEM"] == 1
+    assert_scales(kernel, queue, 255)
+
+
+def test_without_a_lock_file_the_database_answers_and_then_the_default(project, queue):
+    Path("autotune.lock").unlink()
+    assert [load_kernel("scale.toml", queue, {"n": n}).match for n in (4096, 512)] == ["exact", "nearest"]
+    assert load_kernel("scale.toml", queue, db="none.db").match == "default"
+    with pytest.raises(NoResultError, match="no winner"):
+        load_kernel("scale.toml", queue, {"n": 512}, exact=True)
+
+
+def test_winners_of_other_sources_are_not_used(project, queue, edit):
+    edit("factor.h", "3", "3.0f")
+    with pytest.warns(UserWarning, match="factor.h changed"):
+        assert load_kernel("scale.toml", queue).match == "default"
+
+
+def test_wrong_buffers_are_refused(project, queue):
+    kernel, y = load_kernel("scale.toml", queue), array.empty(queue, 512, np.float32)
+    for given, message in (
+        ({}, "also needs x"),
+        ({"xx": y}, "did you mean 'x'"),
+        ({"x": np.zeros(256)}, "pass a pyopencl Buffer"),
+        ({"x": array.empty(queue, 256, np.float64)}, "holds float64"),
+        ({"x": y[1:]}, "is a view"),
+        ({"x": cl.Buffer(queue.context, cl.mem_flags.READ_ONLY, 64)}, "need 1024"),
+    ):
+        with pytest.raises(InputError, match=message):
+            kernel(y=y, **given)
+
+
+def test_it_loads_no_search_library(project):
+    script = """
+import os, sys
+from autotune.build import load_kernel
+from autotune.device.opencl import open_queue
+from autotune.device.selection import choose_device
+context, queue = open_queue(choose_device(os.environ.get("AUTOTUNE_DEVICE")))
+assert load_kernel("scale.toml", queue, {"n": 512}).match == "nearest"
+assert not sys.modules.keys() & {"optuna", "sklearn"}
+"""
+    assert subprocess.run([sys.executable, "-c", script]).returncode == 0
