@@ -60,15 +60,26 @@ def space(device):
             "N": 2**24 if device.kind == "gpu" else 2**20,
             "GROUP": group,
             "ITEMS": by_pair("N", few_groups="GROUP * (32 if A else 2048)", little_work_each="N if A else N // 8"),
-            "TILE": by_pair(8192, local_memory_hog="40000 if A else 256", large_tile="48000 if A else 512", small_groups=4, little_work_each=4),
+            "TILE": by_pair(
+                8192,
+                local_memory_hog="40000 if A else 256",
+                large_tile="48000 if A else 512",
+                small_groups=4,
+                little_work_each=4,
+            ),
         },
         buffers={
             "src": {"type": "float32", "shape": "N", "access": "read", "fill": 1},
             "dst": {"type": "float32", "shape": "N", "access": "write", "rtol": 1e-3},
             "tally": {"type": "int32", "shape": 1024, "access": "scratch", "fill": 0},
         },
-        launch={"kernel": "planted", "global": "ITEMS", "local": "GROUP", "arguments": ["src", "dst", "tally", "local(TILE)", "uint32(0)"]},
-    )  # fmt: skip
+        launch={
+            "kernel": "planted",
+            "global": "ITEMS",
+            "local": "GROUP",
+            "arguments": ["src", "dst", "tally", "local(TILE)", "uint32(0)"],
+        },
+    )
 
 
 def measure(device, db):

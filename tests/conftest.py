@@ -1,7 +1,9 @@
 """Tests run on the device that AUTOTUNE_DEVICE names, and otherwise on the default one."""
 
+import contextlib
 import json
 import os
+import shutil
 import subprocess
 import sys
 import tempfile
@@ -10,12 +12,14 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import autotune
 from autotune.device.selection import choose_device, list_devices
 from autotune.device.session import Session
 from autotune.device.setup import Setup
 from autotune.space.enumeration import Enumeration
 from autotune.space.model import Space
 from autotune.space.reader import load_space, read_space
+from autotune.study.subject import DeviceSubject, Target
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -86,3 +90,74 @@ def make_rig(device, tmp_path_factory):
         return Session(Setup.in_folder(folder, space, device)).rig(plan, timeout_s=60)
 
     return make
+
+
+DOUBLE = """
+__kernel void twice(__global const float *src, __global float *dst, int n) {
+    const int i = get_global_id(0);
+    BODY
+}
+"""
+DOUBLE_SPACE = """
+source = "twice.cl"
+TOP
+
+[sizes]
+n = 256
+
+[parameters]
+PARAMETERS
+
+[buffers]
+src = { type = "float32", shape = ["n"], access = "read" }
+dst = { type = "float32", shape = ["n"], access = "write" }
+
+[[launch]]
+kernel = "twice"
+global = ["n"]
+local = ["GROUP"]
+arguments = ["src", "dst", "int32(n)"]
+"""
+
+
+@pytest.fixture
+def twice(tmp_path):
+    """Writes a small kernel that doubles a vector, with its space, and returns the space's path."""
+
+    def write(body="dst[i] = 2 * src[i];", parameters="GROUP = [16, 32, 64]", top="", reference=None):
+        (tmp_path / "twice.cl").write_text(DOUBLE.replace("BODY", body))
+        if reference:
+            (tmp_path / "twice.py").write_text(
+                f"import numpy as np\ndef reference(src):\n    return {{'dst': {reference}}}\n"
+            )
+            top += '\nreference = "twice.py:reference"'
+        (tmp_path / "twice.toml").write_text(DOUBLE_SPACE.replace("PARAMETERS", parameters).replace("TOP", top))
+        return tmp_path / "twice.toml"
+
+    return write
+
+
+@pytest.fixture
+def evaluate(device):
+    """Measures a space's configurations in real workers, in order. Each is given as its changes to the default."""
+
+    def run(space, *changes, **limits):
+        subject = DeviceSubject(Target(space, device, **limits))
+        with contextlib.closing(subject.evaluator()) as evaluator:
+            return [evaluator.submit(subject.default | change).result() for change in changes]
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def calibrated(device, tmp_path_factory):
+    path = tmp_path_factory.mktemp("calibrated") / "autotune.db"
+    autotune.calibrate(device, db=path, quick=True)
+    return path
+
+
+@pytest.fixture
+def calibrated_db(calibrated, tmp_path):
+    """The default database, with the device already calibrated in it."""
+    (tmp_path / "studies").mkdir(exist_ok=True)
+    return shutil.copy(calibrated, tmp_path / "studies" / "autotune.db")

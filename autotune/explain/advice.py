@@ -41,7 +41,7 @@ def _edges(study: Study) -> Iterator[str]:
                 and inner_ms
                 and inner_ms > _STILL_RISING * (fastest[0].measurement.time_ms or 0)
             ):
-                yield f"{name}={edge} is at the edge of its list, and no trial with {inner} came close; add a {way} value."
+                yield f"{name}={edge} is at the edge of its list and beat every trial with {inner}; add a {way} value."
 
 
 def _gpu_steps(winner: Sample, is_busy: bool) -> Iterator[str]:
@@ -49,23 +49,23 @@ def _gpu_steps(winner: Sample, is_busy: bool) -> Iterator[str]:
     if spilled := counters.get("spill_store_bytes"):
         yield f"The compiler spills {amount(spilled)} bytes of registers; give each work-item less to hold."
     elif private := counters.get("private_mem_bytes"):
-        yield f"{amount(private)} bytes of each work-item's arrays are in memory, not registers; index them with constants."
+        yield f"{amount(private)} bytes of private arrays are in memory, not registers; index them with constants."
     limiter, occupancy = occupancy_limiter(counters), counters.get("theoretical_occupancy", 1)
     if limiter and occupancy < _LOW_OCCUPANCY and not is_busy:
         holder = {
             "registers": f" ({counters.get('registers')} for each work-item)",
             "local memory": f" ({amount(counters['local_mem_bytes'])} bytes for each group)",
         }
-        yield f"Occupancy is held to {occupancy:.0%} by {limiter}{holder.get(limiter, '')}; more would hide more latency."
+        yield f"Occupancy is held to {occupancy:.0%} by {limiter}{holder.get(limiter, '')}; more may hide latency."
     for kind in ("load", "store"):
         for place, waste in _wasteful_lines(winner, f"global_{kind}_sectors", f"global_{kind}_bytes", 32, 2):
-            yield f"The {kind}s on {place} are not coalesced: they touch {waste:.1f} times the bytes that they use."
+            yield f"The {kind}s on {place} are not coalesced: they touch {waste:.1f}x the bytes that they use."
     total_passes = sum(line.counters.get("local_passes", 0) for line in winner.lines)
     for line in winner.lines:
         # Hardware has the last word, since the compiler may merge the accesses that the trace saw.
         conflicts = min(line.counters.get("bank_conflicts", 0), counters.get("bank_conflicts", 0))
         if conflicts > _MATTERS * total_passes and (ways := line_counters(line.counters).get("bank_conflict_ways")):
-            yield f"There is still a {ways:.2g}-way bank conflict on {winner.place(line)}; pad the array or change the stride."
+            yield f"A {ways:.2g}-way bank conflict remains on {winner.place(line)}; pad the array or change the stride."
 
 
 def _cpu_steps(study: Study, winner: Sample) -> Iterator[str]:
@@ -74,7 +74,7 @@ def _cpu_steps(study: Study, winner: Sample) -> Iterator[str]:
     line_bytes = study.device.limits.get("global_mem_cacheline_size") or 64
     for kind in ("load", "store"):
         for place, waste in _wasteful_lines(winner, f"global_{kind}_lines", f"global_{kind}_bytes", line_bytes, 4):
-            yield f"Neighbouring work-items' {kind}s on {place} are far apart: they use 1/{waste:.0f} of each cache line."
+            yield f"The {kind}s on {place} are far apart: a vector of them uses 1/{waste:.0f} of each cache line."
 
 
 def _wasteful_lines(

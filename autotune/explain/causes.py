@@ -1,5 +1,6 @@
 """Split the time saved among resources, and hold each claim against the parameters that were moved back."""
 
+import math
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,17 +11,17 @@ from autotune.explain import Cause, Confidence
 from autotune.explain.evidence import Evidence, change, evidence, label
 from autotune.explain.model import TimeModel
 from autotune.explain.sample import Sample, counted_by, sample
-from autotune.explain.terms import terms_for
+from autotune.explain.terms import Counters, terms_for
 from autotune.measurement import Measurement
-from autotune.study.comparison import Verdict
-from autotune.study.record import Comparison, Move, Study, by_time
+from autotune.study.comparison import Ratio, Verdict
+from autotune.study.record import Comparison, Contender, Move, Study, by_time
 from autotune.wording import counted, digits
 
 _MOST_FITTED = 150
 _PAIR_WEIGHT = 2.0  # the two that are compared were timed with the most care
 _SMALLEST_SHARE = 0.05
 _LEAST_EXPLAINED = 0.3  # below this, counters tell no story
-_BRINGS_BACK = 0.25  # of a resource's saving, for a parameter to be named
+_BRINGS_BACK = 0.25  # of a counter's change, for a parameter to be named
 
 
 @dataclass(frozen=True)
@@ -45,14 +46,8 @@ class _Attributing:
         self._model = TimeModel(study.device, terms, peaks)
 
     def run(self) -> Attribution:
-        if not any(
-            term.resource is Resource.COMPUTE
-            or (term.resource is Resource.GLOBAL_LOAD and term.counter != "problem_bytes")
-            for term in self._model.terms
-        ):
-            return Attribution(
-                Confidence("The two have no counters of their work in common, so no cause can be given.")
-            )
+        if not any(term.resource is Resource.COMPUTE for term in self._model.terms):  # any costly source counts that
+            return Attribution(Confidence("The two have no counts of their work in common, so no cause can be given."))
         confidence = self._fit()
         savings = self._model.savings_ms(self._slow.counters, self._fast.counters)
         saved_ms, modelled_ms = self._slow.time_ms - self._fast.time_ms, sum(savings.values())
@@ -63,11 +58,10 @@ class _Attributing:
         causes, remarks = [], []
         for resource in sorted(shares, key=lambda resource: -shares[resource]):
             if shares[resource] >= _SMALLEST_SHARE and (found := self._evidence(resource)):
-                restoring = self._restoring_moves(resource, savings[resource])
-                if contradiction := self._contradiction(restoring, savings[resource]):
+                if contradiction := self._contradiction(resource, savings[resource]):
                     remarks.append(f"Not a cause: the winner {found.phrase}, but {contradiction}.")
                 else:
-                    causes.append(self._cause(resource, shares[resource], found, restoring))
+                    causes.append(self._cause(resource, shares[resource], found))
         if sum(cause.share for cause in causes) < _LEAST_EXPLAINED:
             return Attribution(confidence, remarks=remarks)
         return Attribution(confidence, causes, self._prices_paid(savings, saved_ms) + remarks)
@@ -82,9 +76,10 @@ class _Attributing:
         comparison, samples = self._comparison, dict[str, Sample]()
         moved = [move.contender for move in (*comparison.moves, *comparison.pairs)]
         trials = [trial for trial in by_time(self._study.trials) if self._is_usable(trial.measurement)]
-        for measured in (comparison.other, comparison.best, *moved, *trials[:: 1 + len(trials) // _MOST_FITTED]):
-            if self._is_usable(measured.measurement):
-                samples.setdefault(config_key(measured.config), self._sample(measured.measurement))
+        spread = [Contender(trial.config, trial.measurement) for trial in trials[:: 1 + len(trials) // _MOST_FITTED]]
+        for contender in (comparison.other, comparison.best, *moved, *spread):
+            if self._is_usable(contender.measurement):
+                samples.setdefault(config_key(contender.config), self._sample(contender.measurement))
         usable = [known for known in samples.values() if self._model.can_predict(known.counters)]
         rows, times_ms = [known.counters for known in usable], np.array([known.time_ms for known in usable])
         error = self._model.median_error(rows, times_ms)
@@ -93,38 +88,47 @@ class _Attributing:
 
     def _evidence(self, resource: Resource) -> Evidence | None:
         term = self._model.leading_term(resource, self._slow.counters, self._fast.counters)
-        return evidence(resource, term.counter if term else None, self._slow, self._fast, self._study.device)
+        found = evidence(resource, term.counter if term else None, self._slow, self._fast, self._study.device)
+        return found if found and self._slow.counters[found.counter] != self._fast.counters[found.counter] else None
 
-    def _restoring_moves(self, resource: Resource, saving_ms: float) -> list[tuple[Move, float]]:
-        """The moves that bring that resource's cost back, each with how much of it, the most first."""
-        restored = []
-        for move in self._comparison.moves:
-            moved = self._sample(move.contender.measurement).counters
-            if self._is_usable(move.contender.measurement) and self._model.can_predict(moved):
-                restored.append((move, self._model.savings_ms(moved, self._fast.counters)[resource]))
-        return sorted([pair for pair in restored if pair[1] >= _BRINGS_BACK * saving_ms], key=lambda pair: -pair[1])
+    def _counted_moves(self) -> list[tuple[Move, Counters, Ratio]]:
+        moves = [move for move in self._comparison.moves if self._is_usable(move.contender.measurement)]
+        found = [
+            (m, self._sample(m.contender.measurement).counters, m.contender.over(self._comparison.best)) for m in moves
+        ]
+        return [
+            (move, counters, ratio) for move, counters, ratio in found if ratio and self._model.can_predict(counters)
+        ]
 
-    def _is_slower(self, move: Move) -> bool:
-        ratio = move.contender.over(self._comparison.best)
-        return ratio is not None and ratio.verdict is not Verdict.TIE and ratio.value > 1
-
-    def _contradiction(self, restoring: list[tuple[Move, float]], saving_ms: float) -> str | None:
+    def _contradiction(self, resource: Resource, saving_ms: float) -> str | None:
         """A move that undoes most of the change, yet surely costs far less than the model says."""
-        for move, restored_ms in restoring:
-            ratio = move.contender.over(self._comparison.best)
-            most_ms = (
-                ((ratio.interval[1] if ratio.interval else ratio.value) - 1) * self._fast.time_ms if ratio else np.inf
-            )
+        for move, counters, ratio in self._counted_moves():
+            restored_ms = self._model.savings_ms(counters, self._fast.counters)[resource]
+            most_ms = ((ratio.interval[1] if ratio.interval else ratio.value) - 1) * self._fast.time_ms
             if restored_ms >= saving_ms / 2 and most_ms < min(restored_ms, saving_ms) / 4:
                 return f"moving {move.name} back undoes that and costs little or no time"
         return None
 
-    def _cause(self, resource: Resource, share: float, found: Evidence, restoring: list[tuple[Move, float]]) -> Cause:
+    def _responsible(self, counter: str) -> list[str]:
+        """At most two parameters whose move back both costs time and takes the counter much of the way back."""
+        before, after = self._slow.counters[counter], self._fast.counters[counter]
+
+        def distance(value: float) -> float:  # in ratios, since parameters multiply work; the floor allows for zero
+            return math.log((value + 0.01 * before + 1e-9) / (after + 0.01 * before + 1e-9))
+
+        costly = [
+            (m, c) for m, c, ratio in self._counted_moves() if ratio.verdict is not Verdict.TIE and ratio.value > 1
+        ]
+        way_back = [(distance(counters.get(counter, after)) / distance(before), move) for move, counters in costly]
+        moves = [move for part, move in sorted(way_back, key=lambda pair: -pair[0]) if part >= _BRINGS_BACK]
+        # A move that dragged another parameter along is credited only if that one's own move is not.
+        alone = {move.name for move in moves if not move.also}
+        return [move.name for move in moves if not alone & set(move.also)][:2]
+
+    def _cause(self, resource: Resource, share: float, found: Evidence) -> Cause:
         best, other = self._comparison.best.config, self._comparison.other.config
         differing = [name for name in best if best[name] != other[name]]
-        names = (
-            differing if len(differing) == 1 else _credited([move for move, _ in restoring if self._is_slower(move)])
-        )
+        names = differing if len(differing) == 1 else self._responsible(found.counter)
         who = " with ".join(config_text({name: best[name]}) for name in names) or "The winner"
         saved_ms = self._slow.time_ms - self._fast.time_ms
         text = f"{who} {found.phrase}: {digits(share * saved_ms, 2)} of the {digits(saved_ms, 2)} ms saved."
@@ -143,12 +147,6 @@ class _Attributing:
             f"{label(t.counter)} ({change(t.counter, self._slow.counters, self._fast.counters)})" for t in terms if t
         ]
         return [f"The savings are net of what it pays in {' and '.join(rises)}."] if rises else []
-
-
-def _credited(moves: list[Move]) -> list[str]:
-    """At most two. A move that dragged another parameter along is credited only if that one's own move is not."""
-    alone = {move.name for move in moves if not move.also}
-    return [move.name for move in moves if not alone & set(move.also)][:2]
 
 
 def _confidence(fitted_on: int, error: float | None, used: set[str], modelled: frozenset[str]) -> Confidence:

@@ -44,7 +44,7 @@ class Evidence:
 
 
 def evidence(resource: Resource, counter: str | None, slow: Sample, fast: Sample, device: Device) -> Evidence | None:
-    """`counter` is the resource's work that falls the most; None if the change is in how the launch fills the device."""
+    """`counter` is the resource's work that falls most; None if the change is in how the launch fills the device."""
     if counter is None:
         return _filling(slow.counters, fast.counters, device)
     special = {Resource.LOCAL_MEMORY: _bank_conflict, Resource.COMPUTE: _idle_lanes}.get(resource)

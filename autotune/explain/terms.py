@@ -91,6 +91,9 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
         """Reads beyond what the loads touch come from spills, or from stores that fill only part of a sector."""
         return lambda c: min(c[counter], most * 32 * c.get("global_load_sectors", math.inf))
 
+    def stored(c: Counters) -> float:
+        return min(c["dram_write_bytes"], 32 * c.get("global_store_sectors", math.inf))
+
     def past_l1(c: Counters) -> float:
         """What a group touches, if its repeated loads hit in L1."""
         return 32 * c["global_load_sectors"] * c["load_footprint_bytes"] / max(1, c["global_load_bytes"])
@@ -107,27 +110,42 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
     return [
         issued(Part.ISSUE, issue, 0.3),
         issued(Part.LATENCY, 3 * cycle, 0.7),
-        [Term(compute, Part.SPECIAL, "special_instructions", 8 * issue), Term(compute, Part.SPECIAL, "special_ops", 12 * issue / wave)],
+        [
+            Term(compute, Part.SPECIAL, "special_instructions", 8 * issue),
+            Term(compute, Part.SPECIAL, "special_ops", 12 * issue / wave),
+        ],
         [Term(compute, Part.SPECIAL, "double_instructions", double)],
         [Term(compute, Part.SPECIAL, "alu_instructions", 2 * issue)],
         [Term(load, Part.L1, "global_load_sectors", one_pass / 6)],
         [Term(load, Part.L1, "global_load_requests", one_pass)],
         [Term(load, Part.LATENCY, "global_load_requests", 100 * cycle, doubt=1.2)],
-        [Term(load, Part.L2, "l2_read_bytes", l2_byte, loaded("l2_read_bytes", 2)), Term(load, Part.L2, "global_load_sectors", 1.5 * l2_byte, past_l1, 1.0)],
-        [Term(load, Part.MEMORY, "dram_read_bytes", memory_byte, loaded("dram_read_bytes", 2), 0.2), Term(load, Part.MEMORY, "problem_bytes", memory_byte, doubt=0.3)],
+        [
+            Term(load, Part.L2, "l2_read_bytes", l2_byte, loaded("l2_read_bytes", 2)),
+            Term(load, Part.L2, "global_load_sectors", 1.5 * l2_byte, past_l1, 1.0),
+        ],
+        [
+            Term(load, Part.MEMORY, "dram_read_bytes", memory_byte, loaded("dram_read_bytes", 2), 0.2),
+            Term(load, Part.MEMORY, "problem_bytes", memory_byte, doubt=0.3),
+        ],
         [Term(store, Part.L1, "global_store_sectors", one_pass / 2)],
-        [Term(store, Part.L2, "global_store_sectors", 32 * 2 * l2_byte, doubt=1.0), Term(store, Part.L2, "l2_write_bytes", l2_byte)],
-        [Term(store, Part.MEMORY, "dram_write_bytes", memory_byte, lambda c: min(c["dram_write_bytes"], 32 * c.get("global_store_sectors", math.inf)), 0.3)],
+        [
+            Term(store, Part.L2, "global_store_sectors", 32 * 2 * l2_byte, doubt=1.0),
+            Term(store, Part.L2, "l2_write_bytes", l2_byte),
+        ],
+        [Term(store, Part.MEMORY, "dram_write_bytes", memory_byte, stored, 0.3)],
         [Term(store, Part.L2, "global_atomics", 64 * l2_byte, doubt=2.0)],
         [Term(local, Part.L1, "local_passes", one_pass, doubt=0.3), Term(local, Part.L1, "local_requests", one_pass)],
         [Term(local, Part.LATENCY, "local_passes", 4 * cycle, doubt=1.0)],
         [Term(local, Part.L1, "local_atomics", one_pass / 8, doubt=1.5)],
         [Term(barriers, Part.SCHEDULER, "barriers", 2 * one_pass / wave, doubt=1.0)],
         [Term(barriers, Part.LATENCY, "barriers", 40 * cycle / wave, doubt=1.0)],
-        [Term(spills, Part.L2, "private_load_bytes", l2_byte, doubt=1.2), Term(spills, Part.L2, "private_mem_bytes", 8 * l2_byte, spilled, 2.0)],
+        [
+            Term(spills, Part.L2, "private_load_bytes", l2_byte, doubt=1.2),
+            Term(spills, Part.L2, "private_mem_bytes", 8 * l2_byte, spilled, 2.0),
+        ],
         [Term(launch, Part.SCHEDULER, "work_groups", cycle)],
         [Term(launch, Part.SCHEDULER, "waves", 4 * one_pass)],
-    ]  # fmt: skip
+    ]
 
 
 def _cpu_terms(device: Device, peaks: Counters) -> Choices:
@@ -142,7 +160,10 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
         return c["float_ops"] + c["integer_ops"] if c.get("vector_width") == 1 else c["wave_ops"]
 
     return [
-        [Term(compute, Part.ISSUE, "instructions", lanes * operation / 2), Term(compute, Part.ISSUE, "wave_ops", lanes * operation / 2, vector_operations, 1.2)],
+        [
+            Term(compute, Part.ISSUE, "instructions", lanes * operation / 2),
+            Term(compute, Part.ISSUE, "wave_ops", lanes * operation / 2, vector_operations, 1.2),
+        ],
         [Term(compute, Part.ISSUE, "special_ops", 20 * operation, doubt=1.2)],
         [Term(load, Part.L1, "global_load_lines", 2 * line * cache_byte, doubt=1.4)],
         [Term(load, Part.MEMORY, "load_footprint_bytes", memory_byte / 2, doubt=1.0)],
@@ -153,7 +174,7 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
         [Term(local, Part.L1, "local_store_bytes", 4 * near_byte, doubt=1.5)],
         [Term(barriers, Part.ISSUE, "barriers", lanes * operation, doubt=1.5)],
         [Term(launch, Part.ISSUE, "work_groups", 30 * lanes * operation, doubt=1.5)],
-    ]  # fmt: skip
+    ]
 
 
 def resident_waves(counters: Counters, device: Device) -> float:

@@ -101,5 +101,5 @@ def _describe(error: BaseException) -> str:
     """One line, pointing at the user's own code."""
     ours = (str(Path(__file__).parents[1]), "<frozen")
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if not frame.filename.startswith(ours)]
-    place = f" ({Path(frames[0].filename).name}, line {frames[0].lineno})" if frames else ""
+    place = f" (line {frames[0].lineno})" if frames else ""
     return f"{type(error).__name__}: {error}{place}"

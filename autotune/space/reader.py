@@ -26,7 +26,7 @@ KEYS = (
     "source", "code", "options", "reference", "inputs", "verify", "constraints", "bytes", "flops", "cache",
     "sizes", "parameters", "defines", "default", "buffers", "launch",
 )  # fmt: skip
-_INCLUDE_OPTION = re.compile(r'(?:^|\s)-I\s*(?:"([^"]+)"|(.+?)(?=\s+-|\s*$))')
+_INCLUDE_OPTION = re.compile(r'(?:^|\s)-I\s*(?:"([^"]+)"|(.+?)(?=\s+[-{]|\s*$))')
 
 Overrides = Mapping[str, Value] | None
 
@@ -125,7 +125,14 @@ def _values(given: Any, where: str) -> tuple[Value, ...]:
         raise InputError(f"{where}: expected a list of values, such as [1, 2, 4], not {given!r}")
     if not 1 <= len(given) <= MAX_VALUES:
         raise InputError(f"{where}: give 1 to {MAX_VALUES} values, not {len(given)}")
-    return tuple(dict.fromkeys(plain_value(value, where) for value in given))
+    return tuple(dict.fromkeys(_one_line(plain_value(value, where), where) for value in given))
+
+
+def _one_line(value: Value, where: str) -> Value:
+    """It becomes a macro, in a compiler's options and in a header."""
+    if isinstance(value, str) and (not value.isprintable() or value.endswith("\\")):
+        raise InputError(f"{where}: {value!r} cannot be a macro's value; keep it to one line of plain text")
+    return value
 
 
 def _defines(table: Table, known: list[str]) -> dict[str, Expression]:
@@ -144,7 +151,7 @@ def _define(value: Value, where: str, known: list[str]) -> Expression:
         misspelt = any(difflib.get_close_matches(word, known, cutoff=0.75) for word in words - set(known))
         if misspelt and len(words) > 1:
             raise
-        return Expression(repr(value), where)
+        return Expression(repr(_one_line(value, where)), where)
 
 
 def _fixed_values(sizes: Mapping[str, Value], defines: Mapping[str, Expression]) -> dict[str, Value]:

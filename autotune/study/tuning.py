@@ -23,6 +23,7 @@ from autotune.study.record import Contender, Ending, Interrupted, Settings, Stud
 from autotune.study.store import Store, Summary
 from autotune.study.subject import Subject
 from autotune.study.trials import Trials
+from autotune.study.turns import turn
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,8 @@ class Request:
 
 
 def tune(subject: Subject, request: Request, store: Store, report: Report) -> Study:
-    with subject.turn(), contextlib.closing(subject.evaluator()) as evaluator:
+    own_study = turn(f"{store.path.resolve()} {subject.identity} {request.study}", "this study")
+    with subject.turn(), own_study, contextlib.closing(subject.evaluator()) as evaluator:
         return _Tuning(subject, request, store, evaluator, report).run()
 
 

@@ -1,0 +1,28 @@
+"""One user's processes take turns at what they cannot share."""
+
+import contextlib
+import hashlib
+import os
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from filelock import FileLock, Timeout
+
+from autotune.log import logger
+
+
+@contextlib.contextmanager
+def turn(key: str, what: str) -> Iterator[None]:
+    """Waits for any other process that holds the same key."""
+    name = hashlib.sha256(f"{key} {os.getuid() if os.name == 'posix' else ''}".encode()).hexdigest()[:16]
+    lock = FileLock(Path(tempfile.gettempdir()) / f"autotune-{name}.lock")
+    try:
+        lock.acquire(timeout=0)
+    except Timeout:
+        logger.info("waiting for another autotune process to finish with {}", what)
+        lock.acquire()
+    try:
+        yield
+    finally:
+        lock.release()

@@ -1,0 +1,183 @@
+"""Race Kernel Tuner on the same device, kernels and spaces. Both verify every configuration, from cold caches.
+
+    python benchmarks/versus_kernel_tuner.py throughput
+    python benchmarks/versus_kernel_tuner.py wall-time [--seeds 3] [--limit 120]
+
+Needs `pip install kernel_tuner`.
+"""
+
+import argparse
+import contextlib
+import io
+import os
+import random
+import re
+import statistics
+import tempfile
+import time
+import warnings
+from pathlib import Path
+
+import numpy as np
+
+import autotune
+from autotune.config import config_key
+from autotune.device.inputs import make_inputs, reference_outputs
+from autotune.device.runtimes import register_runtimes
+from autotune.device.selection import choose_device
+from autotune.space.plan import BufferArgument
+from autotune.study.race import race
+from autotune.study.record import Contender
+from autotune.study.subject import DeviceSubject, Target
+
+GPU_SIZES = {"transpose": 4096, "matmul": 2048, "convolution": 4096}
+NEAR = 1.05
+
+
+def run_kernel_tuner(subject, strategy, seed, **budget):
+    """Each evaluation as (seconds since the start, configuration, its time)."""
+    import kernel_tuner
+    import pyopencl as cl
+    from kernel_tuner.observers import BenchmarkObserver
+
+    space, device = subject.space, subject.device
+    started = time.monotonic()
+
+    class Clock(BenchmarkObserver):
+        def get_results(self):
+            return {"seconds": time.monotonic() - started}
+
+    def plan(values):
+        return space.plan({name: values[name] for name in space.parameters}, device)
+
+    def groups(values):
+        [launch] = plan(values).launches
+        return tuple(items // size for items, size in zip(launch.global_size, launch.local_size, strict=True))
+
+    def spelt_out(constraint):
+        fixed = default.values | space.fixed_scope(device) | {name: name for name in space.parameters}
+        return re.sub(r"[A-Za-z_][\w.]*", lambda word: str(fixed.get(word[0], word[0])), constraint)
+
+    default = plan(subject.default)
+    inputs = make_inputs(space, default)
+    answers = reference_outputs(space.reference, default, inputs, must_be_complete=True)
+    arrays = inputs | {name: np.zeros_like(answer) for name, answer in answers.items()}
+    given = default.launches[0].arguments
+    source = space.source.write(Path(tempfile.mkdtemp()))
+    random.seed(seed)
+    np.random.seed(seed)
+    with contextlib.redirect_stdout(io.StringIO()):
+        results, _ = kernel_tuner.tune_kernel(
+            default.launches[0].kernel,
+            space.source.text,
+            groups,
+            [
+                arrays[a.name] if isinstance(a, BufferArgument) else np.frombuffer(a.data, a.element.dtype)[0]
+                for a in given
+            ],
+            {name: list(values) for name, values in space.parameters.items()},
+            grid_div_x=[],
+            grid_div_y=[],
+            block_size_names=["GROUP_X", "GROUP_Y"],
+            restrictions=[spelt_out(c.text) for c in space.constraints if space.parameters_behind(c.names)],
+            defines={name: lambda values, name=name: plan(values).macros[name] for name in default.macros},
+            answer=[answers.get(a.name) if isinstance(a, BufferArgument) else None for a in given],
+            atol=1e-3,
+            lang="OpenCL",
+            platform=[platform.name for platform in cl.get_platforms()].index(device.platform),
+            compiler_options=[f"-I{source.parent}"],
+            observers=[Clock()],
+            strategy=strategy,
+            strategy_options=budget,
+            quiet=True,
+        )
+    timed = [result for result in results if "seconds" in result]
+    return [(r["seconds"], {name: r[name] for name in space.parameters}, r["time"]) for r in timed]
+
+
+def run_autotune(subject, seed, **options):
+    started, search_began = time.monotonic(), []
+
+    def progress(report):
+        if report.stage == "searching" and not search_began:
+            search_began.append(time.monotonic() - started)
+
+    db = Path(tempfile.mkdtemp()) / "versus.db"
+    study = autotune.tune(subject.space, device=subject.device, seed=seed, db=db, progress=progress, **options)
+    correct = [trial for trial in study.trials if trial.measurement.ok]
+    correct.sort(key=lambda trial: trial.elapsed_s)
+    return [(search_began[0] + t.elapsed_s, t.config, t.measurement.time_ms) for t in correct]
+
+
+def throughput(device):
+    subject = subject_for("transpose", device)
+    counts = (40, 400) if device.kind == "gpu" else (20, 20)
+    runs = {
+        "Kernel Tuner": run_kernel_tuner(subject, "random_sample", 0, max_fevals=counts[0]),
+        "autotune": run_autotune(subject, 0, trials=counts[1], strategy="random", counters="none"),
+    }
+    rates = {name: (len(run) - 1) / (run[-1][0] - run[0][0]) for name, run in runs.items()}
+    for name, run in runs.items():
+        print(f"{name}: {rates[name]:.1f} verified configurations a second, after {run[0][0]:.1f} s to the first")
+    print(f"{rates['autotune'] / rates['Kernel Tuner']:.1f}x")
+
+
+def wall_time(device, seeds, limit_s, strategy):
+    for kernel in GPU_SIZES:
+        subject = subject_for(kernel, device)
+        theirs = [
+            leaders(run_kernel_tuner(subject, strategy, s, time_limit=limit_s, max_fevals=2000)) for s in range(seeds)
+        ]
+        ours = [leaders(run_autotune(subject, s, time_s=limit_s, trials=200)) for s in range(seeds)]
+        times_ms = retimed(subject, [config for run in theirs + ours for _, config in run])
+        goal_ms = NEAR * min(times_ms.values())
+        reached = [
+            [next((at for at, config in run if times_ms[config_key(config)] <= goal_ms), np.inf) for run in runs]
+            for runs in (theirs, ours)
+        ]
+        slow, fast = map(statistics.median, reached)
+        verdict = f"{slow / fast:.1f}x sooner" if slow < np.inf else f"over {limit_s / fast:.1f}x sooner"
+        print(f"{kernel}: Kernel Tuner {np.round(reached[0], 1)} s, autotune {np.round(reached[1], 1)} s: {verdict}")
+
+
+def leaders(run):
+    """Each configuration that led by the tuner's own timing and came near its best, with when it took the lead."""
+    best_ms = np.minimum.accumulate([time_ms for *_, time_ms in run])
+    return [(at, config) for (at, config, ms), best in zip(run, best_ms, strict=True) if ms == best < 1.5 * best_ms[-1]]
+
+
+def retimed(subject, configs):
+    """One race judges both tuners."""
+    distinct = {config_key(config): config for config in configs}
+    with contextlib.closing(subject.evaluator()) as evaluator:
+        raced = race(evaluator, [Contender(config, evaluator.retime(config)) for config in distinct.values()])
+    return {config_key(contender.config): contender.measurement.time_ms or np.inf for contender in raced}
+
+
+def subject_for(kernel, device):
+    return DeviceSubject(Target(kernel, device, {"n": GPU_SIZES[kernel]} if device.kind == "gpu" else None))
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("measure", choices=["throughput", "wall-time"])
+    parser.add_argument("--device")
+    parser.add_argument("--seeds", type=int, default=3)
+    parser.add_argument("--limit", type=float, default=120, help="seconds for each run")
+    parser.add_argument(
+        "--strategy", default="dual_annealing", help="Kernel Tuner's; the default is its best by replay"
+    )
+    arguments = parser.parse_args()
+    warnings.simplefilter("ignore")
+    os.environ |= {"CUDA_CACHE_DISABLE": "1", "PYOPENCL_NO_CACHE": "1", "POCL_CACHE_DIR": tempfile.mkdtemp()}
+    register_runtimes()
+    device = choose_device(arguments.device)
+    print(device.name)
+    if arguments.measure == "throughput":
+        throughput(device)
+    else:
+        wall_time(device, arguments.seeds, arguments.limit, arguments.strategy)
+
+
+if __name__ == "__main__":
+    main()

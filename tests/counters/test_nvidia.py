@@ -1,0 +1,85 @@
+import contextlib
+
+import pytest
+
+import autotune
+from autotune.counters.build_log import log_counters
+from autotune.counters.nvidia_metrics import from_nvidia
+from autotune.counters.nvidia_ptx import cuda_ptx
+from autotune.counters.source import UnavailableError
+from autotune.study.subject import DeviceSubject, Target
+
+PTX = b""".target sm_90, texmode_independent
+.address_size 64
+.entry k(.param .u64 .ptr .const .align 4 k_param_0, .param .u64 .ptr .shared .align 4 k_param_1)
+{
+    ld.param.u64 	%rd2, [k_param_1];
+    mov.b32 %r1, %envreg3;
+    mov.b32 %r2, %envreg7;
+    ld.const.f32 %f1, [%rd1];
+}\0"""
+LOG = """ptxas info    : Compiling entry function 'sum_all' for 'sm_90a'
+ptxas         .     0 bytes stack frame, 0 bytes spill stores, 0 bytes spill loads
+ptxas info    : Used 31 registers, used 1 barriers
+ptxas info    : Compiling entry function 'sum' for 'sm_90a'
+ptxas         .     96 bytes stack frame, 40 bytes spill stores, 48 bytes spill loads
+ptxas info    : Used 255 registers, used 1 barriers, 6444 bytes smem"""
+
+
+def test_the_build_log_is_read_for_the_right_kernel():
+    assert log_counters(LOG, "sum") == {
+        "registers": 255,
+        "spill_store_bytes": 40,
+        "spill_load_bytes": 48,
+        "private_mem_bytes": 96,
+    }
+    assert log_counters(LOG, "other") == {}
+    assert log_counters('Kernel "a" was not vectorized\nKernel "b" was successfully vectorized (16)', "b") == {
+        "vector_width": 16
+    }
+
+
+def test_ptx_is_edited_for_cuda():
+    ptx = cuda_ptx(PTX, "k", {1: 128}).decode()
+    assert not any(word in ptx for word in ("texmode", "envreg", ".const", ".ptr .shared", "[k_param_1]"))
+    assert all(text in ptx for text in ("%r1, 0;", "%r2, %nctaid.y;", ".extern .shared", "add.u64 %rd2, %rd2, 128;"))
+    with pytest.raises(UnavailableError, match="not PTX"):
+        cuda_ptx(b"\x7fELF", "k", {})
+
+
+def test_metrics_take_the_catalogues_names_and_units():
+    metrics = {"dram__sectors_read.sum": 10, "sm__warps_active.avg.pct_of_peak_sustained_active": 50, "unheard_of": 1}
+    assert from_nvidia(metrics) == {"dram_read_bytes": 320, "occupancy": 0.5}
+
+
+def counted(device, space, *changes, **target):
+    subject = DeviceSubject(Target(space, device, **target))
+    with contextlib.closing(subject.evaluator()) as evaluator:
+        return evaluator.count([subject.default | change for change in changes], "nvidia")
+
+
+@pytest.mark.gpu
+def test_hardware_sees_the_transposes_known_faults(device):
+    tiled = {"TILE": 32, "GROUP_X": 32, "GROUP_Y": 8, "LOCAL": 1}
+    naive, conflicted, padded = (
+        r.counters for r in counted(device, "transpose", tiled | {"LOCAL": 0}, tiled, tiled | {"PAD": 1})
+    )
+    elements = 2048**2
+    assert naive["global_store_sectors"] == elements == 8 * padded["global_store_sectors"]
+    assert naive["local_passes"] == 0
+    assert conflicted["bank_conflicts"] == pytest.approx(31 * elements / 32, rel=0.05)
+    assert padded["bank_conflicts"] < 0.02 * conflicted["bank_conflicts"]
+    assert padded["dram_read_bytes"] == pytest.approx(4 * elements, rel=0.02)
+
+
+@pytest.mark.gpu
+def test_pipelines_local_arguments_and_warm_in_place_buffers_replay(device):
+    [pipeline] = counted(device, "reduction", {})
+    assert pipeline.counters["global_load_sectors"] == pytest.approx(2**22 / 8, rel=0.02)
+    in_place = autotune.define_space(
+        "k", code="kernel void k(global float *x) { x[get_global_id(0)] += 1; }", parameters={"G": [256]}, cache="warm",
+        buffers={"x": {"type": "float32", "shape": 2**20, "access": "readwrite"}},
+        launch={"kernel": "k", "global": 2**20, "local": "G", "arguments": ["x"]},
+    )  # fmt: skip
+    [warm] = counted(device, in_place, {})
+    assert warm.counters["global_store_sectors"] == 2**17

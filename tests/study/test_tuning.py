@@ -1,0 +1,89 @@
+import functools
+
+import pytest
+
+import autotune
+
+SLOWED = "float x = src[i]; for (int k = 0; k < ROUNDS; k++) x = fmin(x, sqrt(x + 2)); dst[i] = 2 * x;"
+ROUNDS = "GROUP = [16, 32]\nROUNDS = [20000, 5000, 1]"
+
+
+@pytest.fixture
+def tune(device):
+    return functools.partial(autotune.tune, device=device, counters="none")
+
+
+def configs(study):
+    return [trial.config for trial in study.trials]
+
+
+def test_it_finds_the_winner_and_the_parameter_that_matters(twice, tune):
+    study = tune(twice(SLOWED, ROUNDS), trials=100)
+    assert len(study.trials) == 6
+    assert configs(study)[0] == study.description.default == {"GROUP": 16, "ROUNDS": 20000}
+    assert study.best["ROUNDS"] == 1
+    low, high = study.finished.speedup.interval
+    assert 1 < low <= study.speedup <= high
+    assert autotune.explain_study(study).parameters[0].name == "ROUNDS"
+
+
+def test_resuming_widening_and_narrowing_keep_the_trials(twice, tune):
+    first = tune(twice(), trials=2)
+    again = tune(twice(), trials=2)
+    assert (first.new_trials, again.new_trials, again.name, again.ending) == (2, 0, first.name, first.ending)
+    wider = tune(twice(parameters="GROUP = [16, 32, 64, 128]"), trials=4)
+    assert (wider.new_trials, configs(wider)[:2]) == (2, configs(first))
+    narrower = tune(twice(parameters="GROUP = [128]", top='bytes = "8 * n"'), trials=4)
+    assert (narrower.name, narrower.new_trials, configs(narrower)) == (first.name, 0, [{"GROUP": 128}])
+    assert narrower.best == {"GROUP": 128}
+    assert narrower.counters(narrower.trials[0].measurement)["problem_bytes"] == 2048
+    assert tune(twice(parameters="GROUP = [16, 32, 64, 128]"), trials=4).new_trials == 0
+
+
+def test_an_edit_starts_a_new_study_with_the_old_as_hints(twice, tune):
+    first = tune(twice(), trials=2, study="mine")
+    edited = tune(twice("dst[i] = 3 * src[i];"), trials=2, study="mine")
+    assert (edited.name, edited.new_trials) == ("mine", 2)
+    assert configs(autotune.load_study("mine.1")) == configs(first)
+    resized = tune(twice(), trials=1, sizes={"n": 512})
+    assert (resized.new_trials, resized.settings.warm_started_from) == (1, ["mine", "mine.1"])
+    fresh = tune(twice(), trials=1, sizes={"n": 512}, fresh=True)
+    assert (fresh.name, fresh.new_trials, fresh.settings.warm_started_from) == ("twice-2", 1, [])
+
+
+def test_a_new_default_with_a_new_answer_starts_a_new_study(twice, tune):
+    body = "dst[i] = (GROUP == 16 ? 3 : 2) * src[i];"
+    assert tune(twice(body), trials=3).best == {"GROUP": 16}
+    mended = tune(twice(body, top="default = { GROUP = 32 }"), trials=3)
+    assert {trial.config["GROUP"]: trial.measurement.ok for trial in mended.trials} == {16: False, 32: True, 64: True}
+
+
+def test_a_fast_wrong_configuration_never_wins(twice, tune):
+    study = tune(twice(SLOWED + " if (ROUNDS == 1 && i == 9) dst[i] = 0;", ROUNDS), strategy="exhaustive")
+    assert study.best["ROUNDS"] == 5000
+
+
+def test_when_everything_fails_it_says_what_to_suspect(twice, tune):
+    with pytest.raises(autotune.NoResultError, match=r"(?s)none of the 3 .*compile_error.*Suspect the kernel's source"):
+        tune(twice("nonsense;", reference="src"))
+    assert len(autotune.load_study().trials) == 3
+
+
+def test_a_stray_read_bars_the_fastest_from_winning(twice, device, calibrated_db):
+    stray = " if (ROUNDS == 1 && src[i + 1] == -5) dst[i] = 0;"
+    study = autotune.tune(twice(SLOWED + stray, "GROUP = [16]\nROUNDS = [20000, 5000, 1]"), device=device, trials=3)
+    assert study.best["ROUNDS"] == 5000
+    [barred] = [trial.measurement for trial in study.trials if not trial.measurement.ok]
+    assert barred.status == "wrong_result"
+    assert barred.reason.startswith("twice.cl line 4: ")
+    for contender in (study.finished.best, study.finished.default):
+        assert study.counters(contender.measurement)["global_store_bytes"] == 1024
+
+
+def test_a_kernel_that_cannot_be_traced_still_tunes(twice, device, calibrated_db):
+    body = """__local float tile[GROUP];
+        event_t copied = async_work_group_copy(tile, src + get_group_id(0) * GROUP, GROUP, 0);
+        wait_group_events(1, &copied); dst[i] = 2 * tile[get_local_id(0)];"""
+    study = autotune.tune(twice(body), device=device, trials=2, counters="all", sources=["trace"])
+    assert all("async_work_group_copy" in trial.measurement.readings["trace"].note for trial in study.trials)
+    assert "global_load_bytes" not in study.counters(study.finished.best.measurement)
