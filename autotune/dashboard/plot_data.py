@@ -1,0 +1,77 @@
+"""What the scripts read to draw a study. Parameter values go as text, since JavaScript rounds large integers."""
+
+from autotune.config import macro_text
+from autotune.counters.catalogue import CATALOGUE
+from autotune.counters.derived import figures
+from autotune.dashboard.standing import Standing
+from autotune.explain import Explanation, ParameterEffect
+from autotune.export.documents import Document
+from autotune.measurement import Measurement
+from autotune.study.record import Contender, Study, Trial
+
+
+def plot_data(study: Study, standing: Standing, explanation: Explanation | None) -> Document:
+    runs = _Runs(study)
+    marked = {"best": standing.best, "default": standing.default}
+    return {
+        "parameters": [
+            {"name": name, "values": list(map(macro_text, values))}
+            for name, values in study.description.parameters.items()
+        ],
+        "trials": list(map(runs.document, study.trials)),
+        **{role: run and runs.document(run) for role, run in marked.items()},
+        "layouts": list(runs.layouts),
+        "catalogue": CATALOGUE,
+        "peaks": study.calibration.peaks if study.calibration else {},
+        "is_recording": study.device.kind == "recording",
+        "explanation": explanation and _explanation(explanation),
+    }
+
+
+class _Runs:
+    """Most runs have the same counters. Their names are sent once, as a layout, which makes a page a third the size."""
+
+    def __init__(self, study: Study) -> None:
+        self._study = study
+        self.layouts: dict[tuple[tuple[str, bool], ...], int] = {}  # each counter's name, and whether it is modelled
+
+    def document(self, run: Trial | Contender) -> Document:
+        counted = figures(run.measurement, self._study.device)
+        layout = tuple((name, figure.modelled) for name, figure in counted.items())
+        place = {"number": run.number, "elapsed_s": run.elapsed_s} if isinstance(run, Trial) else {}
+        return place | {
+            "config": [macro_text(run.config[name]) for name in self._study.description.parameters],
+            "layout": self.layouts.setdefault(layout, len(self.layouts)),
+            "values": [figure.value for figure in counted.values()],
+            **_outcome(run.measurement),
+        }
+
+
+def _outcome(measured: Measurement) -> Document:
+    readings = measured.readings
+    return {
+        "status": measured.status,
+        "reason": measured.reason,
+        "time_ms": measured.time_ms,
+        "samples_ms": measured.samples_ms,
+        "timeline": measured.timeline,
+        "build_log": measured.build_log,
+        "notes": [f"{source}: {reading.note}" for source, reading in readings.items() if reading.note],
+        "findings": [finding for reading in readings.values() for finding in reading.findings],
+    }
+
+
+def _explanation(explanation: Explanation) -> Document:
+    return {
+        "causes": [{"resource": c.resource, "saved_ms": c.saved_ms, "counter": c.counter} for c in explanation.causes],
+        "effects": [_effect(effect) for effect in explanation.parameters if effect.slowdown],
+    }
+
+
+def _effect(effect: ParameterEffect) -> Document:
+    return {
+        "name": effect.name,
+        "label": f"{effect.name} {macro_text(effect.value)} → {macro_text(effect.other_value)}",
+        "slowdown": effect.slowdown,
+        "verdict": effect.slowdown and effect.slowdown.verdict,
+    }
