@@ -75,7 +75,10 @@ def one_round(browser: Browser, db: Path, report: Path) -> dict[str, float]:
     started = time.perf_counter()
     with server(db) as url:
         times = {"server start": time.perf_counter() - started}
-        times |= {visit: seconds_to_open(browser, url) for visit in ("served, first visit", "served, second visit")}
+        times["served"] = seconds_to_open(browser, url)
+        with Store(db, writable=True) as store:  # so that the server must build the view again
+            store.save_ending(store.summaries()[0].name, store.summaries()[0].ending)
+        times["served, after a change"] = seconds_to_open(browser, url)
     return times | {"report": seconds_to_open(browser, report.as_uri())}
 
 

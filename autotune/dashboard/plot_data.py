@@ -21,6 +21,7 @@ def plot_data(study: Study, standing: Standing, explanation: Explanation | None)
         "trials": list(map(runs.document, study.trials)),
         **{role: run and runs.document(run) for role, run in marked.items()},
         "layouts": list(runs.layouts),
+        "logs": list(runs.logs),
         "catalogue": CATALOGUE,
         "peaks": study.calibration.peaks if study.calibration else {},
         "is_recording": study.device.kind == "recording",
@@ -29,11 +30,12 @@ def plot_data(study: Study, standing: Standing, explanation: Explanation | None)
 
 
 class _Runs:
-    """Most runs have the same counters. Their names are sent once, as a layout, which makes a page a third the size."""
+    """Many runs have the same counters' names and the same build log, so each of those is sent once."""
 
     def __init__(self, study: Study) -> None:
         self._study = study
         self.layouts: dict[tuple[tuple[str, bool], ...], int] = {}  # each counter's name, and whether it is modelled
+        self.logs: dict[str, int] = {}
 
     def document(self, run: Trial | Contender) -> Document:
         counted = figures(run.measurement, self._study.device)
@@ -43,6 +45,7 @@ class _Runs:
             "config": [macro_text(run.config[name]) for name in self._study.description.parameters],
             "layout": self.layouts.setdefault(layout, len(self.layouts)),
             "values": [figure.value for figure in counted.values()],
+            "log": self.logs.setdefault(run.measurement.build_log, len(self.logs)),
             **_outcome(run.measurement),
         }
 
@@ -54,8 +57,7 @@ def _outcome(measured: Measurement) -> Document:
         "reason": measured.reason,
         "time_ms": measured.time_ms,
         "samples_ms": measured.samples_ms,
-        "timeline": measured.timeline,
-        "build_log": measured.build_log,
+        "timeline": [[e.kind, e.name, e.queued_ns, e.submit_ns, e.start_ns, e.end_ns] for e in measured.timeline],
         "notes": [f"{source}: {reading.note}" for source, reading in readings.items() if reading.note],
         "findings": [finding for reading in readings.values() for finding in reading.findings],
     }

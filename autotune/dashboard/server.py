@@ -1,11 +1,12 @@
 """Serve the views on the loopback address. Every route only reads, in short transactions of its own."""
 
 import functools
+import gc
 import hashlib
 import logging
 import os
 import socket
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
@@ -28,28 +29,28 @@ _HEADERS = {
 
 def serve(db: Path | None, study: str | None, port: int | None, ready: Callable[[str], None]) -> None:
     """Runs until Ctrl-C. `ready` is given the URL once connections are accepted."""
-    with Store(db) as store:  # so that a wrong file or name is an error here, and not in the browser
-        if study is not None:
-            store.study(study)
+    gc.freeze()  # a large study makes millions of objects, and each collection would walk every library's too
+    app = create_app(db, study)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page's scripts come all at once, which is no fault
     listener = _listen(port)
-    server = waitress.create_server(create_app(db, study), sockets=[listener])
+    server = waitress.create_server(app, sockets=[listener])
     ready(f"http://{_LOOPBACK}:{listener.getsockname()[1]}/")
     server.run()
 
 
 def create_app(db: Path | None, opening: str | None = None) -> Flask:
     app, views = Flask(__name__), _Views(db, opening)
+    views.view(*views.asked_for({}))  # a wrong file or name is an error here and not in the browser, which waits less
     app.config["TRUSTED_HOSTS"] = [_LOOPBACK, "localhost"]  # or a web page could read studies by rebinding its name
 
     @app.get("/")
     def page() -> str:
-        return served_page(views.view(*views.asked_for()))
+        return served_page(views.view(*views.asked_for(request.args)))
 
     @app.get("/view")
     def update() -> Response:
         """What a page polls. It is built only when the tuner has stored something new."""
-        name, revision = views.asked_for()
+        name, revision = views.asked_for(request.args)
         if revision in request.if_none_match:
             return Response(status=304)
         response = Response(render("view.html", view=views.view(name, revision)))
@@ -78,12 +79,12 @@ class _Views:
         self._db, self._opening = db, opening
         self.view = functools.lru_cache(maxsize=4)(self._built)
 
-    def asked_for(self) -> tuple[str | None, str]:
+    def asked_for(self, query: Mapping[str, str]) -> tuple[str | None, str]:
         """The request's study, or None for the list, and a hash that changes when what it shows does."""
         with Store(self._db) as store:
             summaries = store.summaries()
             latest = summaries[0].name if summaries else None
-            name = None if OVERVIEW in request.args else request.args.get("study", self._opening or latest)
+            name = None if OVERVIEW in query else query.get("study", self._opening or latest)
             state = [
                 (s.name, s.updated, s.trials, store.calibration(s.device)) for s in summaries if name in (None, s.name)
             ]

@@ -1,6 +1,7 @@
 // The waterfall of causes, and the measured effect of each parameter.
 
-import { axis, colour, errorBars, lines, noPlot, plot, rowAxis } from "plots";
+import { axis, colour, errorBars, lines, rowAxis } from "axes";
+import { noPlot, plot } from "plots";
 import { isCorrect, sameConfig } from "runs";
 import { digits, factor, milliseconds, words } from "wording";
 

@@ -1,7 +1,8 @@
 // Any counter against time.
 
+import { axis, extent, logAxis } from "axes";
 import { choose, control } from "dom";
-import { axis, extent, logAxis, noPlot, plot } from "plots";
+import { noPlot, plot } from "plots";
 import { counter, isModelled, landmarks, trialMarks } from "runs";
 import { counted } from "wording";
 

@@ -34,9 +34,9 @@ function counters(study, runs) {
   return card("Counters", element("p", { class: "aside" }, `≈ marks a modelled figure, and ${UNKNOWN} an unknown one.`), table(headings, rows));
 }
 
-function messages(run) {
+function messages(study, run) {
   const findings = run.findings.map(({ certain, file, line, text }) => `${certain ? "Fault" : "Possible fault"}, ${file} line ${line}: ${text}`);
-  const parts = [[words(run.status), run.reason], ["notes", [...findings, ...run.notes].join("\n")], ["build log", run.build_log.trim()]];
+  const parts = [[words(run.status), run.reason], ["notes", [...findings, ...run.notes].join("\n")], ["build log", study.logs[run.log].trim()]];
   return parts.filter(([, text]) => text).map(([title, text]) => card(`${run.title}: ${title}`, element("pre", { tabindex: 0 }, text)));
 }
 
@@ -55,8 +55,8 @@ export function showRuns(dialog, study, runs) {
   discardPlots(dialog);
   dialog.replaceChildren(
     head(dialog, study, runs), ...grid(configuration(study, runs), sampled),
-    ...grid(...runs.filter((run) => !isCorrect(run)).flatMap(messages)), ...grid(...timelines), counters(study, runs),
-    ...grid(...runs.filter(isCorrect).flatMap(messages)),
+    ...grid(...runs.filter((run) => !isCorrect(run)).flatMap((run) => messages(study, run))), ...grid(...timelines), counters(study, runs),
+    ...grid(...runs.filter(isCorrect).flatMap((run) => messages(study, run))),
   );
   if (!dialog.open) dialog.showModal();
   dialog.querySelector('[name="close"]').focus();

@@ -1,7 +1,8 @@
 // The best time for each pair of values of two parameters.
 
+import { colour, extent, lines, namedAxis } from "axes";
 import { choose, control } from "dom";
-import { colour, extent, isNarrow, lines, namedAxis, noPlot, plot } from "plots";
+import { isNarrow, noPlot, plot } from "plots";
 import { isCorrect, outcome, triedValues } from "runs";
 import { counted, digits } from "wording";
 

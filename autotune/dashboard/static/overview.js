@@ -1,7 +1,8 @@
 // The list of studies, and the comparison of those that are ticked.
 
+import { colour, errorBars, lines, logAxis, rowAxis } from "axes";
 import { element, fillTable, numberCell, numberHeading, rowHeading, valueCell } from "dom";
-import { colour, errorBars, lines, logAxis, noPlot, plot, rowAxis } from "plots";
+import { noPlot, plot } from "plots";
 import { differing, groupsBySize, winnersBySize } from "sizes";
 import { UNKNOWN, milliseconds } from "wording";
 

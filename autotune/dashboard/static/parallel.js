@@ -1,6 +1,7 @@
 // Parallel coordinates, from plain lines: Plotly's own need WebGL, which remote desktops and CI often lack.
 
-import { axis, colour, extent, isNarrow, label, lines, namedAxis, noPlot, plot } from "plots";
+import { axis, colour, extent, label, lines, namedAxis } from "axes";
+import { isNarrow, noPlot, plot } from "plots";
 import { isCorrect, triedValues } from "runs";
 import { digits, milliseconds } from "wording";
 

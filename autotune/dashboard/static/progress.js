@@ -1,7 +1,8 @@
 // Every trial and the best so far, by trial or by wall time.
 
+import { axis, colour, logAxis } from "axes";
 import { control } from "dom";
-import { axis, colour, logAxis, plot } from "plots";
+import { plot } from "plots";
 import { isCorrect, landmarks, marks, sameConfig, trialMarks } from "runs";
 
 function bestSoFar(study, by) {

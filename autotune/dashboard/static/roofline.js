@@ -1,7 +1,8 @@
 // The trials under the device's measured ceilings. A kernel with no arithmetic gets the bandwidth ceilings alone.
 
+import { colour, extent, logAxis } from "axes";
 import { choose, control } from "dom";
-import { colour, extent, logAxis, noPlot, plot } from "plots";
+import { noPlot, plot } from "plots";
 import { counter, isModelled, landmarks, trialMarks } from "runs";
 import { counted, digits } from "wording";
 

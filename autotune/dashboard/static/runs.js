@@ -1,6 +1,6 @@
 // A study's runs (its trials, and the winner and default as timed at its end), and their marks on plots.
 
-import { colour, lines } from "plots";
+import { colour, lines } from "axes";
 import { milliseconds, words } from "wording";
 
 /** Adds to the page's data what every part needs. */
@@ -29,7 +29,7 @@ export const outcome = (run) => (isCorrect(run) ? milliseconds(run.time_ms) : wo
 export function marks(study, runs, place, name, marker, more = {}) {
   const placed = runs.map((run) => [run, place(run)]).filter(([, point]) => point.every(Number.isFinite));
   return {
-    name, marker, mode: "markers", cliponaxis: false,
+    name, marker, mode: "markers",
     x: placed.map(([, [x]]) => x),
     y: placed.map(([, [, y]]) => y),
     customdata: placed.map(([run]) => run.id),
@@ -39,8 +39,8 @@ export function marks(study, runs, place, name, marker, more = {}) {
 }
 
 export function trialMarks(study, place) {
-  const isCrowded = study.correct.length > 500;
-  return marks(study, study.correct, place, "Trial", { color: colour("trial"), size: isCrowded ? 4 : 7, opacity: isCrowded ? 0.4 : 0.65 });
+  const marker = { color: `${colour("trial")}a6`, size: study.correct.length > 500 ? 5 : 7 }; // a6: it shows through
+  return marks(study, study.correct, place, "Trial", marker);
 }
 
 /** The default and the winner, each drawn as the run that `as` gives for it. */

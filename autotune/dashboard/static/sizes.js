@@ -1,6 +1,7 @@
 // Time against size, over several studies.
 
-import { colour, isNarrow, label, lines, logAxis, noPlot, plot } from "plots";
+import { colour, label, lines, logAxis } from "axes";
+import { isNarrow, noPlot, plot } from "plots";
 import { milliseconds } from "wording";
 
 const HUES = ["#0072b2", "#e69f00", "#009e73", "#cc79a7", "#56b4e9", "#d55e00"];

@@ -1,6 +1,7 @@
 // A run's samples, and its timeline of queueing, transfers and launches.
 
-import { axis, colour, lines, plot, rowAxis } from "plots";
+import { axis, colour, lines, rowAxis } from "axes";
+import { plot } from "plots";
 import { milliseconds } from "wording";
 
 const PHASES = [
@@ -30,7 +31,8 @@ function phaseBars(events, { name, from, to, hue, kind }) {
   };
 }
 
-export function timeline(figure, { timeline: events }) {
+export function timeline(figure, run) {
+  const events = run.timeline.map(([kind, name, queued_ns, submit_ns, start_ns, end_ns]) => ({ kind, name, queued_ns, submit_ns, start_ns, end_ns }));
   const layout = {
     height: Math.max(240, 100 + 22 * events.length), barmode: "overlay",
     xaxis: axis("time since the first command was queued (ms)"), yaxis: rowAxis(events.map((event) => event.name)),
