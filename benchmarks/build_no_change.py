@@ -14,12 +14,15 @@ AUTOTUNE = [sys.executable, "-c", "from autotune.cli import main; main()"]
 
 
 def report(label: str, command: list[str], folder: str) -> None:
-    times_s = []
+    times_s, before = [], os.times()
     for _ in range(RUNS):
         started = time.perf_counter()
         subprocess.run(command, cwd=folder, check=True, stdout=subprocess.DEVNULL)
         times_s.append(time.perf_counter() - started)
-    print(f"{label:<16} median {statistics.median(times_s):.3f} s, from {min(times_s):.3f} to {max(times_s):.3f}")
+    after = os.times()
+    cpu_s = (after.children_user + after.children_system - before.children_user - before.children_system) / RUNS
+    spread = f"{min(times_s):.3f} to {max(times_s):.3f}"
+    print(f"{label:<16} median {statistics.median(times_s):.3f} s ({spread}), processor time {cpu_s:.3f} s")
 
 
 def main() -> None:

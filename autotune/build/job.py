@@ -110,7 +110,7 @@ def size_sets(job: Job, kernel: Kernel) -> list[Sizes]:
                 evaluate(str(overrides[name]), f"--size {name}", sizes) if name in overrides else value_of(term, sizes)
             )
             if not isinstance(size, int | float):
-                raise InputError(f"--size {name}: {size!r} is not a number")
+                raise InputError(f"--size {name}={overrides.get(name)}: give a number, or several, as in {name}=8,16")
             sizes[name] = size
         found += [] if sizes in found else [sizes]
     return found

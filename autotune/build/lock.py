@@ -72,9 +72,10 @@ def read_lock(path: Path) -> Lock:
     """A missing file reads as empty."""
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
-        if document and document.get("version") != VERSION:
-            found = f"has format {document['version']}" if "version" in document else "is not a lock file"
-            raise InputError(f"{path} {found}, and this autotune reads {VERSION}; upgrade, or use another --lock")
+        if document.keys() - {"version", "kernels"} and "kernels" not in document:
+            raise InputError(f"{path} is not an autotune lock file; name another with --lock")
+        if document and (version := document.get("version")) != VERSION:
+            raise InputError(f"{path} has format {version}, and this autotune reads {VERSION}; upgrade it")
         return msgspec.convert(document, Lock)
     except (ValueError, RecursionError, IsADirectoryError) as error:
         fix = "resolve any merge conflict, restore it from version control, or delete it to tune again"

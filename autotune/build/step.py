@@ -117,7 +117,7 @@ def _prune(job: Job) -> None:
 
 
 def _write_depfile(job: Job, kernel: Kernel, output: Path, depfile: Path | None) -> None:
-    if not depfile and output.exists() and not output.is_file():  # such as /dev/stdout
+    if not depfile and output.parent == Path("/dev"):  # such as /dev/stdout
         return
     depfile = depfile or output.with_name(f"{output.name}.d")
     job.require_apart(depfile, kernel)

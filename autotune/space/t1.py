@@ -27,7 +27,6 @@ _ACCESS = {"ReadOnly": "read", "WriteOnly": "write", "ReadWrite": "readwrite"}
 class _Parameter(Struct, rename="pascal"):
     name: str
     values: str | list[Any]
-    type: Literal["int", "uint", "float", "double", "bool", "string"] = "int"
     default: Any = None
 
 
@@ -107,15 +106,13 @@ class _Translation:
     def keys(self) -> Keys:
         kernel, (global_size, local_size, defines) = self._kernel, self._geometry()
         arguments = [self._argument(given, at) for at, given in enumerate(kernel.arguments)]
-        # A default outside its list is common, since Kernel Tuner never reads one.
-        default = {p.name: p.default for p in self._space.tuning_parameters if p.default in self._parameters[p.name]}
         return {
             "source": self._file(kernel.kernel_file, "KernelFile").absolute(),
             "options": kernel.compiler_options,
             "sizes": self._sizes,
             "parameters": self._parameters,
             "defines": defines,
-            "default": default,
+            "default": {p.name: p.default for p in self._space.tuning_parameters if self._has_default(p)},
             "constraints": [self._expression(condition.expression) for condition in self._space.conditions],
             "reference": self._reference() if kernel.reference_arguments else None,
             "buffers": self._buffers,
@@ -135,6 +132,11 @@ class _Translation:
         if not isinstance(values, list):
             raise InputError(f'{where}: expected a list, such as "[1, 2, 4]", not {values!r}')
         return values
+
+    def _has_default(self, parameter: _Parameter) -> bool:
+        """Real files have defaults outside their lists, since Kernel Tuner never reads one."""
+        values = self._parameters[parameter.name]
+        return parameter.default in [*values, *map(str, values)]
 
     def _expression(self, given: object) -> str:
         """In a space's terms: ProblemSize[0] is a size, and in max(NAME) a parameter stands for all its values."""

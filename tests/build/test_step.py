@@ -118,6 +118,7 @@ def test_sizes_may_be_spelt_another_way(project):
     ("old", "new", "message"),
     [
         ("version = 1", "version = 2", "has format 2"),
+        ("kernels", "package", "not an autotune lock file"),
         ("[kernels.files]", "<<<<<<< HEAD\n[kernels.files]", "merge conflict"),
         ("trials = 4", 'trials = "four"', "not a sound lock file"),
     ],

@@ -27,10 +27,10 @@ OTHERS = [
 ]
 
 
-def t1(values="[2, 4]", **changes):
+def t1(values="[2, 4]", default=None, **changes):
     kernel = {"Language": "OpenCL", "KernelName": "twice", "KernelFile": "twice.cl", "Arguments": [X, Y, *OTHERS]}
     kernel |= {"GlobalSize": {"X": "64"}, "LocalSize": {"X": "G"}}
-    space = {"TuningParameters": [{"Name": "G", "Type": "int", "Values": values}]}
+    space = {"TuningParameters": [{"Name": "G", "Type": "int", "Values": values, "Default": default}]}
     Path("twice.cl").write_text(KERNEL)
     Path("twice.json").write_text(json.dumps({"ConfigurationSpace": space, "KernelSpecification": kernel | changes}))
     return "twice.json"
@@ -70,6 +70,11 @@ def test_our_t1_file_passes_the_schema(shared):
 def test_launch_sizes(changes, global_size, local_size):
     [launch] = load_any_space(t1(**changes)).plan({"G": 4}, ROOMY).launches
     assert (launch.global_size, launch.local_size) == (global_size, local_size)
+
+
+@pytest.mark.parametrize(("given", "default"), [(4, {"G": 4}), ("4", {"G": 4}), (5, {}), ([4], {})])
+def test_defaults(given, default):
+    assert load_any_space(t1(default=given)).default == default
 
 
 def test_reference_arguments_are_the_answer_and_their_files_are_inputs(device):
