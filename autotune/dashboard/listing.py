@@ -71,7 +71,7 @@ def _readings(run: Contender | Trial | None) -> list[Reading]:
 def _counted(run: Contender | Trial | None) -> Counted:
     """Lanes that a small work-group leaves idle on every line say nothing about any one line."""
     lines = {(at.file, at.line): line_counters(at.counters) for reading in _readings(run) for at in reading.lines}
-    always_idle = min((counters.get("divergence", 0) for counters in lines.values()), default=0)
+    always_idle = min((at.get("divergence", 0) for at in lines.values() if not at.get("barriers")), default=0)
     for counters in lines.values():
         if counters.get("divergence", 1) < always_idle + _NOTABLE_DIVERGENCE:
             counters.pop("divergence", None)

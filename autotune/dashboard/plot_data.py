@@ -74,6 +74,7 @@ def _effect(effect: ParameterEffect) -> Document:
     return {
         "name": effect.name,
         "label": f"{effect.name} {macro_text(effect.value)} → {macro_text(effect.other_value)}",
+        "is_forced": bool(effect.also),
         "slowdown": effect.slowdown,
         "verdict": effect.slowdown and effect.slowdown.verdict,
     }

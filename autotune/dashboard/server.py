@@ -10,8 +10,8 @@ from collections.abc import Callable, Mapping
 from dataclasses import replace
 from pathlib import Path
 
-import waitress
 from flask import Flask, Response, request, send_file
+from waitress.server import create_server
 
 from autotune.dashboard.rendering import OVERVIEW, PLOTLY, View, render, served_page
 from autotune.dashboard.views import overview, study_view
@@ -33,7 +33,7 @@ def serve(db: Path | None, study: str | None, port: int | None, ready: Callable[
     app = create_app(db, study)
     logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a page's scripts come all at once, which is no fault
     listener = _listen(port)
-    server = waitress.create_server(app, sockets=[listener])
+    server = create_server(app, sockets=[listener])
     ready(f"http://{_LOOPBACK}:{listener.getsockname()[1]}/")
     server.run()
 

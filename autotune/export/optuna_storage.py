@@ -1,9 +1,11 @@
 """A study as an SQLite storage that Optuna and optuna-dashboard open."""
 
 import contextlib
+import json
 import math
 import sqlite3
 import warnings
+from collections.abc import Iterator
 from datetime import datetime, timedelta
 from pathlib import Path
 
@@ -12,9 +14,8 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.pool import StaticPool
 
-from autotune.counters.derived import figures
 from autotune.errors import InputError
-from autotune.export.documents import result_document
+from autotune.export.documents import Document, result_document, trial_document
 from autotune.files import write_file
 from autotune.study.record import Study, Trial
 
@@ -24,6 +25,7 @@ _IS_UNTOUCHED = f"""
         and (select count(*) from studies) = 1
         and not exists (select * from study_system_attributes where key like 'dashboard:%')
     from pragma_application_id, pragma_user_version"""
+_ADD_ATTRIBUTE = "insert into trial_user_attributes (key, value_json, trial_id) values (?, ?, ?)"
 
 
 def write_optuna(study: Study, path: Path) -> None:
@@ -48,46 +50,46 @@ def _is_own_output(path: Path) -> bool:
 
 
 def _fill(memory: sqlite3.Connection, study: Study) -> None:
-    storage = optuna.storages.RDBStorage("sqlite://", {"creator": lambda: memory, "poolclass": StaticPool})
-    verbosity = optuna.logging.get_verbosity()
-    optuna.logging.set_verbosity(optuna.logging.WARNING)  # or it announces the new study
-    exported = optuna.create_study(study_name=study.name, storage=storage, direction="minimize")
-    optuna.logging.set_verbosity(verbosity)
-    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
-        exported.set_metric_names(["time_ms"])
+    exported = _new_study(memory, study.name)
     for key, value in (result_document(study) | {"sizes": study.description.sizes}).items():
         exported.set_user_attr(key, value)
     exported.add_trials(_trials(study))
+    # Optuna runs a statement for each attribute, which comes to 50 ms for a trial with a GPU's counters.
+    ids = [trial_id for (trial_id,) in memory.execute("select trial_id from trials order by number")]
+    rows = (
+        (key, json.dumps(value), trial_id)
+        for trial_id, trial in zip(ids, study.trials, strict=True)
+        for key, value in _attributes(study, trial).items()
+    )
+    with memory:
+        memory.executemany(_ADD_ATTRIBUTE, rows)
 
 
-def _trials(study: Study) -> list[FrozenTrial]:
+def _new_study(memory: sqlite3.Connection, name: str) -> optuna.Study:
+    storage = optuna.storages.RDBStorage("sqlite://", {"creator": lambda: memory, "poolclass": StaticPool})
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)  # or it announces the new study
+    exported = optuna.create_study(study_name=name, storage=storage, direction="minimize")
+    optuna.logging.set_verbosity(verbosity)
+    with warnings.catch_warnings(action="ignore", category=optuna.exceptions.ExperimentalWarning):
+        exported.set_metric_names(["time_ms"])
+    return exported
+
+
+def _trials(study: Study) -> Iterator[FrozenTrial]:
     """Only each trial's place in the search's time is stored, so the search is taken to end at the last update."""
-    choices: dict[str, BaseDistribution] = {
-        name: CategoricalDistribution(values) for name, values in study.description.parameters.items()
-    }
-    ends_s = [trial.elapsed_s for trial in study.trials]
-    began = datetime.fromisoformat(study.updated).astimezone().replace(tzinfo=None) - timedelta(
-        seconds=max(ends_s, default=0)
-    )
-    trials = [_trial(study, trial, choices) for trial in study.trials]
-    for trial, start_s, end_s in zip(trials, [0.0, *ends_s], ends_s, strict=False):
-        trial.datetime_start = began + timedelta(seconds=min(start_s, end_s))
-        trial.datetime_complete = began + timedelta(seconds=end_s)
-    return trials
+    parameters, ends = study.description.parameters, [timedelta(seconds=trial.elapsed_s) for trial in study.trials]
+    choices: dict[str, BaseDistribution] = {name: CategoricalDistribution(parameters[name]) for name in parameters}
+    updated = datetime.fromisoformat(study.updated).astimezone().replace(tzinfo=None)  # Optuna's times are local
+    began = updated - max(ends, default=timedelta())
+    for trial, start, end in zip(study.trials, [timedelta(), *ends], ends, strict=False):
+        state, time_ms = TrialState.COMPLETE if trial.measurement.ok else TrialState.FAIL, trial.measurement.time_ms
+        frozen = optuna.trial.create_trial(state=state, value=time_ms, params=trial.config, distributions=choices)
+        frozen.datetime_start, frozen.datetime_complete = began + min(start, end), began + end
+        yield frozen
 
 
-def _trial(study: Study, trial: Trial, choices: dict[str, BaseDistribution]) -> FrozenTrial:
-    measured = trial.measurement
-    counted = figures(measured, study.device)
-    counters = {name: figure.value for name, figure in counted.items() if math.isfinite(figure.value)}
-    modelled = [name for name, figure in counted.items() if figure.modelled]
-    outcome = {"number": trial.number, "status": measured.status.value} | (
-        {"reason": measured.reason} if measured.reason else {}
-    )
-    return optuna.trial.create_trial(
-        state=TrialState.COMPLETE if measured.ok else TrialState.FAIL,
-        value=measured.time_ms,
-        params=trial.config,
-        distributions=choices,
-        user_attrs=outcome | counters | {"modelled": modelled},
-    )
+def _attributes(study: Study, trial: Trial) -> Document:
+    document = trial_document(trial.number, trial.config, trial.measurement, study.device)
+    outcome = {key: document[key] for key in ("number", "status", "reason", "modelled") if document[key] is not None}
+    return outcome | {name: value for name, value in document["counters"].items() if math.isfinite(value)}

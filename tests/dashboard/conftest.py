@@ -91,6 +91,9 @@ def db(tmp_path_factory, device):
     (folder / "scale.cl").write_text(KERNEL)
     (folder / "scale.toml").write_text(SPACE)
     add_made_up_studies(folder / "all.db")
+    for name, default in (("default-wins", "ok,1"), ("default-fails", "timeout,")):
+        (folder / f"{name}.csv").write_text(f"p.A,status,time_ms\n1,{default}\n2,ok,2\n")
+        autotune.tune(folder / f"{name}.csv", study=name, strategy="exhaustive", db=folder / "all.db")
     with Store(folder / "all.db", writable=True) as store:  # measuring the peaks is slow, and tested elsewhere
         bandwidths = dict.fromkeys(["read_gb_per_s", "copy_gb_per_s"], 500.0) | dict.fromkeys(
             ["cache_gb_per_s", "local_gb_per_s"], 900.0

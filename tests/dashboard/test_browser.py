@@ -128,12 +128,15 @@ def test_trials_sort_filter_and_compare(visit):
     page.select_option("[data-parameter=A]", label="16")
     expect_rows(page, [2, 3])
     page.check("#tick-3")
+    page.locator("[data-part=parallel]").scroll_into_view_if_needed()
+    page.locator("[data-part=parallel] .point").first.click(force=True)
+    expect_rows(page, [0, 1])
     page.click("[name=clear]")
     page.select_option("[name=status]", "ok")
     expect_rows(page, [0, 1, 4, 3])
     page.locator("#tick-4").press("Space")
     page.click("[name=compare]")
-    expect(page.locator("dialog")).to_contain_text("Trial 4 takes 10.00x the time")
+    expect(page.locator("dialog")).to_contain_text("Trial 3 is 10.00x as fast")
     expect(page.locator("dialog .differs")).to_have_text(["2", "0"])
 
 
@@ -146,6 +149,15 @@ def test_empty_and_failed_studies_say_what_happened(visit):
     assert drawn(page) == {"progress"}
     page.locator("#failures").get_by_role("button", name="trial 0").click()
     expect(page.locator("dialog")).to_contain_text("k.cl:3: expected ';'")
+
+
+@pytest.mark.parametrize(
+    ("name", "text"), [("default-wins", "The default is the winner"), ("default-fails", "The default fails")]
+)
+def test_a_study_with_no_saving_says_why(visit, name, text):
+    page = visit(name)
+    expect(page.locator(".tiles")).to_contain_text(text)
+    assert drawn(page) == {"progress", "parallel"}
 
 
 def test_studies_compare_across_sizes_and_devices(visit):

@@ -35,6 +35,7 @@ def test_optuna_dashboard_shows_every_trial_with_its_counters(exported):
         counters = study.counters(trial.measurement)
         assert {name: float(attributes[name]) for name in counters} == counters
     assert "dram_read_bytes" in {attribute["key"] for attribute in shown["union_user_attrs"]}
+    assert exported("bare")[1].study_name == "bare"  # looking at an export does not make it the user's
 
 
 def test_failures_keep_their_reason_and_have_no_time(exported):

@@ -12,6 +12,7 @@ from typer.testing import CliRunner
 import autotune
 from autotune.cli import app
 from autotune.dashboard.server import create_app
+from autotune.errors import InputError
 from autotune.study.record import Trial
 from autotune.study.store import Store
 
@@ -102,8 +103,13 @@ def test_the_command_serves_on_the_loopback_address_until_interrupted(db, serve)
     assert "Traceback" not in server.stderr.read()
 
 
-def test_bad_input_stops_the_command_with_its_cause(db, cli):
+def test_bad_input_stops_the_command_with_its_cause(db):
+    def refusal(*arguments):
+        error = CliRunner().invoke(app, ["dashboard", "--db", str(db), *map(str, arguments)]).exception
+        assert isinstance(error, InputError)
+        return str(error)
+
     with socket.create_server(("127.0.0.1", 0)) as taken:
-        assert "0 for any free one" in cli("dashboard", "--db", db, "--port", taken.getsockname()[1], status=2).stderr
-    assert "did you mean 'bare'" in cli("dashboard", "bear", "--db", db, status=2).stderr
-    assert "give one" in cli("dashboard", "--port", 0, "--output", "r.html", status=2).stderr
+        assert "0 for any free one" in refusal("--port", taken.getsockname()[1])
+    assert "did you mean 'bare'" in refusal("bear")
+    assert "give one" in refusal("--port", 0, "--output", "r.html")

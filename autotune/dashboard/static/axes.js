@@ -10,8 +10,13 @@ export const label = (text, most = 28) => plain(text.length > most ? `${text.sli
 export function axis(title, more = {}) {
   const [line, muted] = [colour("line"), colour("muted")];
   return {
-    title: { text: plain(title), standoff: 8, font: { color: muted, size: 12 } }, tickfont: { color: muted },
-    gridcolor: line, linecolor: line, zeroline: false, automargin: true, ...more,
+    title: { text: plain(title), standoff: 8, font: { color: muted, size: 12 } },
+    tickfont: { color: muted },
+    gridcolor: line,
+    linecolor: line,
+    zeroline: false,
+    automargin: true,
+    ...more,
   };
 }
 
@@ -19,7 +24,12 @@ export const logAxis = (title, more) => axis(title, { type: "log", tickformat: "
 
 /** One place for each name, at 0, 1, 2 and so on, so that names which look like numbers or dates stay names. */
 export const namedAxis = (title, names, more) =>
-  axis(title, { tickvals: names.map((_, at) => at), ticktext: names.map((name) => label(name)), showgrid: false, ...more });
+  axis(title, {
+    tickvals: names.map((_, at) => at),
+    ticktext: names.map((name) => label(name)),
+    showgrid: false,
+    ...more,
+  });
 
 export const rowAxis = (names) => namedAxis("", names, { range: [names.length - 0.5, -0.5], ticklabelstandoff: 6 });
 
@@ -27,15 +37,22 @@ export function errorBars(values, intervals) {
   return {
     array: intervals.map((interval, at) => interval && interval[1] - values[at]),
     arrayminus: intervals.map((interval, at) => interval && values[at] - interval[0]),
-    color: colour("text"), thickness: 1.2, width: 4,
+    color: colour("text"),
+    thickness: 1.2,
+    width: 4,
   };
 }
 
-export const extent = (values) => [values.reduce((a, b) => Math.min(a, b), Infinity), values.reduce((a, b) => Math.max(a, b), -Infinity)];
+export const extent = (values) => [
+  values.reduce((a, b) => Math.min(a, b), Infinity),
+  values.reduce((a, b) => Math.max(a, b), -Infinity),
+];
 
 /** Left alone, a logarithmic axis labels every digit, and the labels collide. */
 export function spaced(given, values) {
   if (given.type !== "log" || given.tickvals) return given;
   const [low, high] = given.range ?? extent(values.filter((value) => value > 0)).map(Math.log10);
-  return high - low < 0.7 ? given : { ...given, dtick: high - low < 2.6 ? "D2" : Math.ceil((high - low) / 8) };
+  return high > low && high - low < 0.7
+    ? given
+    : { ...given, dtick: high - low < 2.6 ? "D2" : Math.ceil((high - low) / 8) };
 }

@@ -4,7 +4,7 @@ import { axis, extent, logAxis } from "axes";
 import { choose, control } from "dom";
 import { noPlot, plot } from "plots";
 import { counter, isModelled, landmarks, trialMarks } from "runs";
-import { counted } from "wording";
+import { someOf } from "wording";
 
 const known = (study, name) => study.correct.map((run) => counter(run, name)).filter(Number.isFinite);
 
@@ -24,13 +24,24 @@ function counterAxis(study, name, values) {
 }
 
 export function counterAgainstTime(figure, study) {
-  const name = choose(control(figure, "counter"), study.counterNames.map((each) => [each, each]), mostTelling(study));
+  const name = choose(
+    control(figure, "counter"),
+    study.counterNames.map((each) => [each, each]),
+    mostTelling(study),
+  );
   if (!name) return noPlot(figure, "No trial has counters.");
   const place = (run) => [counter(run, name), run.time_ms];
   const trials = trialMarks(study, place);
   const traces = [trials, ...landmarks(study, place)];
   const modelled = [...study.correct, study.best].some((run) => isModelled(run, name)) ? " (modelled)" : "";
-  const caption = `${name}: ${study.catalogue[name].meaning}${modelled}. Known for ${trials.x.length} of ${counted(study.correct.length, "correct trial")}.`;
-  const layout = { xaxis: counterAxis(study, name, traces.flatMap((trace) => trace.x)), yaxis: logAxis("time (ms)") };
+  const caption = `${name}: ${study.catalogue[name].meaning}${modelled}. Known for ${someOf(trials.x.length, study.correct.length, "correct trial")}.`;
+  const layout = {
+    xaxis: counterAxis(
+      study,
+      name,
+      traces.flatMap((trace) => trace.x),
+    ),
+    yaxis: logAxis("time (ms)"),
+  };
   return plot(figure, traces, layout, caption);
 }

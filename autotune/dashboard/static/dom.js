@@ -30,7 +30,11 @@ export function keepingFocus(change) {
 }
 
 export function fillTable(table, headings, rows) {
-  const body = element("tbody", {}, rows.map((cells) => element("tr", {}, cells)));
+  const body = element(
+    "tbody",
+    {},
+    rows.map((cells) => element("tr", {}, cells)),
+  );
   keepingFocus(() => table.replaceChildren(element("thead", {}, element("tr", {}, headings)), body));
   return table;
 }

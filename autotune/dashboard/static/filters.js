@@ -10,18 +10,22 @@ const asOption = (value) => `=${value}`; // an empty string can be a value too
 const parameterSelects = (section) => [...section.querySelectorAll(".by-parameter select")];
 
 function wantedValues(section, study) {
-  const holder = section.querySelector(".by-parameter");
-  if (!holder.children.length) {
-    holder.append(...study.parameters.map(({ name }) => element("label", {}, `${name} `, element("select", { "data-parameter": name }))));
+  const names = study.parameters.map(({ name }) => name);
+  if (String(parameterSelects(section).map((select) => select.dataset.parameter)) !== String(names)) {
+    const labels = names.map((name) => element("label", {}, `${name} `, element("select", { "data-parameter": name })));
+    section.querySelector(".by-parameter").replaceChildren(...labels);
   }
-  return parameterSelects(section).map((select, at) => choose(select, [ANY, ...triedValues(study, at).map((value) => [asOption(value), value])]));
+  return parameterSelects(section).map((select, at) =>
+    choose(select, [ANY, ...triedValues(study, at).map((value) => [asOption(value), value])]),
+  );
 }
 
 /** A whole NAME=value must match whole, so that N=1 does not find N=16. Other words may match anywhere. */
 function hasWords(study, trial, terms) {
   const pairs = assignments(study, trial).map((pair) => pair.toLowerCase());
   const text = [trial.title, ...pairs, trial.status, words(trial.status), trial.reason ?? ""].join(" ").toLowerCase();
-  const isPair = (term) => !term.endsWith("=") && study.parameters.some(({ name }) => term.startsWith(`${name.toLowerCase()}=`));
+  const isPair = (term) =>
+    !term.endsWith("=") && study.parameters.some(({ name }) => term.startsWith(`${name.toLowerCase()}=`));
   return terms.every((term) => (isPair(term) ? pairs.includes(term) : text.includes(term)));
 }
 
@@ -29,11 +33,16 @@ export function filtered(section, study) {
   const statuses = [...new Set(study.trials.map((trial) => trial.status))].sort();
   const status = choose(control(section, "status"), [ANY, ...statuses.map((name) => [name, words(name)])]);
   const wanted = wantedValues(section, study);
-  const terms = control(section, "search").value.toLowerCase().split(/[\s,]+/).filter(Boolean);
-  return study.trials.filter((trial) =>
-    (!status || trial.status === status) &&
-    wanted.every((value, at) => !value || value === asOption(trial.config[at])) &&
-    (!terms.length || hasWords(study, trial, terms)));
+  const terms = control(section, "search")
+    .value.toLowerCase()
+    .split(/[\s,]+/)
+    .filter(Boolean);
+  return study.trials.filter(
+    (trial) =>
+      (!status || trial.status === status) &&
+      wanted.every((value, at) => !value || value === asOption(trial.config[at])) &&
+      (!terms.length || hasWords(study, trial, terms)),
+  );
 }
 
 function set(field, value) {

@@ -1,9 +1,9 @@
 // The best time for each pair of values of two parameters.
 
-import { colour, extent, lines, namedAxis } from "axes";
+import { extent, lines, namedAxis } from "axes";
 import { choose, control } from "dom";
 import { isNarrow, noPlot, plot } from "plots";
-import { isCorrect, outcome, triedValues } from "runs";
+import { failureMarker, isCorrect, outcome, triedValues } from "runs";
 import { counted, digits } from "wording";
 
 const FAST_TO_SLOW = ["#fde725", "#7ad151", "#22a884", "#2a788e", "#414487", "#440154"]; // viridis
@@ -11,7 +11,8 @@ const FAST_TO_SLOW = ["#fde725", "#7ad151", "#22a884", "#2a788e", "#414487", "#4
 /** Parameters' places, those with the largest measured effect first. */
 function byInterest(study) {
   const effects = study.explanation?.effects.map((effect) => effect.name) ?? [];
-  const rank = ({ name, values }) => (effects.includes(name) ? effects.indexOf(name) : effects.length + 1 / values.length);
+  const rank = ({ name, values }) =>
+    effects.includes(name) ? effects.indexOf(name) : effects.length + 1 / values.length;
   return [...study.parameters.keys()].sort((a, b) => rank(study.parameters[a]) - rank(study.parameters[b]));
 }
 
@@ -28,31 +29,69 @@ function cells(study, x, y, columns, rows) {
 function colourBar(logTimes) {
   const [low, high] = logTimes.length ? extent(logTimes) : [0, 0];
   const tickvals = [0, 1, 2, 3].map((step) => low + ((high - low) * step) / 3);
-  return { title: { text: "time (ms)", side: "right", font: { size: 12 } }, thickness: 12, outlinewidth: 0, tickvals, ticktext: tickvals.map((value) => digits(10 ** value)) };
+  return {
+    title: { text: "time (ms)", side: "right", font: { size: 12 } },
+    thickness: 12,
+    outlinewidth: 0,
+    tickvals,
+    ticktext: tickvals.map((value) => digits(10 ** value)),
+  };
 }
+
+function colouredCells(grid, hasLabels) {
+  const each = (describe, blank = null) => grid.map((row) => row.map((cell) => (cell ? describe(cell) : blank)));
+  const z = each(({ best }) => (isCorrect(best) ? Math.log10(best.time_ms) : null));
+  return {
+    type: "heatmap",
+    z,
+    xgap: 2,
+    ygap: 2,
+    hoverongaps: false,
+    colorbar: colourBar(z.flat().filter(Number.isFinite)),
+    colorscale: FAST_TO_SLOW.map((hue, at) => [at / (FAST_TO_SLOW.length - 1), hue]),
+    text: each(({ best }) => (isCorrect(best) ? digits(best.time_ms) : ""), ""),
+    texttemplate: hasLabels ? "%{text}" : "",
+    textfont: { size: 12 },
+    customdata: each(({ best }) => best.id),
+    hovertext: each(({ best, count }) =>
+      lines(`${best.title}: ${outcome(best)}`, `the best of ${counted(count, "trial")}`),
+    ),
+  };
+}
+
+function failedCells(grid) {
+  const placed = grid.flatMap((row, y) => row.map((cell, x) => ({ x, y, best: cell?.best })));
+  const failed = placed.filter(({ best }) => best && !isCorrect(best));
+  return {
+    mode: "markers",
+    marker: failureMarker(),
+    hovertext: "Every trial failed",
+    x: failed.map(({ x }) => x),
+    y: failed.map(({ y }) => y),
+    customdata: failed.map(({ best }) => best.id),
+  };
+}
+
+const valueAxis = ({ name }, values) =>
+  namedAxis(`${name} (value)`, values, { range: [-0.5, values.length - 0.5], ticklabelstandoff: 4 });
 
 export function heatmap(figure, study) {
   const options = study.parameters.length < 2 ? [] : study.parameters.map(({ name }, at) => [String(at), name]);
-  const [x, y] = ["x", "y"].map((side, rank) => choose(control(figure, side), options, String(byInterest(study)[rank])));
+  const [x, y] = ["x", "y"].map((side, rank) =>
+    choose(control(figure, side), options, String(byInterest(study)[rank])),
+  );
   if (!options.length) return noPlot(figure, "A heat map needs two parameters, and this space has fewer.");
   const [columns, rows] = [triedValues(study, x), triedValues(study, y)];
   const grid = cells(study, x, y, columns, rows);
-  const each = (describe) => grid.map((row) => row.map((cell) => (cell ? describe(cell) : null)));
-  const hasRoom = columns.length <= (isNarrow(figure) ? 5 : 16) && rows.length <= 16;
-  const z = each(({ best }) => (isCorrect(best) ? Math.log10(best.time_ms) : null));
-  const map = {
-    type: "heatmap", z, xgap: 2, ygap: 2, hoverongaps: false, colorbar: colourBar(z.flat().filter(Number.isFinite)),
-    colorscale: FAST_TO_SLOW.map((hue, at) => [at / (FAST_TO_SLOW.length - 1), hue]),
-    text: each(({ best }) => (isCorrect(best) ? digits(best.time_ms) : "")).map((row) => row.map((text) => text ?? "")),
-    texttemplate: hasRoom ? "%{text}" : "", textfont: { size: 12 }, customdata: each(({ best }) => best.id),
-    hovertext: each(({ best, count }) => lines(`${best.title}: ${outcome(best)}`, `the best of ${counted(count, "trial")}`)),
-  };
-  const failed = grid.flatMap((row, up) => row.map((cell, across) => ({ cell, up, across }))).filter(({ cell }) => cell && !isCorrect(cell.best));
-  const crosses = {
-    mode: "markers", marker: { symbol: "x-thin", size: 9, line: { color: colour("bad"), width: 1.5 } }, hovertext: "Every trial failed",
-    x: failed.map(({ across }) => across), y: failed.map(({ up }) => up), customdata: failed.map(({ cell }) => cell.best.id),
-  };
-  const side = (at, values) => namedAxis(`${study.parameters[at].name} (value)`, values, { range: [-0.5, values.length - 0.5], ticklabelstandoff: 4 });
-  const layout = { height: Math.min(560, Math.max(260, 110 + 34 * rows.length)), showlegend: false, xaxis: side(x, columns), yaxis: side(y, rows) };
-  return plot(figure, [map, crosses], layout, "The fastest trial with each pair of values, in ms. Blank pairs were not tried, and crossed ones always failed.");
+  const hasRoom = columns.length <= (isNarrow(figure) ? 4 : 16) && rows.length <= 16;
+  const height = Math.min(560, Math.max(260, 110 + 34 * rows.length));
+  const [xaxis, yaxis] = [valueAxis(study.parameters[x], columns), valueAxis(study.parameters[y], rows)];
+  const caption =
+    "The fastest trial with each pair of values, in ms. Blank pairs were not tried, and crossed ones always failed.";
+  return plot(
+    figure,
+    [colouredCells(grid, hasRoom), failedCells(grid)],
+    { height, showlegend: false, xaxis, yaxis },
+    caption,
+  );
 }

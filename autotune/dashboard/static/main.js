@@ -26,7 +26,9 @@ function jump(event) {
 }
 
 function startReport(opening) {
-  const held = [...document.querySelectorAll("body > template")].map((template) => template.content.querySelector("main"));
+  const held = [...document.querySelectorAll("body > template")].map((template) =>
+    template.content.querySelector("main"),
+  );
   const originals = [opening.cloneNode(true), ...held];
   const named = () => originals.find((main) => `#${main.dataset.route}` === location.hash);
 
@@ -43,7 +45,11 @@ function startReport(opening) {
 
 function startLive(opening) {
   show(opening);
-  if (opening.dataset.revision) follow(() => view.main, (newer) => view.update(newer));
+  if (opening.dataset.revision)
+    follow(
+      () => view.main,
+      (newer) => view.update(newer),
+    );
 }
 
 setUpTheme(() => view.draw());

@@ -14,13 +14,23 @@ function winnerTable(table, studies) {
   const config = (study) => study.best?.config ?? [];
   const row = (entries, key, stress) => {
     const values = studies.map((study) => String(new Map(entries(study)).get(key) || UNKNOWN));
-    return [rowHeading(key), ...values.map((value) => valueCell(value, stress && value !== values[0] && value !== UNKNOWN))];
+    return [
+      rowHeading(key),
+      ...values.map((value) => valueCell(value, stress && value !== values[0] && value !== UNKNOWN)),
+    ];
   };
-  fillTable(table, [element("th", {}, "Study"), ...studies.map(({ name }) => numberHeading(name))], [
-    ...differing(studies, setting).map((key) => row(setting, key, false)),
-    [rowHeading("Best time"), ...studies.map(({ best }) => numberCell(element("strong", {}, best ? milliseconds(best.time_ms) : UNKNOWN)))],
-    ...[...new Map(studies.flatMap(config)).keys()].map((name) => row(config, name, true)),
-  ]);
+  fillTable(
+    table,
+    [element("th", {}, "Study"), ...studies.map(({ name }) => numberHeading(name))],
+    [
+      ...differing(studies, setting).map((key) => row(setting, key, false)),
+      [
+        rowHeading("Best time"),
+        ...studies.map(({ best }) => numberCell(element("strong", {}, best ? milliseconds(best.time_ms) : UNKNOWN))),
+      ],
+      ...[...new Map(studies.flatMap(config)).keys()].map((name) => row(config, name, true)),
+    ],
+  );
   table.parentElement.hidden = !studies.length;
 }
 
@@ -29,15 +39,26 @@ function times(figure, studies) {
   const trace = (side, name, symbol, size) => {
     const x = studies.map((study) => study[side]?.time_ms ?? null);
     return {
-      name, x, mode: "markers", marker: { symbol, size, color: colour(side), line: { color: colour("text"), width: 1 } },
-      error_x: errorBars(x, studies.map((study) => study[side]?.interval_ms ?? null)),
+      name,
+      x,
+      mode: "markers",
+      marker: { symbol, size, color: colour(side), line: { color: colour("text"), width: 1 } },
+      error_x: errorBars(
+        x,
+        studies.map((study) => study[side]?.interval_ms ?? null),
+      ),
       hovertext: studies.map((study, at) => x[at] && lines(`${study.name}: ${milliseconds(x[at])}`, study[side].key)),
     };
   };
   const yaxis = { ...rowAxis(studies.map(({ name }) => name)), showgrid: true };
   const layout = { height: Math.max(260, 110 + 34 * studies.length), xaxis: logAxis("time (ms)"), yaxis };
   const caption = "Whiskers are 95% intervals of the median. An unfinished study shows its fastest trial.";
-  return plot(figure, [trace("default", "Default", "diamond", 11), trace("best", "Winner", "star", 16)], layout, caption);
+  return plot(
+    figure,
+    [trace("default", "Default", "diamond", 11), trace("best", "Winner", "star", 16)],
+    layout,
+    caption,
+  );
 }
 
 /** Until the user says otherwise, the studies of the space with the most are ticked. */
@@ -48,12 +69,15 @@ function usualSpace(studies) {
 
 export function overviewView(main) {
   const choices = new Map();
-  main.querySelector("[data-part]").addEventListener("input", ({ target }) => choices.set(target.value, target.checked), true);
+  main
+    .querySelector("[data-part]")
+    .addEventListener("input", ({ target }) => choices.set(target.value, target.checked), true);
 
   async function comparison(part, { studies }) {
     const space = usualSpace(studies);
     const chosen = studies.filter((study) => choices.get(study.name) ?? study.setting.space === space).sort(bySize);
-    for (const box of part.querySelectorAll("#study-table input")) box.checked = chosen.some(({ name }) => name === box.value);
+    for (const box of part.querySelectorAll("#study-table input"))
+      box.checked = chosen.some(({ name }) => name === box.value);
     const figure = (name) => part.querySelector(`[data-part="${name}"]`);
     winnerTable(part.querySelector("#winner-table"), chosen);
     await times(figure("times"), chosen);

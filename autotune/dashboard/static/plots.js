@@ -5,7 +5,9 @@ import { element } from "dom";
 import { isCrowded, thinned } from "thinning";
 
 const CONFIG = {
-  responsive: true, displaylogo: false, typesetMath: false,
+  responsive: true,
+  displaylogo: false,
+  typesetMath: false,
   modeBarButtons: [["zoom2d", "pan2d", "resetScale2d", "toImage"]], // Plotly's own set has one that uploads the plot
 };
 
@@ -14,7 +16,11 @@ export const isNarrow = (figure) => figure.clientWidth < 480;
 function themed(layout) {
   const [text, card] = [colour("text"), colour("card")];
   return {
-    height: 340, margin: { l: 8, r: 12, t: 28, b: 8 }, paper_bgcolor: card, plot_bgcolor: card, hovermode: "closest",
+    height: 340,
+    margin: { l: 8, r: 12, t: 28, b: 8 },
+    paper_bgcolor: card,
+    plot_bgcolor: card,
+    hovermode: "closest",
     font: { family: getComputedStyle(document.body).fontFamily, size: 12, color: text },
     legend: { orientation: "h", x: 0, y: 1.01, yanchor: "bottom" },
     hoverlabel: { bgcolor: card, bordercolor: colour("muted"), font: { color: text }, align: "left" },
@@ -32,7 +38,11 @@ function listen(area, event, listener) {
 /** A point's `customdata` goes out in a "pick" event when it is clicked. */
 export async function plot(figure, traces, layout, caption) {
   const area = figure.querySelector(".plot");
-  const along = (side) => spaced(layout[`${side}axis`], traces.flatMap((trace) => trace[side] ?? []));
+  const along = (side) =>
+    spaced(
+      layout[`${side}axis`],
+      traces.flatMap((trace) => trace[side] ?? []),
+    );
   const whole = themed({ ...layout, xaxis: along("x"), yaxis: along("y") });
   const shown = traces.map((trace) => ({ hoverinfo: "text", ...(area.wasZoomed ? trace : thinned(trace, layout)) }));
   area.hidden = false;
@@ -58,6 +68,12 @@ export function noPlot(figure, reason) {
 }
 
 export const newFigure = (title) =>
-  element("figure", { class: "card" }, element("h3", {}, title), element("div", { class: "plot" }), element("figcaption"));
+  element(
+    "figure",
+    { class: "card" },
+    element("h3", {}, title),
+    element("div", { class: "plot" }),
+    element("figcaption"),
+  );
 
 export const discardPlots = (within) => within.querySelectorAll(".plot").forEach((area) => Plotly.purge(area));

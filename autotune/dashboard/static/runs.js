@@ -29,7 +29,9 @@ export const outcome = (run) => (isCorrect(run) ? milliseconds(run.time_ms) : wo
 export function marks(study, runs, place, name, marker, more = {}) {
   const placed = runs.map((run) => [run, place(run)]).filter(([, point]) => point.every(Number.isFinite));
   return {
-    name, marker, mode: "markers",
+    name,
+    marker,
+    mode: "markers",
     x: placed.map(([, [x]]) => x),
     y: placed.map(([, [, y]]) => y),
     customdata: placed.map(([run]) => run.id),
@@ -37,6 +39,8 @@ export function marks(study, runs, place, name, marker, more = {}) {
     ...more,
   };
 }
+
+export const failureMarker = () => ({ symbol: "x-thin", size: 8, line: { color: colour("bad"), width: 1.5 } });
 
 export function trialMarks(study, place) {
   const marker = { color: `${colour("trial")}a6`, size: study.correct.length > 500 ? 5 : 7 }; // a6: it shows through

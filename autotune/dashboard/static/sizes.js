@@ -33,27 +33,60 @@ function curves(studies, sizeOf, times) {
 }
 
 function againstSize(figure, chosen, times, caption) {
-  const names = differing(chosen.filter((study) => study.sizes.length), (study) => study.sizes);
+  const names = differing(
+    chosen.filter((study) => study.sizes.length),
+    (study) => study.sizes,
+  );
   const sizeOf = (study) => names.reduce((product, name) => product * new Map(study.sizes).get(name), 1);
   const studies = chosen.filter((study) => sizeOf(study) > 0);
   const found = names.length ? curves(studies, sizeOf, times) : [];
-  if (!found.length) return noPlot(figure, "Tick studies of one kernel at several sizes. Tuning with --size NAME=VALUE makes one.");
+  if (!found.length)
+    return noPlot(figure, "Tick studies of one kernel at several sizes. Tuning with --size NAME=VALUE makes one.");
   const traces = found.map(({ name, x, y, hovertext }, at) => ({
-    name: label(name, isNarrow(figure) ? 36 : 70), x, y, hovertext, mode: "lines+markers", line: { width: 1.5 },
-    marker: { color: HUES[at % HUES.length], symbol: SYMBOLS[at % SYMBOLS.length], size: 8, line: { color: colour("card"), width: 1 } },
+    name: label(name, isNarrow(figure) ? 36 : 70),
+    x,
+    y,
+    hovertext,
+    mode: "lines+markers",
+    line: { width: 1.5 },
+    marker: {
+      color: HUES[at % HUES.length],
+      symbol: SYMBOLS[at % SYMBOLS.length],
+      size: 8,
+      line: { color: colour("card"), width: 1 },
+    },
   }));
   const xaxis = logAxis(`${names.join(" × ")} (size)`, { tickvals: studies.map(sizeOf), tickformat: ",~r" });
   return plot(figure, traces, { height: 400, showlegend: true, xaxis, yaxis: logAxis("time (ms)") }, caption);
 }
 
 export function winnersBySize(figure, studies) {
-  const winners = Map.groupBy(studies.filter((study) => study.best), (study) => study.best.key);
-  const times = (study) => [...new Map(study.winners_ms)].filter(([key]) => winners.has(key)).map(([key, time]) =>
-    ({ name: `winner of ${winners.get(key).map(({ name }) => name).join(", ")}`, detail: key, rank: 0, time }));
-  return againstSize(figure, studies, times, "Each study's winner, at every size at which it was tried. Times are the trials' own, where there is one.");
+  const winners = Map.groupBy(
+    studies.filter((study) => study.best),
+    (study) => study.best.key,
+  );
+  const times = (study) =>
+    [...new Map(study.winners_ms)]
+      .filter(([key]) => winners.has(key))
+      .map(([key, time]) => ({
+        name: `winner of ${winners
+          .get(key)
+          .map(({ name }) => name)
+          .join(", ")}`,
+        detail: key,
+        rank: 0,
+        time,
+      }));
+  return againstSize(
+    figure,
+    studies,
+    times,
+    "Each study's winner, at every size at which it was tried. Times are the trials' own, where there is one.",
+  );
 }
 
 export function groupsBySize(figure, studies) {
-  const times = (study) => study.group_sizes_ms.map(([size, time]) => ({ name: `${size} work-items`, rank: size, time }));
+  const times = (study) =>
+    study.group_sizes_ms.map(([size, time]) => ({ name: `${size} work-items`, rank: size, time }));
   return againstSize(figure, studies, times, "The fastest configuration tried with each work-group size.");
 }

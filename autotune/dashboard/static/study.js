@@ -27,8 +27,13 @@ export function studyView(main, current) {
   }
 
   main.addEventListener("click", ({ target }) => open(target.closest("[data-open]")?.dataset.open.split(" ") ?? []));
-  main.addEventListener("pick", ({ detail }) => (typeof detail === "string" ? open([detail]) : toggleFilter(section, detail)));
+  main.addEventListener("pick", ({ detail }) =>
+    typeof detail === "string" ? open([detail]) : toggleFilter(section, detail),
+  );
   section.querySelector(".filters").addEventListener("input", () => (tableState.page = 0));
   control(section, "clear").onclick = () => clearFilters(section);
-  return { read: readStudy, parts: { waterfall, effects, progress, roofline, counter: counterAgainstTime, heatmap, trials } };
+  return {
+    read: readStudy,
+    parts: { waterfall, effects, progress, roofline, counter: counterAgainstTime, heatmap, trials },
+  };
 }

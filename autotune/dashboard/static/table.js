@@ -2,7 +2,7 @@
 
 import { choose, control, element, fillTable, numberCell } from "dom";
 import { counter, isCorrect, isModelled, sameConfig } from "runs";
-import { UNKNOWN, counted, digits, factor, quantity, words } from "wording";
+import { UNKNOWN, digits, factor, quantity, someOf, words } from "wording";
 
 const PAGE_ROWS = 20;
 
@@ -11,7 +11,12 @@ export const newTableState = () => ({ sortBy: "time", direction: 1, page: 0, tic
 function trialCell(study, trial) {
   const tags = [study.best, study.default].filter((run) => sameConfig(trial, run));
   const opener = element("button", { class: "link", id: `open-${trial.id}`, "data-open": trial.id }, trial.title);
-  return element("td", {}, opener, tags.map((run) => element("span", { class: "tag" }, run.title)));
+  return element(
+    "td",
+    {},
+    opener,
+    tags.map((run) => element("span", { class: "tag" }, run.title)),
+  );
 }
 
 function statusCell(trial) {
@@ -19,17 +24,28 @@ function statusCell(trial) {
   return element("td", { class: isCorrect(trial) ? null : "long failed", title: trial.reason }, text);
 }
 
-const numeric = (key, title, value, text) =>
-  ({ key, title, value, isNumber: true, cell: (trial) => numberCell(value(trial) == null ? UNKNOWN : text(value(trial), trial)) });
+const numeric = (key, title, value, text) => ({
+  key,
+  title,
+  value,
+  isNumber: true,
+  cell: (trial) => numberCell(value(trial) == null ? UNKNOWN : text(value(trial), trial)),
+});
 
 function parameterColumn({ name, values }, at) {
   const areNumbers = values.every((value) => Number.isFinite(Number(value)));
-  return numeric(`p${at}`, name, (trial) => (areNumbers ? Number(trial.config[at]) : trial.config[at]), (_, trial) => trial.config[at]);
+  return numeric(
+    `p${at}`,
+    name,
+    (trial) => (areNumbers ? Number(trial.config[at]) : trial.config[at]),
+    (_, trial) => trial.config[at],
+  );
 }
 
 function columns(study, name) {
   const baseline = study.trials.find((trial) => sameConfig(trial, study.default))?.time_ms;
-  const counterText = (value, trial) => quantity(value, study.catalogue[name].unit) + (isModelled(trial, name) ? " (modelled)" : "");
+  const counterText = (value, trial) =>
+    quantity(value, study.catalogue[name].unit) + (isModelled(trial, name) ? " (modelled)" : "");
   return [
     { key: "number", title: "Trial", value: (trial) => trial.number, cell: (trial) => trialCell(study, trial) },
     numeric("time", "Time (ms)", (trial) => trial.time_ms, digits),
@@ -49,20 +65,33 @@ function sorted(trials, { value }, direction) {
 function heading({ key, title, isNumber }, state, update) {
   const isSorted = state.sortBy === key;
   const onclick = () => update({ sortBy: key, direction: isSorted ? -state.direction : 1, page: 0 });
-  const attributes = { class: isNumber && "number", "aria-sort": isSorted && (state.direction > 0 ? "ascending" : "descending") };
+  const attributes = {
+    class: isNumber && "number",
+    "aria-sort": isSorted && (state.direction > 0 ? "ascending" : "descending"),
+  };
   return element("th", attributes, element("button", { id: `sort-${key}`, onclick }, title));
 }
 
 /** A third tick lets go of the oldest. */
 function tickCell({ id, title }, { ticked }, update) {
-  const onchange = () => update({ ticked: ticked.includes(id) ? ticked.filter((other) => other !== id) : [...ticked, id].slice(-2) });
-  const box = { type: "checkbox", id: `tick-${id}`, "aria-label": `Compare ${title.toLowerCase()}`, checked: ticked.includes(id), onchange };
+  const onchange = () =>
+    update({ ticked: ticked.includes(id) ? ticked.filter((other) => other !== id) : [...ticked, id].slice(-2) });
+  const box = {
+    type: "checkbox",
+    id: `tick-${id}`,
+    "aria-label": `Compare ${title.toLowerCase()}`,
+    checked: ticked.includes(id),
+    onchange,
+  };
   return element("td", {}, element("input", box));
 }
 
 function drawButtons(section, state, pages, update) {
   const [compare, { page, ticked }] = [control(section, "compare"), state];
-  Object.assign(compare, { disabled: ticked.length < 2, textContent: ticked.length < 2 ? "Tick two to compare" : `Compare ${ticked.join(" and ")}` });
+  Object.assign(compare, {
+    disabled: ticked.length < 2,
+    textContent: ticked.length < 2 ? "Tick two to compare" : `Compare ${ticked.join(" and ")}`,
+  });
   compare.dataset.open = ticked.join(" ");
   Object.assign(control(section, "previous"), { disabled: page === 0, onclick: () => update({ page: page - 1 }) });
   Object.assign(control(section, "next"), { disabled: page === pages - 1, onclick: () => update({ page: page + 1 }) });
@@ -72,16 +101,23 @@ function drawButtons(section, state, pages, update) {
 
 export function trialTable(section, study, trials, state) {
   const update = (change) => trialTable(section, study, trials, Object.assign(state, change));
-  const shown = columns(study, choose(control(section, "column"), [["", "none"], ...study.counterNames.map((name) => [name, name])]));
+  const shown = columns(
+    study,
+    choose(control(section, "column"), [["", "none"], ...study.counterNames.map((name) => [name, name])]),
+  );
   const pages = Math.max(1, Math.ceil(trials.length / PAGE_ROWS));
   state.page = Math.min(state.page, pages - 1);
   const inOrder = sorted(trials, shown.find(({ key }) => key === state.sortBy) ?? shown[0], state.direction);
   fillTable(
     section.querySelector("table"),
-    [element("th", {}, element("span", { class: "hidden" }, "Compare")), ...shown.map((column) => heading(column, state, update))],
-    inOrder.slice(state.page * PAGE_ROWS, (state.page + 1) * PAGE_ROWS).map((trial) => [tickCell(trial, state, update), ...shown.map(({ cell }) => cell(trial))]),
+    [
+      element("th", {}, element("span", { class: "hidden" }, "Compare")),
+      ...shown.map((column) => heading(column, state, update)),
+    ],
+    inOrder
+      .slice(state.page * PAGE_ROWS, (state.page + 1) * PAGE_ROWS)
+      .map((trial) => [tickCell(trial, state, update), ...shown.map(({ cell }) => cell(trial))]),
   );
-  const all = counted(study.trials.length, "trial");
-  section.querySelector(".count").textContent = trials.length < study.trials.length ? `${trials.length} of ${all}` : all;
+  section.querySelector(".count").textContent = someOf(trials.length, study.trials.length, "trial");
   drawButtons(section, state, pages, update);
 }

@@ -10,7 +10,9 @@ const liveParts = (main) => [...main.querySelectorAll("[data-live]")];
 const breathe = () => new Promise((resolve) => setTimeout(resolve));
 
 export class View {
-  #data; #kind; #served;
+  #data;
+  #kind;
+  #served;
 
   constructor(main) {
     this.main = main;
@@ -23,14 +25,17 @@ export class View {
     });
   }
 
-  /** From the top down, letting the browser paint and answer between parts. */
+  /** From the top down, letting the browser paint and answer between parts. One that fails leaves the rest. */
   async draw() {
     this.main.ariaBusy = "true";
     for (const part of this.main.querySelectorAll("[data-needs]")) {
       const needed = this.#data[part.dataset.needs];
       part.hidden = !needed || needed.length === 0;
     }
-    for (const name of Object.keys(this.#kind?.parts ?? {})) await breathe().then(() => this.#drawPart(name));
+    for (const name of Object.keys(this.#kind?.parts ?? {}))
+      await breathe()
+        .then(() => this.#drawPart(name))
+        .catch(reportError);
     this.main.ariaBusy = "false";
   }
 

@@ -2,7 +2,10 @@
 
 export const UNKNOWN = "–";
 const significant = new Intl.NumberFormat("en", {
-  minimumSignificantDigits: 3, maximumSignificantDigits: 3, maximumFractionDigits: 0, roundingPriority: "morePrecision",
+  minimumSignificantDigits: 3,
+  maximumSignificantDigits: 3,
+  maximumFractionDigits: 0,
+  roundingPriority: "morePrecision",
 });
 const whole = new Intl.NumberFormat("en");
 
@@ -11,6 +14,7 @@ export const milliseconds = (value) => `${digits(value)} ms`;
 export const factor = (value) => `${value.toFixed(2)}x`;
 export const words = (name) => name.replaceAll("_", " ");
 export const counted = (count, noun) => `${whole.format(count)} ${noun}${count === 1 ? "" : "s"}`;
+export const someOf = (some, all, noun) => (some < all ? `${whole.format(some)} of ` : "") + counted(all, noun);
 
 function scaled(value, base, units) {
   const power = Math.min(Math.floor(Math.log(Math.abs(value)) / Math.log(base)), units.length - 1);
