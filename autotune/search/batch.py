@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from autotune.search.arrays import Key, key
+from autotune.search.arrays import Floats, Key, key
 from autotune.search.posterior import log_expected_improvement
 from autotune.search.ranking import Ranking
 from autotune.search.surrogate import Forecast
@@ -20,11 +20,11 @@ class Batch:
         return bool(self._open.any())
 
     def pick(self) -> Key:
-        """The one with the highest expected improvement."""
-        return self._pick(self._open, self._ranking.scores[0])
+        """The one with the highest expected improvement, weighed by the chance that its counters give it."""
+        return self._pick(self._open, self._improvement(self._ranking.scores[0]) + self._forecast.log_chance)
 
     def pick_aside(self, rng: np.random.Generator) -> Key:
-        """The same, as if one of the best configuration's values were forbidden.
+        """The highest expected improvement as if one of the best configuration's values were forbidden.
 
         A switch such as a second algorithm has its own peak, which looks hopeless beside a peak already climbed.
         """
@@ -34,13 +34,15 @@ class Batch:
         column = rng.choice(len(odds), p=odds / odds.sum())
         among = self._open & (self._forecast.pool[:, column] != tried[0, column])
         best = self._ranking.scores[tried[:, column] != tried[0, column]].max()
-        return self._pick(among, best) if among.any() else self.pick()
+        return self._pick(among, self._improvement(best)) if among.any() else self.pick()
 
-    def _pick(self, among: Mask, best: float) -> Key:
+    def _improvement(self, best: float) -> Floats:
         scores = self._forecast.scores
-        for at in self._under_way:
-            scores.assume_tried(at)
-        merit = log_expected_improvement(scores.mean, scores.deviation, best) + self._forecast.log_chance
+        while self._under_way:
+            scores.assume_tried(self._under_way.pop())
+        return log_expected_improvement(scores.mean, scores.deviation, best)
+
+    def _pick(self, among: Mask, merit: Floats) -> Key:
         at = int(np.flatnonzero(among)[merit[among].argmax()])
         self._open[at], self._under_way = False, [at]
         return key(self._forecast.pool[at])

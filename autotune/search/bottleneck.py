@@ -18,8 +18,8 @@ from autotune.space.candidates import Rows
 HEADROOM = 1.2  # a better configuration may work this much faster than any trial has
 SOFTNESS = 0.35
 STRENGTH = 3.0
-TREND, WIGGLE = 0.25, 0.3  # prior deviations of a log counter: per log parameter, and beyond that trend
-RIDGE = 1.0
+TREND, WIGGLE = 0.2, 0.6  # prior deviations of a log counter: per log parameter, and beyond that trend
+POWER, RIDGE = 3.0, 1.0  # of the time model, which has few trials to go on here
 
 
 class Bottleneck:
@@ -46,5 +46,5 @@ class Bottleneck:
 
 def _limiting_shares(work: Work) -> Floats:
     """Time that no counter explains falls to the model's constant, so counters that predict badly get little say."""
-    model = fit_time_model(work.timed_amounts, work.times_ms, ridge=RIDGE)
+    model = fit_time_model(work.timed_amounts, work.times_ms, [POWER], RIDGE)
     return model.shares(work.allowance)

@@ -13,7 +13,7 @@ LENGTH = 0.5  # of the whole space's diagonal
 NOISE = 0.01
 # Standard deviations of the log-normal priors. Without them, a few trials overfit.
 LENGTH_DOUBT, AMPLITUDE_DOUBT, NOISE_DOUBT = 0.6, 0.3, 1.0
-COUNTER_EVIDENCE = 1.5  # all the counters together weigh as much as this many sets of times
+COUNTER_EVIDENCE = 1.0  # all the counters together weigh as much as this many sets of times
 JITTER = 1e-4
 
 

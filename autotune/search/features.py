@@ -28,10 +28,14 @@ class Features:
         self._logs = [_centred(_log_sizes(values), self.typical[:, at]) for at, values in enumerate(lists)]
         self._products = _products(self.logs(self.typical))
         self.weights = np.concatenate([*weights, np.full(self._products.shape[1], PRODUCT_WEIGHT)])
-        self.own = len(self.weights) - self._products.shape[1]  # the first so many features each read one parameter
 
     def __call__(self, rows: Rows) -> Floats:
         return np.hstack([_looked_up(self._tables, rows), self.logs(rows) @ self._products])
+
+    def remoteness(self, rows: Rows) -> Floats:
+        """The squared distance from the middle of the space: largest at the ends of the lists."""
+        own = _looked_up(self._tables, rows)
+        return np.asarray(np.square(own * self.weights[: own.shape[1]]).sum(axis=1))
 
     def logs(self, rows: Rows) -> Floats:
         """Logarithms of the parameters that could be sizes."""

@@ -10,15 +10,16 @@ from autotune.config import Config
 from autotune.search.arrays import Floats, Key, key
 from autotune.search.covariance import Observations, Scales
 from autotune.search.features import Features, nearest_position
-from autotune.search.posterior import fitted
+from autotune.search.posterior import fitted, left_out_errors
 from autotune.search.priors import Standardised, ValuePrior
-from autotune.search.ranking import ranked
+from autotune.search.ranking import Ranking, ranked
 from autotune.space.candidates import Candidates, Rows
 
-TRUST = 0.8  # the expected score that one standard deviation of the guesses is worth
-DOUBT = 0.5  # how far trials can move that
-FEATURE_WEIGHT = 1.5
+TRUST = 0.5  # the expected score that one standard deviation of the guesses is worth
+DOUBT = 0.6  # how far trials can move that
+FEATURE_WEIGHT = 1.0
 FIT_STEPS = 20
+LEAST_SKILL = 0.3  # the correlation of a model with trials that it has not seen; below it, the study is noise
 
 
 @dataclass(frozen=True)
@@ -38,11 +39,13 @@ class Memory:
     ) -> None:
         placed = [_placed(hints, candidates, features.typical) for hints in studies]
         usable = [(rows, costs) for rows, costs in placed if np.isfinite(costs).any()]
-        self._guesses = [_guess(rows, costs, features, prior) for rows, costs in usable if len(set(costs)) > 1]
+        guesses = [_guess(ranked(rows, costs), features, prior) for rows, costs in usable if len(set(costs)) > 2]
+        self._guesses = [guess for guess in guesses if guess]
         relevance = 1 / np.arange(1, len(self._guesses) + 1)
         self._shares = relevance / relevance.sum()
         self.winners: list[Key] = [winner for study in usable for winner in _winner(*study, candidates)]
-        self.feature_weights = np.full(min(1, len(self._guesses)), FEATURE_WEIGHT)
+        self.has_model = bool(self._guesses)
+        self.feature_weights = np.full(int(self.has_model), FEATURE_WEIGHT)
 
     def __call__(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
         """The expected score; the same as a feature; and a trend for each study, by which trials can discount it."""
@@ -52,17 +55,18 @@ class Memory:
         return TRUST * blend, feature, DOUBT * guesses * np.sqrt(self._shares)
 
 
-def _guess(rows: Rows, costs: Floats, features: Features, prior: ValuePrior) -> Standardised:
-    ranking = ranked(rows, costs)
+def _guess(ranking: Ranking, features: Features, prior: ValuePrior) -> Standardised | None:
+    """None when the study cannot even predict itself."""
     inputs = features(ranking.rows).astype(float)
-    residuals = ranking.scores - prior(ranking.rows, inputs)
+    residuals = ranking.scores - prior(ranking.rows)
     observed, scales = Observations(inputs, residuals - residuals.mean(), ranking.noise), Scales(features.weights)
     scales.fit(observed, FIT_STEPS)
     regressor = fitted(scales.covariance, observed, scales.noise)
+    if np.corrcoef(ranking.scores - left_out_errors(regressor), ranking.scores)[0, 1] < LEAST_SKILL:
+        return None
 
     def predict(some: Rows) -> Floats:
-        inputs = features(some)
-        return np.asarray(regressor.predict(inputs) + prior(some, inputs))[:, None]
+        return np.asarray(regressor.predict(features(some)) + prior(some))[:, None]
 
     return Standardised(predict, features.typical)
 

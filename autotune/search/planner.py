@@ -15,8 +15,8 @@ from autotune.search.untried import RANDOM_ROWS, Untried
 from autotune.search.work import counted_work
 from autotune.space.candidates import Candidates
 
-RANDOM_STARTS = 3  # the default and earlier winners among them
-START_GREED = 2.5  # how strongly the random starts lean towards what the priors expect
+RANDOM_STARTS = 3  # the default among them; a model of an earlier study takes their place
+START_GREED = 4.0  # how strongly the random starts lean towards promising configurations
 STALLED_AFTER = 6  # trials without a gain; from then on every second pick looks aside
 GOOD_ROWS = 8
 MOST_PENDING = 64
@@ -35,7 +35,8 @@ class Planner:
         winners, costs = self._surrogate.memory.winners, history.all_costs()
         if winner := next((config for config in winners if config in untried), None):
             return winner
-        if len(costs) < max(2, RANDOM_STARTS - len(winners)) or costs.min() == costs.max():
+        fewest = 2 if self._surrogate.memory.has_model else RANDOM_STARTS + len(winners)
+        if len(costs) < fewest or costs.min() == costs.max():
             return self._start(untried, len(costs) + len(history.pending))
         is_aside = trials_since_gain(costs) > STALLED_AFTER and (len(costs) + len(history.pending)) % 2 == 0
         while True:
@@ -47,7 +48,7 @@ class Planner:
         """The priors count for less as starts go on, which spreads a first batch and leads away from failures."""
         pool = untried.sample(RANDOM_ROWS)
         greed = START_GREED * min(1, RANDOM_STARTS / max(earlier_starts, 1))
-        return key(pool[np.argmax(greed * self._surrogate.expected(pool) + self._rng.gumbel(size=len(pool)))])
+        return key(pool[np.argmax(greed * self._surrogate.promise(pool) + self._rng.gumbel(size=len(pool)))])
 
     def _current_batch(self, history: History, untried: Untried) -> Batch:
         """One fit serves every proposal until something new is told."""

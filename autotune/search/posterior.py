@@ -16,6 +16,12 @@ def fitted(covariance: Covariance, observed: Observations, noise: float) -> Gaus
     return regressor.fit(observed.inputs, observed.targets)
 
 
+def left_out_errors(regressor: GaussianProcessRegressor) -> Floats:
+    """Each target minus what the other observations predict for it."""
+    whitener, _ = lapack.dtrtri(regressor.L_, lower=True)
+    return np.asarray(regressor.alpha_ / np.square(whitener).sum(axis=0))
+
+
 class Posterior:
     """Unlike the regressor's own predictions, it can take in one more trial without a new fit."""
 

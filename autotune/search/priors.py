@@ -5,15 +5,14 @@ from collections.abc import Callable
 import numpy as np
 
 from autotune.search.arrays import Floats
-from autotune.search.features import Features, powers_of_two
+from autotune.search.features import powers_of_two
 from autotune.space.candidates import Candidates, Columns, Rows
 
 ODD_SIZE_PENALTY = 1.8
-EDGE_BONUS = 0.1
 MANY_GROUPS_PENALTY = 0.5
 GROUP_SIZE_PENALTY = 0.3
 USUAL_GROUP_SIZE = 180  # between 128 and 256
-GEOMETRY_DOUBT = 0.5  # of each penalty: how far trials can move it
+GEOMETRY_DOUBT = 0.3  # of each penalty: how far trials can move it
 
 
 class Standardised:
@@ -30,22 +29,15 @@ class Standardised:
 
 
 class ValuePrior:
-    """Sizes that are powers of two usually win, and so, by a little, do the ends of a list."""
+    """Sizes that are powers of two usually win. The rarer those are in a list, the more being one says."""
 
-    def __init__(self, candidates: Candidates, features: Features) -> None:
-        self._weights = features.weights[: features.own].astype(np.float32) ** 2
-        self._edge_deviation = self._edge(features(features.typical)).std()
+    def __init__(self, candidates: Candidates) -> None:
         powers = enumerate(map(powers_of_two, candidates.parameters.values()))
-        # The rarer powers of two are in a list, the more being one says.
         self._oddness = {at: (1 - is_power) * (1 - is_power.mean()) for at, is_power in powers if is_power is not None}
 
-    def __call__(self, rows: Rows, features: Floats) -> Floats:
-        oddness = sum(by_value[rows[:, at]] for at, by_value in self._oddness.items())
-        edge = self._edge(features) / max(self._edge_deviation, 0.1)
-        return np.asarray(EDGE_BONUS * edge - ODD_SIZE_PENALTY * oddness)
-
-    def _edge(self, features: Floats) -> Floats:
-        return np.asarray(np.square(features[:, : len(self._weights)]) @ self._weights)
+    def __call__(self, rows: Rows) -> Floats:
+        oddness = sum((by_value[rows[:, at]] for at, by_value in self._oddness.items()), np.zeros(len(rows)))
+        return np.asarray(-ODD_SIZE_PENALTY * oddness)
 
 
 class GeometryPrior:

@@ -10,10 +10,7 @@ from autotune.search.arrays import Floats, Positions, spread_evenly
 from autotune.space.candidates import Rows
 
 MOST_FITTED = 250  # trials; it bounds the cost of a proposal however long the study
-# How slow a slow configuration is says little about the fast ones. So the scores use only part of the normal
-# distribution, which squeezes the slow end together, and the model need not fit that end closely.
-SCORE_RANGE = 0.7
-SLOW_NOISE = 0.5
+SLOW_NOISE = 0.5  # how slow a slow configuration is says little about the fast ones, so it is fitted loosely
 
 
 @dataclass(frozen=True)
@@ -27,7 +24,7 @@ class Ranking:
 def ranked(rows: Rows, costs: Floats) -> Ranking:
     chosen = _worth_fitting(costs)
     ranks = (rankdata(costs[chosen]) - 0.5) / len(chosen)
-    normal = -ndtri(ranks * SCORE_RANGE)
+    normal = -ndtri(ranks)
     scores = (normal - normal.mean()) / max(normal.std(), 1e-6)
     return Ranking(rows[chosen], scores, SLOW_NOISE * (ranks - ranks.min()) ** 2, len(costs))
 

@@ -6,7 +6,7 @@ from autotune.search.arrays import Floats
 
 GAIN = 0.02  # anything smaller is within a timer's noise
 LEAST_PATIENCE = 20
-PATIENCE_PER_DOUBLING = 4  # trials, for each doubling of the space
+PATIENCE_PER_DOUBLING = 5  # trials, for each doubling of the space
 
 
 def trials_since_gain(costs: Floats) -> int:

@@ -16,6 +16,7 @@ from autotune.search.ranking import Ranking
 from autotune.search.work import Work
 from autotune.space.candidates import Candidates, Rows
 
+REMOTE_BONUS = 0.25
 FIT_STEPS = 6
 REFIT_GROWTH = 1.07  # the scales are fitted again once the trials have grown by this factor
 
@@ -30,16 +31,17 @@ class Forecast:
 class Surrogate:
     def __init__(self, candidates: Candidates, use_counters: bool, earlier: Sequence[Sequence[Hint]]) -> None:
         self._features = Features(candidates)
-        self._values = ValuePrior(candidates, self._features)
+        self._values = ValuePrior(candidates)
         self._geometry = GeometryPrior(candidates, self._features.typical) if use_counters else None
         self._bottleneck = Bottleneck(self._features)
         self.memory = Memory(earlier, candidates, self._features, self._values)
         self._scales = Scales(np.append(self._features.weights, self.memory.feature_weights))
         self._fitted_trials = 0
 
-    def expected(self, rows: Rows) -> Floats:
-        """Scores before any trial."""
-        return self._described(rows)[1]
+    def promise(self, rows: Rows) -> Floats:
+        """Worth as a first trial: the expected score, and a bonus for the ends of the lists, which teach the most."""
+        remoteness = self._features.remoteness(rows)
+        return np.asarray(self._described(rows)[1] + REMOTE_BONUS * remoteness / max(remoteness.std(), 0.1))
 
     def forecast(self, ranking: Ranking, work: Work | None, pool: Rows) -> Forecast:
         inputs, expected = self._described(ranking.rows)
@@ -58,7 +60,7 @@ class Surrogate:
         remembered, memory_feature, memory_trends = self.memory(rows)
         shaped, geometry_trends = self._geometry(rows) if self._geometry else (0, features[:, :0])
         inputs = np.hstack([features, memory_feature, memory_trends, geometry_trends], dtype=np.float32)
-        return inputs, self._values(rows, features) + remembered + shaped
+        return inputs, self._values(rows) + remembered + shaped
 
     def _counted(self, work: Work) -> tuple[Floats, Floats]:
         features = self._described(work.rows)[0][:, : len(self._scales.covariance.scales)]

@@ -10,7 +10,7 @@ from autotune.search.arrays import Floats, Key, key
 from autotune.search.history import History
 from autotune.space.candidates import Rows
 
-FEWEST_TRIALS = 4
+FEWEST_TRIALS = 3
 MOST_TRIALS = 80  # timed, and as many again untimed
 LEAST_VARIATION = 0.05  # a counter that barely varies acts as a constant, and takes blame it has not earned
 FLOOR = 0.1  # of a counter's allowance: smaller amounts are all as good as none
