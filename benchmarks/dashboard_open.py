@@ -62,24 +62,29 @@ def server(db: Path) -> Iterator[str]:
             process.terminate()
 
 
-def seconds_to_open(browser: Browser, url: str) -> float:
-    """In a new profile, so that nothing is in the browser's cache."""
+def seconds_to_open(browser: Browser, url: str, name: str) -> dict[str, float]:
+    """In a new profile, so that nothing is in the browser's cache. Other work on the machine adds little CPU time."""
     with browser.new_page(viewport={"width": 1280, "height": 900}) as page:
+        tools = page.context.new_cdp_session(page)
+        tools.send("Performance.enable", {"timeDomain": "threadTicks"})
         started = time.perf_counter()
         page.goto(url, wait_until="commit")
         page.wait_for_selector("main[aria-busy=false]", timeout=120_000)
-        return time.perf_counter() - started
+        drawn_s = time.perf_counter() - started
+        metrics = {metric["name"]: metric["value"] for metric in tools.send("Performance.getMetrics")["metrics"]}
+        painted_ms = page.evaluate("performance.getEntriesByName('first-contentful-paint')[0].startTime")
+    times = {"first screen": painted_ms / 1000, "every plot": drawn_s, "page's CPU time": metrics["TaskDuration"]}
+    return {f"{name}: {what}": seconds for what, seconds in times.items()}
 
 
 def one_round(browser: Browser, db: Path, report: Path) -> dict[str, float]:
     started = time.perf_counter()
     with server(db) as url:
-        times = {"server start": time.perf_counter() - started}
-        times["served"] = seconds_to_open(browser, url)
+        times = {"server start": time.perf_counter() - started} | seconds_to_open(browser, url, "served")
         with Store(db, writable=True) as store:  # so that the server must build the view again
             store.save_ending(store.summaries()[0].name, store.summaries()[0].ending)
-        times["served, after a change"] = seconds_to_open(browser, url)
-    return times | {"report": seconds_to_open(browser, report.as_uri())}
+        times |= seconds_to_open(browser, url, "served after a change")
+    return times | seconds_to_open(browser, report.as_uri(), "report")
 
 
 def main() -> None:
@@ -97,7 +102,7 @@ def main() -> None:
         print(f"{options.trials} trials; report {report.stat().st_size / 1e6:.1f} MB; load {os.getloadavg()[0]:.1f}")
     for name in rounds[0]:
         times = [each[name] for each in rounds]
-        print(f"{name:22} median {statistics.median(times):.2f} s ({min(times):.2f} to {max(times):.2f})")
+        print(f"{name:40} median {statistics.median(times):.2f} s ({min(times):.2f} to {max(times):.2f})")
 
 
 if __name__ == "__main__":
