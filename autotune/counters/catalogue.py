@@ -82,6 +82,7 @@ _COUNTERS = [
     _work(_SPILLS, "private_load_bytes", "B", "bytes of spills and private arrays read back from memory"),
     _work(_BARRIERS, "barriers", "count", "barriers passed by work-items"),
     _work(_COMPUTE, "float_ops", "count", "floating-point operations in the source; a multiply-add is two"),
+    _work(_COMPUTE, "double_ops", "count", "those of them that are in double precision"),
     _work(_COMPUTE, "integer_ops", "count", "integer operations in the source, index arithmetic included"),
     _work(_COMPUTE, "special_ops", "count", "divisions, roots and transcendental functions in the source"),
     _work(_COMPUTE, "wave_ops", "count", "those operations, counted once for each wave that runs them"),

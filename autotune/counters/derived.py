@@ -64,14 +64,7 @@ _FORMULAS: list[tuple[str, Callable[[Get], float]]] = [
 ]
 
 
-_MEMORY = ("read_gb_per_s", "copy_gb_per_s")
-_PEAKS = {
-    "gb_per_s": _MEMORY,
-    "dram_gb_per_s": _MEMORY,
-    "l2_gb_per_s": ("cache_gb_per_s",),
-    "local_gb_per_s": ("local_gb_per_s",),
-    "gflop_per_s": ("float_gflop_per_s",),
-}
+_PEAKS = {"l2_gb_per_s": "cache_gb_per_s", "local_gb_per_s": "local_gb_per_s", "gflop_per_s": "float_gflop_per_s"}
 
 
 def figures(measurement: Measurement, device: Device) -> dict[str, Figure]:
@@ -99,13 +92,22 @@ def line_counters(counted: dict[str, float]) -> dict[str, float]:
 
 def share_of_peak(name: str, counters: Mapping[str, float], peaks: Mapping[str, float]) -> float | None:
     """None for a counter that has no peak, or whose peak is not measured."""
-    value = counters[name]
-    if name == "gflop_per_s" and counters.get("float_bits") == 64:
-        return value / peaks["double_gflop_per_s"] if "double_gflop_per_s" in peaks else None
     if CATALOGUE[name].unit == "share" and ("occupancy" in name or name == "busy"):
-        return value
-    measured = [peaks[peak] for peak in _PEAKS.get(name, ()) if peak in peaks]
-    return value / max(measured) if measured else None
+        return counters[name]
+    if name in ("gb_per_s", "dram_gb_per_s") and {"read_gb_per_s", "copy_gb_per_s"} <= peaks.keys():
+        return counters[name] / memory_peak(counters, peaks)
+    is_double = name == "gflop_per_s" and counters.get("float_bits") == 64
+    peak = peaks.get("double_gflop_per_s" if is_double else _PEAKS.get(name, ""))
+    return counters[name] / peak if peak else None
+
+
+def memory_peak(counters: Mapping[str, float], peaks: Mapping[str, float]) -> float:
+    """In GB/s: between the peaks of reading and of copying, by how much of the kernel's traffic is writes."""
+    stored, loaded = (counters.get(f"{kind}_footprint_bytes") for kind in ("store", "load"))
+    if not (stored or loaded):
+        return max(peaks["read_gb_per_s"], peaks["copy_gb_per_s"])
+    like_a_copy = min(1.0, 2 * (stored or 0) / (counters.get("problem_bytes") or (stored or 0) + (loaded or 0)))
+    return like_a_copy * peaks["copy_gb_per_s"] + (1 - like_a_copy) * peaks["read_gb_per_s"]
 
 
 def _values(merged: dict[str, Figure]) -> dict[str, float]:

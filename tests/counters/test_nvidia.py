@@ -55,7 +55,9 @@ def test_metrics_take_the_catalogues_names_and_units():
 def counted(device, space, *changes, **target):
     subject = DeviceSubject(Target(space, device, **target))
     with contextlib.closing(subject.evaluator()) as evaluator:
-        return evaluator.count([subject.default | change for change in changes], "nvidia")
+        readings = evaluator.count([subject.default | change for change in changes], "nvidia")
+    assert [reading.note for reading in readings] == [""] * len(changes)  # other work on the GPU spoils a replay's time
+    return readings
 
 
 @pytest.mark.gpu

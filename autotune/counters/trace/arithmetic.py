@@ -25,6 +25,19 @@ _GEOMETRY_PER_LANE = {"dot": 2, "length": 2, "distance": 3, "normalize": 3}
 
 
 def operator_counts(node: Node) -> dict[str, int]:
+    return _with_doubles(_operator_counts(node), node)
+
+
+def builtin_counts(call: Node) -> dict[str, int]:
+    return _with_doubles(_builtin_counts(call), call)
+
+
+def _with_doubles(counts: dict[str, int], node: Node) -> dict[str, int]:
+    is_double = any(part.type.family == "float" and part.type.lane_bytes == 8 for part in (node, *node.children))
+    return counts | {"double_ops": counts["float_ops"]} if is_double and "float_ops" in counts else counts
+
+
+def _operator_counts(node: Node) -> dict[str, int]:
     operator = node.operator[:-1] if node.kind == "COMPOUND_ASSIGNMENT_OPERATOR" else node.operator
     if operator not in _ARITHMETIC + _LOGIC or (node.kind == "UNARY_OPERATOR" and operator in ("*", "&", "+", "-")):
         return {}
@@ -34,7 +47,7 @@ def operator_counts(node: Node) -> dict[str, int]:
     return {"float_ops" if is_float else "integer_ops": node.type.lanes}
 
 
-def builtin_counts(call: Node) -> dict[str, int]:
+def _builtin_counts(call: Node) -> dict[str, int]:
     if _SPECIAL.fullmatch(call.name):
         return {"special_ops": call.type.lanes}
     if per_lane := _OPERATIONS_PER_LANE.get(call.name):

@@ -95,10 +95,11 @@ class Region:
     branch: bool  # may be skipped in some iterations of the loop around it
     tally: Counter[tuple[Location, str]] = field(default_factory=Counter)  # counters that one run adds to
     sites: list[int] = field(default_factory=list)
+    holds_loop: bool = False  # whose lanes run together only if they enter this region together
 
     @property
     def counted(self) -> bool:
-        return bool(self.tally or self.sites)
+        return bool(self.tally or self.sites or self.holds_loop)
 
     @property
     def keyed(self) -> bool:

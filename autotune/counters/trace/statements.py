@@ -84,6 +84,8 @@ class StatementRewriter:
     def _loop(self, loop: Node) -> str:
         expressions = self._expressions
         start, condition, step, body = _loop_parts(loop)
+        if expressions.region is not None:
+            self._kernel.regions[expressions.region].holds_loop = True
         outer_key, key = expressions.key, f"_tr_key_{loop.start}"
         opening = f"uint {key} = {expressions.nested_key(loop)}; {self._statement(start) if start else ''}"
         expressions.key, first_site = key, len(self._kernel.sites)
