@@ -2,11 +2,11 @@
 
 import re
 import warnings
-from dataclasses import dataclass
 from pathlib import Path
 
 import pyopencl as cl
 
+from autotune.device.binary import Binary
 from autotune.device.opencl import open_queue
 from autotune.device.worker import allow
 from autotune.hardware import Device
@@ -14,12 +14,6 @@ from autotune.measurement import Status, TrialError
 from autotune.space.plan import Plan, quoted
 
 _MAX_LOG_CHARACTERS = 8000
-
-
-@dataclass(frozen=True)
-class Binary:
-    data: bytes
-    log: str
 
 
 class Compiler:
@@ -32,7 +26,9 @@ class Compiler:
     def build(self, plan: Plan, *extra_options: str) -> tuple[cl.Program, str]:
         """The program and its build log."""
         allow("compiling", self.timeout_s)
-        source = f'#line 1 "{self.source_path.name}"\n{self.source_path.read_text(encoding="utf-8")}'
+        # For the file's name in messages. NVIDIA's compiler would count the directive as a line and ignore it.
+        named = "" if self.device.is_nvidia else f'#line 1 "{self.source_path.name}"\n'
+        source = named + self.source_path.read_text(encoding="utf-8")
         folders = [f"-I{quoted(folder.as_posix())}" for folder in (self.source_path.parent, *self.include_folders)]
         verbose = ["-cl-nv-verbose"] if self.device.is_nvidia else []
         program = cl.Program(self.context, source)
@@ -63,7 +59,7 @@ class Compiler:
     def _tidied(self, log: str) -> str:
         """Without pyopencl's footer and the working folder's name."""
         log = log.partition("\n(options: ")[0].replace(f"{self.source_path.parent.as_posix()}/", "")
-        return log.strip()[:_MAX_LOG_CHARACTERS]
+        return log.replace("<kernel>", self.source_path.name).strip()[:_MAX_LOG_CHARACTERS]
 
 
 def _first_error(log: str) -> str:

@@ -4,16 +4,17 @@ import os
 import queue
 import tempfile
 import threading
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from autotune.config import Config, config_text
 from autotune.counters.launch import launch_reading
 from autotune.counters.registry import SOURCES
 from autotune.counters.source import UnavailableError
+from autotune.device.binary import Binary, BuildLogs
 from autotune.device.process import Worker
 from autotune.device.selection import source_fault
 from autotune.device.setup import COMPILE_TIMEOUT_S, Setup
@@ -28,6 +29,8 @@ _SHORTEST_TIMEOUT_S = 2.0
 _TIMES_THE_DEFAULT = 100
 _MAX_COMPILERS = 14
 _BYTES_PER_COMPILER = 4 * 2**30  # each holds a context, of about a tenth of this
+
+Result = TypeVar("Result")
 
 
 class DeviceEvaluator:
@@ -58,6 +61,7 @@ class DeviceEvaluator:
             self._idle_compilers.put(compiler)
         self.capacity = len(self._compilers) + 2 if self._compilers else 1
         self._threads = ThreadPoolExecutor(self.capacity)
+        self._logs = BuildLogs()
         self._on_device = threading.RLock()
         self._default_measurement: Measurement | None = None
 
@@ -82,6 +86,10 @@ class DeviceEvaluator:
     def source_fault(self, name: str) -> str | None:
         with self._on_device:
             return source_fault(self._runner, name)
+
+    def beside_device(self, job: Callable[[Device], Result]) -> Result:
+        with self._on_device:  # so that no trial is timed meanwhile
+            return job(self.device)
 
     def measure_default(self) -> Measurement:
         """It runs before any other: it checks the arguments, and may be the answer that others are held to."""
@@ -114,7 +122,7 @@ class DeviceEvaluator:
         if self._compilers:
             compiler = self._idle_compilers.get()
             try:
-                binary = compiler.call("binary", self.space.plan(config, self.device))
+                binary = self._logs.completed(compiler.call("binary", self.space.plan(config, self.device)))
             except TrialError as error:
                 return error.measurement()
             finally:
@@ -123,12 +131,13 @@ class DeviceEvaluator:
         return self._measure(config, binary, best_ms)
 
     def _measure(
-        self, config: Config, binary: object = None, best_ms: float | None = None, samples: int | None = None
+        self, config: Config, binary: Binary | None = None, best_ms: float | None = None, samples: int | None = None
     ) -> Measurement:
         plan = self.space.plan(config, self.device)
         with self._on_device:
             try:
                 timeout_s = self._timeout_s or _DEFAULTS_TIMEOUT_S
+                binary = binary and self._logs.completed(binary)  # its twin may have come back since
                 measured: Measurement = self._runner.call("measure", plan, timeout_s, binary, best_ms, samples)
             except TrialError as error:
                 return error.measurement()

@@ -1,6 +1,7 @@
 """List the machine's devices and pick one."""
 
 import contextlib
+import os
 from collections.abc import Sequence
 
 from autotune.counters.registry import sources_for
@@ -37,8 +38,9 @@ def source_fault(worker: Worker, name: str, *arguments: object) -> str | None:
 
 
 def choose_device(wanted: str | int | None, devices: Sequence[Device] | None = None) -> Device:
-    """By index or part of a name. By default the first GPU, else the first CPU, never a simulator."""
-    devices = list_devices() if devices is None else devices
+    """By index or part of a name. By default AUTOTUNE_DEVICE, else the first GPU, else the first CPU, never a simulator."""
+    if devices is None:
+        devices, wanted = list_devices(), os.environ.get("AUTOTUNE_DEVICE") or None if wanted is None else wanted
     if wanted is None or not devices:
         for kind in ("gpu", "cpu", "accelerator"):
             if found := next((device for device in devices if device.kind == kind), None):

@@ -11,7 +11,8 @@ from autotune.counters.build_log import log_counters
 from autotune.counters.registry import open_source
 from autotune.counters.source import BatchSource, Source, UnavailableError
 from autotune.counters.sweep import CacheSweep
-from autotune.device.compiler import Binary, Compiler
+from autotune.device.binary import Binary
+from autotune.device.compiler import Compiler
 from autotune.device.rig import DeviceRig
 from autotune.device.setup import Setup
 from autotune.device.signature import ARGUMENT_INFO_OPTION, check_signature

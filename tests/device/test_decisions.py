@@ -2,6 +2,7 @@
 
 import pytest
 
+from autotune.device.binary import Binary, BuildLogs
 from autotune.device.sampling import MAX_SAMPLES, batch_size, enough
 from autotune.device.selection import choose_device
 from autotune.errors import InputError, NoResultError
@@ -36,3 +37,9 @@ def test_choosing_a_device():
         choose_device(None, devices[:1])
     with pytest.raises(InputError, match="2: NVIDIA H100"):
         choose_device("radeon", devices)
+
+
+def test_configurations_with_the_same_code_share_the_fullest_build_log():
+    logs = BuildLogs()
+    logs.completed(Binary(b"code", "Used 15 registers"))
+    assert [logs.completed(Binary(code, "")).log for code in (b"code", b"other")] == ["Used 15 registers", ""]
