@@ -14,13 +14,15 @@ _NOTHING_LEFT = 1.1
 _STILL_RISING = 1.05
 _MATTERS = 0.15  # of a counter's total, for a line to be worth a step
 _LOW_OCCUPANCY = 0.5
-_BUSY = 0.8  # at this share of a peak, more waves have nothing to hide
+_BUSY = 0.85  # at this share of a peak, more waves have nothing to hide
 
 
 def next_steps(study: Study, winner: Sample, limit: Limit | None) -> list[str]:
     if limit and limit.most_speedup and limit.most_speedup < _NOTHING_LEFT:
         return ["Tuning has little left to give; a faster kernel must move fewer bytes or do less arithmetic."]
     is_busy = limit is not None and limit.share_of_peak >= _BUSY
+    if limit and is_busy and limit.bound == "memory bandwidth":  # which hides all that happens on the chip
+        return list(_edges(study))
     on_device = _cpu_steps(study, winner) if study.device.kind == "cpu" else _gpu_steps(winner, is_busy)
     return [*_edges(study), *on_device, *_idle_units(study, winner)]
 
@@ -41,7 +43,7 @@ def _edges(study: Study) -> Iterator[str]:
                 and inner_ms
                 and inner_ms > _STILL_RISING * (fastest[0].measurement.time_ms or 0)
             ):
-                yield f"{name}={edge} is at the edge of its list and beat every trial with {inner}; add a {way} value."
+                yield f"{name}={edge} ends its list and beat every trial with {inner}; try a {way} one if possible."
 
 
 def _gpu_steps(winner: Sample, is_busy: bool) -> Iterator[str]:

@@ -84,7 +84,8 @@ class _Attributing:
         rows, times_ms = [known.counters for known in usable], np.array([known.time_ms for known in usable])
         error = self._model.median_error(rows, times_ms)
         self._model = self._model.fitted(rows, times_ms, np.array([_PAIR_WEIGHT] * 2 + [1] * (len(rows) - 2)))
-        return _confidence(len(rows), error, {term.counter for term in self._model.terms}, self._slow.modelled)
+        used = {t.counter for t in self._model.terms if t.work(self._slow.counters) or t.work(self._fast.counters)}
+        return _confidence(len(rows), error, used, self._slow.modelled)
 
     def _evidence(self, resource: Resource) -> Evidence | None:
         term = self._model.leading_term(resource, self._slow.counters, self._fast.counters)

@@ -25,11 +25,12 @@ _LABELS = {
     "local_store_bytes": "stores to local memory", "barriers": "barriers passed by work-items",
     "private_load_bytes": "reads of spills and private arrays", "private_mem_bytes": "private memory per work-item",
     "work_groups": "work-groups to schedule", "waves": "waves to launch", "problem_bytes": "the traffic needed",
+    "double_ops": "double-precision operations",
 }  # fmt: skip
 # The traced counter that locates a hardware one.
 _ON_LINES = {
     "wave_instructions": "wave_ops", "instructions": "wave_ops", "alu_instructions": "integer_ops",
-    "double_instructions": "float_ops", "special_instructions": "special_ops", "l2_read_bytes": "global_load_sectors",
+    "double_instructions": "double_ops", "special_instructions": "special_ops", "l2_read_bytes": "global_load_sectors",
     "dram_read_bytes": "global_load_sectors", "l2_write_bytes": "global_store_sectors",
     "dram_write_bytes": "global_store_sectors",
 }  # fmt: skip
@@ -49,10 +50,11 @@ def evidence(resource: Resource, counter: str | None, slow: Sample, fast: Sample
         return _filling(slow.counters, fast.counters, device)
     special = {Resource.LOCAL_MEMORY: _bank_conflict, Resource.COMPUTE: _idle_lanes}.get(resource)
     found = special(slow, fast) if special else _coalescing(resource, slow, fast)
-    line = _line(_ON_LINES.get(counter, counter), slow, fast)
-    return found or Evidence(
-        f"cuts {label(counter)}{_on(line, slow)} ({change(counter, slow.counters, fast.counters)})", counter, line
-    )
+    line, numbers = _line(_ON_LINES.get(counter, counter), slow, fast), change(counter, slow.counters, fast.counters)
+    if resource is Resource.LAUNCH and _fall("work_items", slow, fast) > 0:
+        return Evidence(f"gives each work-item more to do, which cuts {label(counter)} ({numbers})", counter)
+    most = f", most of all on {slow.place(line)}" if line else ""
+    return found or Evidence(f"cuts {label(counter)} ({numbers}){most}", counter, line)
 
 
 def label(counter: str) -> str:

@@ -1,5 +1,6 @@
 """The winner on the device's measured roofline."""
 
+from autotune.counters.derived import memory_peak
 from autotune.explain import Limit
 from autotune.explain.terms import Counters
 from autotune.study.record import Study
@@ -19,7 +20,7 @@ def limit(study: Study, counters: Counters, time_ms: float) -> Limit | None:
         return None
     bound = max(loads, key=lambda part: loads[part])
     most_speedup = max(1.0, 1 / max(rooflines.values())) if rooflines else None
-    text = _bound_text(bound, loads[bound]) + _gain_text(rooflines, most_speedup, counters)
+    text = _bound_text(bound, loads[bound]) + _gain_text(rooflines, most_speedup, counters, bound)
     return Limit(text, bound, loads[bound], most_speedup, _time_shares(loads))
 
 
@@ -28,7 +29,7 @@ def _roofline_shares(study: Study, counters: Counters, peaks: Counters, time_ms:
     shares: dict[str, float] = {}
     traffic = counters.get("problem_bytes") or counters.get("dram_read_bytes", 0) + counters.get("dram_write_bytes", 0)
     if traffic:
-        rate, memory = traffic / time_ms / 1e6, max(peaks["read_gb_per_s"], peaks["copy_gb_per_s"])
+        rate, memory = traffic / time_ms / 1e6, memory_peak(counters, peaks)
         is_cached = study.description.cache == "warm" and rate > memory
         shares |= (
             {"cache bandwidth": rate / peaks["cache_gb_per_s"]} if is_cached else {"memory bandwidth": rate / memory}
@@ -64,13 +65,14 @@ def _bound_text(bound: str, share: float) -> str:
     return f"The winner is near no measured peak; the closest is {bound}, at {share:.0%}."
 
 
-def _gain_text(rooflines: Counters, most_speedup: float | None, counters: Counters) -> str:
+def _gain_text(rooflines: Counters, most_speedup: float | None, counters: Counters, bound: str) -> str:
     if most_speedup is None:
         return " Give `bytes` or `flops` in the space file to see how much is left to gain."
     roof = max(rooflines, key=lambda part: rooflines[part])
     is_stated = ("problem_flops" if "arithmetic" in roof else "problem_bytes") in counters
     basis = "" if is_stated else ", for the work that it does now"
-    return f" The roofline ({roof}) leaves at most {digits(most_speedup)}x to gain{basis}."
+    ceiling = "That" if roof == bound else f"The roofline's limit, {roof},"
+    return f" {ceiling} leaves at most {digits(most_speedup)}x to gain{basis}."
 
 
 def _time_shares(loads: Counters) -> dict[str, float]:

@@ -114,7 +114,10 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
             Term(compute, Part.SPECIAL, "special_instructions", 8 * issue),
             Term(compute, Part.SPECIAL, "special_ops", 12 * issue / wave),
         ],
-        [Term(compute, Part.SPECIAL, "double_instructions", double)],
+        [
+            Term(compute, Part.SPECIAL, "double_instructions", double),
+            Term(compute, Part.SPECIAL, "double_ops", double / wave / 1.5),
+        ],
         [Term(compute, Part.SPECIAL, "alu_instructions", 2 * issue)],
         [Term(load, Part.L1, "global_load_sectors", one_pass / 6)],
         [Term(load, Part.L1, "global_load_requests", one_pass)],
@@ -144,7 +147,7 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
             Term(spills, Part.L2, "private_mem_bytes", 8 * l2_byte, spilled, 2.0),
         ],
         [Term(launch, Part.SCHEDULER, "work_groups", cycle)],
-        [Term(launch, Part.SCHEDULER, "waves", 4 * one_pass)],
+        [Term(launch, Part.SCHEDULER, "waves", 4 * one_pass, doubt=0.4)],
     ]
 
 
@@ -164,6 +167,7 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
             Term(compute, Part.ISSUE, "instructions", lanes * operation / 2),
             Term(compute, Part.ISSUE, "wave_ops", lanes * operation / 2, vector_operations, 1.2),
         ],
+        [Term(compute, Part.ISSUE, "double_ops", operation / 2, doubt=1.2)],  # half as many fit in a vector
         [Term(compute, Part.ISSUE, "special_ops", 20 * operation, doubt=1.2)],
         [Term(load, Part.L1, "global_load_lines", 2 * line * cache_byte, doubt=1.4)],
         [Term(load, Part.MEMORY, "load_footprint_bytes", memory_byte / 2, doubt=1.0)],

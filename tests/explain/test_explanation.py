@@ -1,0 +1,98 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import autotune
+from autotune.wording import percentages
+
+RECORDING = Path(__file__).parents[2] / "studies" / "convolution-H200.csv.gz"
+COLUMNS = "s.work_groups,c.wave_instructions,c.local_passes,c.bank_conflicts,c.global_store_sectors"
+
+
+def made(tmp_path, rows):
+    """Each row is A, B, the time, and then the counters above."""
+    lines = [f"{a},{b},ok,{','.join(map(str, rest))}" for a, b, *rest in rows]
+    (tmp_path / "made.csv").write_text("\n".join([f"p.A,p.B,status,time_ms,{COLUMNS}", *lines]))
+    return autotune.explain_study(autotune.tune(tmp_path / "made.csv", strategy="exhaustive"))
+
+
+def test_a_bank_conflict_is_named_with_its_parameter_and_numbers(tmp_path):
+    rows = [
+        (a, b, 0.2 if a else 0.9, 1000, 2e7, 4e6 if a else 7e7, 2e5 if a else 6.58e7, 8e6)
+        for a in (0, 1)
+        for b in (0, 1)
+    ]
+    explanation = made(tmp_path, rows)
+    [cause] = explanation.causes
+    assert (cause.resource, cause.parameters) == ("local_memory", ["A"])
+    assert cause.text.startswith("A=1 removes bank conflicts (65.8 M to 200 k): ")
+    assert cause.share > 0.9
+    assert cause.share + explanation.unexplained == pytest.approx(1)
+
+
+def test_no_story_when_the_counters_do_not_differ_enough(tmp_path):
+    explanation = made(tmp_path, [(a, 0, 0.2 if a else 0.9, 1000, 2e7 - a * 1e5, 4e6, 0, 8e6) for a in (0, 1)])
+    assert (explanation.causes, explanation.unexplained) == ([], 1)
+    assert "do not account for the difference" in explanation.summary
+    assert explanation.parameters[0].slowdown.value == 4.5
+
+
+def test_no_story_for_a_tie(tmp_path):
+    explanation = made(tmp_path, [(a, 0, 1 - a * 0.004, 1000, 2e7 - a * 1e7, 4e6, 0, 8e6) for a in (0, 1)])
+    assert (explanation.causes, "ties with the default" in explanation.summary) == ([], True)
+
+
+def test_a_claim_that_a_measurement_contradicts_is_dropped(tmp_path):
+    """A removes conflicts, which costs nothing to undo. The time follows B, whose counters do not move."""
+    rows = [
+        (a, b, (0.2 if b else 0.9) - a / 1000, 1000, 2e7, 4e6 if a else 7e7, 0 if a else 6.6e7, 8e6)
+        for a in (0, 1)
+        for b in (0, 1)
+    ]
+    assert made(tmp_path, rows).causes == []
+
+
+def test_parameters_that_help_only_together(tmp_path):
+    rows = [(a, b, 0.5 if a and b else 1, 1000, 2e7, 0, 0, 8e6) for a in (0, 1) for b in (0, 1)]
+    assert "A=1 and B=1 help only together." in made(tmp_path, rows).remarks
+
+
+def test_a_real_recording_after_ten_trials(cli):
+    cli("tune", RECORDING, "--trials", 10)
+    explained = cli("explain", "--json").json
+    shares = [cause["share"] for cause in explained["causes"]]
+    assert shares == sorted(shares, reverse=True)
+    assert sum(shares) + explained["unexplained"] == pytest.approx(1)
+    assert explained["unexplained"] < 0.5
+    for parameter in explained["parameters"]:
+        moved = explained["best"]["config"] | {parameter["name"]: parameter["other_value"]} | parameter["also"]
+        [looked_up] = autotune.profile(RECORDING, [moved])
+        assert parameter["slowdown"] == pytest.approx(looked_up.measurement.time_ms / explained["best"]["time_ms"])
+    flipped = 1 - explained["best"]["config"]["UNROLL"]
+    against = cli("explain", "--against", f"UNROLL={flipped}", "--json").json
+    assert against["against"]["config"] == explained["best"]["config"] | {"UNROLL": flipped}
+    assert against["best"] == explained["best"]
+    assert "did you mean 'UNROLL'" in cli("explain", "--against", "UNROL=1", status=2).stderr
+
+
+def test_a_live_study_explains_from_its_record_and_measures_only_what_is_new(cli, twice, calibrated_db, tmp_path):
+    body = "float x = src[i];\nfor (int k = 0; k < A; k++) x = fmin(x, sqrt(x + 2));\ndst[i] = 2 * x;"
+    space = twice(body, "GROUP = [64]\nA = [400, 1, 200]", top='bytes = "8 * n"')
+    printed = cli("tune", space, "--size", "n=65536", "--trials", 2, "--strategy", "exhaustive").stdout
+    assert "A=1 cuts" in printed
+    measured = cli("explain", "--against", "A=200", "--json")
+    assert "measuring" in measured.stderr
+    space.unlink()
+    for explained in (
+        measured.json,
+        cli("explain", "--against", "A=200", "--json").json,
+        cli("explain", "--json").json,
+    ):
+        assert (explained["causes"][0]["resource"], explained["causes"][0]["line"]) == ("compute", 5)
+        assert sum(explained["limit"]["time_shares"].values()) == pytest.approx(1)
+    assert len(json.loads(cli("trials", "--json").stdout)) == 2
+
+
+def test_printed_shares_add_up():
+    assert percentages([1 / 3] * 3) == ["34%", "33%", "33%"]
