@@ -1,6 +1,7 @@
 """The Python API. The command line is a thin layer over it."""
 
 from collections.abc import Mapping, Sequence
+from contextlib import AbstractContextManager
 from enum import StrEnum
 from pathlib import Path
 from typing import Any, TypeVar
@@ -17,18 +18,18 @@ from autotune.export.formats import export
 from autotune.files import write_file
 from autotune.hardware import Device
 from autotune.search import Strategy
+from autotune.space.formats import load_any_space
 from autotune.space.model import Space
-from autotune.space.reader import Overrides, load_space, read_space
+from autotune.space.reader import Overrides, read_space
 from autotune.space.starter import starter_space
 from autotune.study import profiling
+from autotune.study.evaluator import Evaluator
 from autotune.study.profiling import Profile
 from autotune.study.progress import Report
 from autotune.study.record import Study
 from autotune.study.rematch import comparison_with
 from autotune.study.store import Store, Summary
-from autotune.study.subject import Target, open_subject
-
-__all__ = ["load_space"]
+from autotune.study.subject import Subject, Target, open_subject
 
 AnySpace = str | Path | Space
 AnyDevice = str | int | Device | None
@@ -38,6 +39,11 @@ Choice = TypeVar("Choice", bound=StrEnum)
 
 def devices() -> list[Device]:
     return list_devices()
+
+
+def load_space(space: str | Path, sizes: Overrides = None, defines: Overrides = None) -> Space:
+    """Read a space file, a T1 file, or a bundled space by its name."""
+    return load_any_space(space, sizes, defines)
 
 
 def define_space(name: str, **keys: Any) -> Space:
@@ -81,7 +87,8 @@ def tune(
     counters: str = Coverage.SOME,
     sources: Sequence[str] | None = None,
     db: Database = None,
-    device: AnyDevice = None,
+    device: AnyDevice | list[str | int | Device] = None,
+    cluster: str | None = None,
     sizes: Overrides = None,
     defines: Overrides = None,
     timeout_s: float | None = None,
@@ -95,9 +102,26 @@ def tune(
     budget, coverage = Budget(trials, time_s), _choice(Coverage, counters)
     origins = [warm_start] if isinstance(warm_start, str) else warm_start
     request = tuning.Request(budget, _choice(Strategy, strategy), seed, study, fresh, origins, coverage, sources)
-    subject = open_subject(Target(space, device, sizes, defines, timeout_s, compile_timeout_s))
+    wanted = device if isinstance(device, list) else [] if device is None else [device]
+    target = Target(space, next(iter(wanted), None), sizes, defines, timeout_s, compile_timeout_s)
+    if cluster or len(wanted) > 1:
+        with _spread(target, cluster, wanted) as (subject, evaluator), Store(db, writable=True) as store:
+            return tuning.tune_with(evaluator, subject, request, store, progress)
+    subject = open_subject(target)
     with Store(db, writable=True) as store:
         return tuning.tune(subject, request, store, progress)
+
+
+def _spread(
+    target: Target, cluster: str | None, devices: list[str | int | Device]
+) -> AbstractContextManager[tuple[Subject, Evaluator]]:
+    try:
+        from autotune.cluster.connection import on_cluster, on_devices
+    except ModuleNotFoundError as error:
+        raise InputError(f"several devices need {error.name}; pip install 'opencl-autotune[cluster]'") from None
+    if cluster and len(devices) > 1:
+        raise InputError("with --cluster, give --device once at most: part of the name of the workers' device")
+    return on_cluster(target, cluster) if cluster else on_devices(target, devices)
 
 
 def profile(

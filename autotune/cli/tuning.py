@@ -69,7 +69,13 @@ def tune(
     cold: Annotated[bool, Option("--no-warm-start", help="Take no hints from earlier studies.")] = False,
     counters: o.Counters = Coverage.SOME,
     sources: o.Sources = None,
-    device: o.Device = None,
+    devices: Annotated[
+        list[str] | None,
+        Option("--device", help="An index or part of a name. Repeat it to use several alike. [default: the first GPU]"),
+    ] = None,
+    cluster: Annotated[
+        str | None, Option(metavar="ADDRESS", help="Run trials on this Dask scheduler's workers.")
+    ] = None,
     sizes: o.Sizes = None,
     defines: o.Defines = None,
     timeout: o.Timeout = None,
@@ -91,7 +97,8 @@ def tune(
         with status_line(quiet) as show:
             result = autotune.tune(
                 space, trials=trials, time_s=o.seconds(time), strategy=strategy, seed=seed, study=study, fresh=fresh,
-                warm_start=origins or not cold, counters=counters, sources=sources, db=db, device=device,
+                warm_start=origins or not cold, counters=counters, sources=sources, db=db, cluster=cluster,
+                device=list(devices or []),
                 sizes=o.one_size(sizes), defines=o.assignments(defines, "--define"), timeout_s=timeout,
                 compile_timeout_s=compile_timeout, progress=lambda progress: show(progress_text(progress)),
             )  # fmt: skip

@@ -51,8 +51,11 @@ class Counting:
             return stored
         logger.info("calibrating {} (once; `autotune calibrate` is more thorough)", self._device.name)
         try:
-            calibration = stored or Calibration(measure_peaks(self._device, quick=True))
-            calibration = replace(calibration, sources=trust | check_sources(self._device, unchecked))
+            there = self._evaluator.beside_device
+            calibration = stored or Calibration(there(functools.partial(measure_peaks, quick=True)))
+            calibration = replace(
+                calibration, sources=trust | there(functools.partial(check_sources, sources=unchecked))
+            )
         except AutotuneError as error:
             logger.warning("the calibration failed, so counters are unchecked and peaks unknown: {}", error)
             return stored or Calibration()

@@ -1,21 +1,28 @@
 """What a study needs of whatever runs its configurations, and the evaluator that looks them up in a recording."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from concurrent.futures import Future
-from typing import Protocol
+from typing import Protocol, TypeVar
 
 from autotune.config import Config
 from autotune.counters.catalogue import CATALOGUE
 from autotune.counters.nvidia_metrics import from_nvidia
+from autotune.errors import NoResultError
+from autotune.hardware import Device
 from autotune.measurement import Measurement, Reading, Status
 from autotune.space.recording import Recording
 
 _RENAMED = {"local_memory_bytes": "local_mem_bytes", "private_memory_bytes": "private_mem_bytes"}
 
+Result = TypeVar("Result")
+
 
 class Evaluator(Protocol):
-    capacity: int  # how many configurations to keep submitted
     repeats: bool  # whether timing a configuration again gives a new sample
+
+    @property
+    def capacity(self) -> int:
+        """How many configurations to keep submitted."""
 
     def submit(self, config: Config, best_ms: float | None = None) -> Future[Measurement]:
         """Verify and time it. It may be cut short if it is clearly slower than `best_ms`."""
@@ -28,6 +35,9 @@ class Evaluator(Protocol):
 
     def source_fault(self, name: str) -> str | None:
         """Why that counter source does not open; None if it does."""
+
+    def beside_device(self, job: Callable[[Device], Result]) -> Result:
+        """Call `job` on the machine that has the device."""
 
     def require_usable_default(self) -> None:
         """Raises NoResultError if the default's failure leaves nothing to hold the others to."""
@@ -59,6 +69,9 @@ class RecordingEvaluator:
 
     def source_fault(self, name: str) -> str:
         return "a recording has only the counters in its file"
+
+    def beside_device(self, job: Callable[[Device], Result]) -> Result:
+        raise NoResultError("a recording has no device to measure")
 
     def require_usable_default(self) -> None:
         """Each row's status stands by itself."""

@@ -19,7 +19,8 @@ from autotune.study.counting import Counting, judged
 from autotune.study.race import race
 from autotune.study.record import Contender, Description
 from autotune.study.store import Store
-from autotune.study.subject import Subject, device_turn
+from autotune.study.subject import Subject
+from autotune.study.turns import device_turn
 
 
 @dataclass(frozen=True)

@@ -1,14 +1,9 @@
 """What a study tunes: a space on a device, or a recording that stands in for both."""
 
 import contextlib
-import hashlib
-import os
-import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
-
-from filelock import FileLock, Timeout
 
 from autotune.config import Config, Value, config_text, macro_text
 from autotune.counters.launch import launch_reading
@@ -18,7 +13,6 @@ from autotune.device.selection import choose_device
 from autotune.device.setup import COMPILE_TIMEOUT_S
 from autotune.errors import InputError, suggestion
 from autotune.hardware import Device
-from autotune.log import logger
 from autotune.measurement import Measurement
 from autotune.space.candidates import Candidates
 from autotune.space.enumeration import Enumeration
@@ -29,6 +23,7 @@ from autotune.space.reader import Overrides, bundled_spaces, listed_value
 from autotune.space.recording import Recording
 from autotune.study.evaluator import Evaluator, RecordingEvaluator
 from autotune.study.record import Description, LaunchSizes, Recipe
+from autotune.study.turns import device_turn
 
 
 @dataclass(frozen=True)
@@ -134,23 +129,6 @@ def open_subject(target: Target) -> Subject:
     if is_recording(target.space):
         return RecordingSubject(target, read_any_recording(Path(str(target.space))))
     return DeviceSubject(target)
-
-
-@contextlib.contextmanager
-def device_turn(device: Device) -> Iterator[None]:
-    """One user's processes take turns, so that they do not disturb each other's timings. CPU runtimes share cores."""
-    hardware = "cpu" if device.kind != "gpu" else f"{device.identity} {device.index}"
-    name = hashlib.sha256(f"{hardware} {os.getuid() if os.name == 'posix' else ''}".encode()).hexdigest()[:16]
-    lock = FileLock(Path(tempfile.gettempdir()) / f"autotune-{name}.lock", is_singleton=True)  # turns may nest
-    try:
-        lock.acquire(timeout=0)
-    except Timeout:
-        logger.info("waiting for another autotune process to finish with {}", device.name)
-        lock.acquire()
-    try:
-        yield
-    finally:
-        lock.release()
 
 
 def _description(name: str, candidates: Candidates, default: Config, given: str | Path | Space) -> Description:

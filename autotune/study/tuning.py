@@ -47,8 +47,12 @@ class Request:
 
 
 def tune(subject: Subject, request: Request, store: Store, report: Report) -> Study:
-    own_study = turn(f"{store.path.resolve()} {subject.identity} {request.study}", "this study")
-    with subject.turn(), own_study, contextlib.closing(subject.evaluator()) as evaluator:
+    with subject.turn(), contextlib.closing(subject.evaluator()) as evaluator:
+        return tune_with(evaluator, subject, request, store, report)
+
+
+def tune_with(evaluator: Evaluator, subject: Subject, request: Request, store: Store, report: Report) -> Study:
+    with turn(f"{store.path.resolve()} {subject.identity} {request.study}", "this study"):
         return _Tuning(subject, request, store, evaluator, report).run()
 
 

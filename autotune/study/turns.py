@@ -9,6 +9,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from autotune.hardware import Device
 from autotune.log import logger
 
 
@@ -16,7 +17,7 @@ from autotune.log import logger
 def turn(key: str, what: str) -> Iterator[None]:
     """Waits for any other process that holds the same key."""
     name = hashlib.sha256(f"{key} {os.getuid() if os.name == 'posix' else ''}".encode()).hexdigest()[:16]
-    lock = FileLock(Path(tempfile.gettempdir()) / f"autotune-{name}.lock")
+    lock = FileLock(Path(tempfile.gettempdir()) / f"autotune-{name}.lock", is_singleton=True)  # turns may nest
     try:
         lock.acquire(timeout=0)
     except Timeout:
@@ -26,3 +27,8 @@ def turn(key: str, what: str) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def device_turn(device: Device) -> contextlib.AbstractContextManager[None]:
+    """So that processes do not disturb each other's timings. CPU runtimes all share the same cores."""
+    return turn(f"{device.identity} {device.index}" if device.kind == "gpu" else "cpu", device.name)

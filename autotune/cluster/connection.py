@@ -1,0 +1,89 @@
+"""Reach a cluster, or start one inside this process for several local devices."""
+
+import contextlib
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from distributed import Client, LocalCluster
+from distributed.comm import resolve_address
+
+from autotune.cluster.evaluator import ClusterEvaluator
+from autotune.cluster.station import own_device
+from autotune.device.selection import choose_device, list_devices
+from autotune.errors import InputError, NoResultError
+from autotune.hardware import Device
+from autotune.log import logger
+from autotune.space.formats import is_recording
+from autotune.study.subject import Subject, Target, open_subject
+from autotune.study.turns import device_turn
+
+_CONNECT_S = 10
+_THREADS = 16  # each only waits for a process that compiles or runs a kernel
+
+Spread = Iterator[tuple[Subject, ClusterEvaluator]]
+
+
+@contextlib.contextmanager
+def on_cluster(target: Target, address: str) -> Spread:
+    try:
+        resolve_address(address)  # a client that fails on a malformed one is slow and noisy to close
+        client = Client(address, timeout=_CONNECT_S, set_as_default=False)
+    except (OSError, ValueError, RuntimeError) as error:
+        fix = "start one with `dask scheduler`, and give the address that it prints"
+        raise InputError(f"--cluster {address}: no scheduler answers ({error}); {fix}") from None
+    with client:
+        if not client.nthreads():
+            logger.info("waiting for a worker to join {}", address)
+            client.wait_for_workers(1)
+        subject = open_subject(
+            target if is_recording(target.space) else replace(target, device=_device(client, target))
+        )
+        with contextlib.closing(ClusterEvaluator(client, subject, {})) as evaluator:
+            yield subject, evaluator
+
+
+@contextlib.contextmanager
+def on_devices(target: Target, wanted: Sequence[str | int | Device]) -> Spread:
+    present = list_devices()
+    devices = [given if isinstance(given, Device) else choose_device(given, present) for given in wanted]
+    if len({device.index for device in devices}) < len(devices):
+        raise InputError("--device: two of these are the same device; give each by its index")
+    if len({device.identity for device in devices}) > 1:
+        raise InputError("--device: these differ in model or driver, so their times cannot mix; tune each by itself")
+    subject = open_subject(replace(target, device=devices[0]))
+    with contextlib.ExitStack() as stack:
+        for device in sorted(devices, key=lambda device: device.index) if devices[0].kind == "gpu" else devices[:1]:
+            stack.enter_context(device_turn(device))
+        client = stack.enter_context(Client(stack.enter_context(_own_cluster(len(devices))), set_as_default=False))
+        yield (
+            subject,
+            stack.enter_context(contextlib.closing(ClusterEvaluator(client, subject, dict(enumerate(devices))))),
+        )
+
+
+def _own_cluster(workers: int) -> LocalCluster:
+    """Threads of this process, so that nothing else can send them work. Their status pages stay on the loopback."""
+    return LocalCluster(
+        n_workers=workers,
+        threads_per_worker=_THREADS,
+        processes=False,
+        protocol="inproc://",
+        dashboard_address="127.0.0.1:0",
+        worker_dashboard_address="127.0.0.1:0",
+        scheduler_kwargs={"dashboard": False},
+        memory_limit=0,
+        silence_logs=logging.ERROR,
+    )
+
+
+def _device(client: Client, target: Target) -> Device:
+    """The kind that most workers have, among those whose name holds `--device`."""
+    lookups = [client.submit(own_device, workers=[worker], pure=False) for worker in sorted(client.nthreads())]
+    found = [device for device in client.gather(lookups) if device]
+    part = str(target.device or "").lower()
+    if not (matching := [device for device in found if part in device.identity.lower()]):
+        seen = ", ".join(sorted({device.name for device in found})) or "none; run `autotune devices` there"
+        raise NoResultError(f"no worker has such an OpenCL device; the workers have: {seen}")
+    commonest: Device = max(matching, key=lambda device: sum(other.identity == device.identity for other in matching))
+    return commonest

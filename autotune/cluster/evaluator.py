@@ -1,0 +1,93 @@
+"""The evaluator that hands configurations to a Dask cluster."""
+
+import contextlib
+import time
+import uuid
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
+from typing import Any
+
+from distributed import Client, KilledWorker
+
+from autotune.cluster.station import Result, Station, at_station
+from autotune.config import Config
+from autotune.errors import NoResultError
+from autotune.hardware import Device
+from autotune.log import logger
+from autotune.measurement import Measurement, Reading, Status
+from autotune.study.evaluator import Evaluator
+from autotune.study.subject import Subject
+
+_MOST_IN_FLIGHT = 256
+_POLL_S = 1.0
+
+
+class ClusterEvaluator:
+    def __init__(self, client: Client, subject: Subject, assigned: Mapping[Any, Device]) -> None:
+        self.repeats = subject.device.kind != "recording"
+        self._client, self._device, self._name = client, subject.device, f"autotune-{uuid.uuid4().hex}"
+        client.register_plugin(Station(self._name, subject, assigned), name=self._name)
+        self._threads = ThreadPoolExecutor(_MOST_IN_FLIGHT)
+        self._judge: str | None = None  # the one worker that times the finalists
+        self._stations: dict[str, int] = {}
+        self._looked_at = -_POLL_S
+
+    @property
+    def capacity(self) -> int:
+        return min(_MOST_IN_FLIGHT, max(1, sum(self._workers().values())))
+
+    def submit(self, config: Config, best_ms: float | None = None) -> Future[Measurement]:
+        return self._threads.submit(self._measure, config, best_ms)
+
+    def retime(self, config: Config) -> Measurement:
+        self._judge = self._judge or min(self._workers(), default=None)
+        return self._run(lambda there: there.retime(config), self._judge)
+
+    def count(self, configs: Sequence[Config], source: str) -> list[Reading]:
+        return self._run(lambda there: there.count(configs, source))
+
+    def source_fault(self, name: str) -> str | None:
+        return self._run(lambda there: there.source_fault(name))
+
+    def beside_device(self, job: Callable[[Device], Result]) -> Result:
+        return self._run(lambda there: there.beside_device(job))
+
+    def require_usable_default(self) -> None:
+        self._run(lambda there: there.require_usable_default())
+
+    def close(self) -> None:
+        self._threads.shutdown(wait=False, cancel_futures=True)
+        with contextlib.suppress(Exception):  # the scheduler may be gone
+            self._client.unregister_worker_plugin(self._name)
+
+    def _measure(self, config: Config, best_ms: float | None) -> Measurement:
+        try:
+            return self._run(lambda there: there.submit(config, best_ms).result())
+        except KilledWorker:
+            return Measurement(Status.CRASHED, "several workers in turn died while running it")
+
+    def _run(self, job: Callable[[Evaluator], Result], only_on: str | None = None) -> Result:
+        """Dask runs a lost worker's task again elsewhere, and holds tasks while there is no worker to take them."""
+        task = self._client.submit(at_station, self._name, job, pure=False, resources={self._name: 1}, workers=only_on)
+        while True:
+            try:
+                result: Result = task.result(timeout=_POLL_S)
+            except TimeoutError:
+                if only_on and only_on not in self._workers():
+                    raise NoResultError("the worker timing the finalists is lost; run the same command again") from None
+            except (CancelledError, OSError):
+                raise NoResultError("the cluster is gone; the same command resumes once it is back") from None
+            else:
+                return result
+
+    def _workers(self) -> dict[str, int]:
+        """Those with the study's device, and how many trials each takes at once."""
+        if time.monotonic() - self._looked_at >= _POLL_S:
+            self._looked_at = time.monotonic()
+            workers = self._client.scheduler_info(n_workers=-1).get("workers", {})
+            offers = {address: int(worker["resources"].get(self._name, 0)) for address, worker in workers.items()}
+            stations = {address: slots for address, slots in offers.items() if slots}
+            if len(stations) != len(self._stations):
+                logger.info("{} of the cluster's {} workers have {}", len(stations), len(workers), self._device.name)
+            self._stations = stations
+        return self._stations
