@@ -10,3 +10,4 @@ class Format(StrEnum):
     CSV = "csv"
     RECORDING = "recording"
     T4 = "t4"
+    OPTUNA = "optuna"

@@ -5,6 +5,7 @@ import json
 from collections.abc import Callable
 from pathlib import Path
 
+from autotune.errors import InputError
 from autotune.export import Format
 from autotune.export.documents import study_document
 from autotune.export.header import header
@@ -24,6 +25,13 @@ _WRITERS: dict[Format, Callable[[Study], str]] = {
 
 
 def export(study: Study, format: Format, output: Path | None) -> str:
+    if format is Format.OPTUNA:
+        from autotune.export.optuna_storage import write_optuna  # Optuna is slow to load
+
+        if not output:
+            raise InputError("an Optuna storage is an SQLite file; name it with --output")
+        write_optuna(study, output)
+        return ""
     text = _WRITERS[format](study)
     if output:
         write_file(output, gzip.compress(text.encode(), mtime=0) if output.suffix == ".gz" else text.encode())

@@ -63,7 +63,6 @@ def test_ctrl_c_prints_the_best_so_far_and_the_same_command_resumes(cli, twice):
 
 
 def test_being_killed_loses_and_leaves_nothing(cli, twice, tmp_path):
-    """`benchmarks/faults.py kills` does this 50 times."""
     moments, before = random.Random(0), []
     for _ in range(2):
         tuner = start(cli, twice(parameters=MANY), "--trials", 500)

@@ -1,0 +1,39 @@
+# `make demo` and `make test` each set up .venv first. EXTRAS=cpu adds Intel's runtime even if there is a device.
+PYTHON ?= python3
+VENV ?= .venv
+EXTRAS ?=
+BIN := $(VENV)/bin
+
+.PHONY: demo test lint setup clean
+
+demo: setup
+	$(BIN)/autotune tune transpose --trials 40
+	$(BIN)/autotune dashboard --output studies/report.html
+
+test: lint
+	$(BIN)/pytest -n 2 --dist worksteal
+
+lint: setup $(VENV)/dev-installed
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+
+# If pip has no runtime for this machine, the last line stops with the command that installs one.
+setup: $(VENV)/installed
+	$(if $(EXTRAS),$(BIN)/pip install --quiet --editable '.[$(EXTRAS)]')
+	@$(BIN)/autotune devices >/dev/null 2>&1 || { \
+		echo "There is no OpenCL device, so Intel's CPU runtime is installed (800 MB, under Intel's licence)."; \
+		$(BIN)/pip install --quiet --editable '.[cpu]' && $(BIN)/autotune devices; }
+
+$(VENV)/installed: pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "Python 3.11 or later is needed: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/pip install --quiet --editable .
+	@touch $@
+
+$(VENV)/dev-installed: $(VENV)/installed
+	$(BIN)/pip install --quiet --editable '.[dev,cluster]'
+	@touch $@
+
+clean:
+	rm -rf $(VENV) .mypy_cache .pytest_cache .ruff_cache
