@@ -60,10 +60,11 @@ def _guess(ranking: Ranking, features: Features, prior: ValuePrior) -> Standardi
     inputs = features(ranking.rows).astype(float)
     residuals = ranking.scores - prior(ranking.rows)
     observed, scales = Observations(inputs, residuals - residuals.mean(), ranking.noise), Scales(features.weights)
+    errors = left_out_errors(fitted(scales.covariance, observed, scales.noise))  # fitted scales would flatter noise
+    if np.corrcoef(ranking.scores - errors, ranking.scores)[0, 1] < LEAST_SKILL:
+        return None
     scales.fit(observed, FIT_STEPS)
     regressor = fitted(scales.covariance, observed, scales.noise)
-    if np.corrcoef(ranking.scores - left_out_errors(regressor), ranking.scores)[0, 1] < LEAST_SKILL:
-        return None
 
     def predict(some: Rows) -> Floats:
         return np.asarray(regressor.predict(features(some)) + prior(some))[:, None]

@@ -1,0 +1,180 @@
+"""What the model gains from times, counters and earlier studies. Seeds are fixed, so no result is left to chance."""
+
+import math
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info
+
+from autotune.search import Strategy
+from autotune.search.arrays import key
+from autotune.search.bottleneck import Bottleneck
+from autotune.search.features import Features
+from autotune.search.history import History
+from autotune.search.memory import Memory
+from autotune.search.priors import ValuePrior
+from autotune.search.search import Hint, Search
+from autotune.search.work import counted_work
+
+SEEDS = range(8)
+
+
+def mean_trials(kernel, strategy=Strategy.COUNTERS, **options):
+    return np.mean([kernel.trials_to_optimum(strategy, seed, **options) for seed in SEEDS])
+
+
+def first_proposals(kernel, count, strategy=Strategy.COUNTERS, earlier=()):
+    search, tried = Search(kernel.candidates, strategy, 0, kernel.default, earlier), []
+    for _ in range(count):
+        tried += search.ask()
+        search.tell(tried[-1], kernel.time_ms(tried[-1]), kernel.counters(tried[-1]))
+    return tried
+
+
+@pytest.fixture(scope="module")
+def blind_trials(kernel):
+    return mean_trials(kernel, Strategy.BLIND)
+
+
+@pytest.fixture(scope="module")
+def earlier_study(kernel):
+    return kernel.scaled(7).every_trial()[::23]
+
+
+def test_the_model_beats_chance(kernel, blind_trials):
+    assert blind_trials < mean_trials(kernel, Strategy.RANDOM) / 3
+
+
+def test_meaningless_counters_cost_little(kernel, blind_trials):
+    rng = np.random.default_rng(0)
+    assert mean_trials(kernel, counters=lambda config: dict(enumerate(rng.lognormal(size=5)))) < 1.3 * blind_trials
+
+
+def test_counters_that_only_some_trials_have_do_no_harm(kernel, blind_trials):
+    rng = np.random.default_rng(0)
+
+    def counters(config):
+        return {"registers": 30 + config["A"]} | (kernel.counters(config) if rng.random() < 0.4 else {})
+
+    assert mean_trials(kernel, counters=counters) < 1.2 * blind_trials
+
+
+def log_chances(kernel, configs, counters, traced=()):
+    history, tried = History(kernel.candidates), kernel.every_trial()[::61]
+    for trial in tried:
+        history.record(key(kernel.candidates.row(trial.config)), trial.time_ms)
+    for config in [*(trial.config for trial in tried), *traced]:
+        history.learn(key(kernel.candidates.row(config)), counters(config))
+    work = counted_work(history, history.rows(history.costs))
+    rows = np.array([kernel.candidates.row(config) for config in configs])
+    return Bottleneck(Features(kernel.candidates)).log_chance(work, rows)
+
+
+def test_more_of_the_limiting_work_means_less_chance(kernel):
+    best = min(kernel.every_trial(), key=lambda trial: trial.time_ms).config
+    lean, loading, spilling = log_chances(kernel, [best, best | {"A": 1}, best | {"A": 32, "B": 32}], kernel.counters)
+    assert lean > max(loading, spilling) + 1
+
+
+def test_counters_traced_ahead_reveal_what_the_trials_do_not(kernel):
+    trap = {"A": 8, "B": 4, "C": 4, "D": 8, "E": 0}
+
+    def counters(config):
+        return kernel.counters(config) | ({"spills": 1000} if config == trap else {})
+
+    assert log_chances(kernel, [trap], counters, traced=[trap])[0] < log_chances(kernel, [trap], counters)[0] - 1
+
+
+def test_counters_learnt_later_count_like_those_told_with_the_time(kernel):
+    told, later, never = (Search(kernel.candidates, Strategy.COUNTERS, 0, kernel.default) for _ in range(3))
+    for trial in kernel.every_trial()[::151]:
+        told.tell(trial.config, trial.time_ms, kernel.counters(trial.config))
+        never.tell(trial.config, trial.time_ms, {})
+        later.tell(trial.config, trial.time_ms, {})
+        later.learn(trial.config, kernel.counters(trial.config))
+    assert told.ask(6) == later.ask(6) != never.ask(6)
+
+
+def test_launch_geometry_steers_counters_but_not_blind(kernel):
+    def known(rows):
+        return {"work_groups": 2.0 ** (12 - rows[:, 2]), "group_size": np.where(rows[:, 4], np.nan, 128.0)}
+
+    shaped = replace(kernel, candidates=replace(kernel.candidates, known=known))
+    assert first_proposals(shaped, 8, Strategy.BLIND) == first_proposals(kernel, 8, Strategy.BLIND)
+    starts = Search(shaped.candidates, Strategy.COUNTERS, 0, kernel.default).ask(12)[1:]
+    assert np.median([config["C"] for config in starts]) >= 16
+
+
+def test_a_batch_spreads_out_and_still_converges(kernel):
+    assert mean_trials(kernel, batch=8) < mean_trials(kernel, Strategy.RANDOM) / 2
+
+
+def test_a_batch_is_the_same_however_it_is_asked_for(kernel):
+    searches = [Search(kernel.candidates, Strategy.BLIND, 0, kernel.default) for _ in range(2)]
+    for search in searches:
+        for trial in kernel.every_trial()[::151]:
+            search.tell(trial.config, trial.time_ms, {})
+    assert searches[0].ask(6) == [searches[1].ask()[0] for _ in range(6)]
+
+
+def test_a_long_study_resumes_near_its_best(kernel):
+    slowest_first = sorted(kernel.every_trial(), key=lambda trial: -trial.time_ms)
+    *told, optimum = slowest_first[-20::2] + slowest_first[-1:]
+    search = Search(kernel.candidates, Strategy.COUNTERS, 0, kernel.default)
+    for trial in slowest_first[:-20:2] + told:
+        search.tell(trial.config, trial.time_ms, kernel.counters(trial.config))
+    assert min(kernel.time_ms(config) for config in search.ask(8)) <= 1.05 * optimum.time_ms
+
+
+def test_an_earlier_winner_is_tried_straight_after_the_default(kernel, earlier_study):
+    winner = min(earlier_study, key=lambda hint: hint.time_ms)
+    assert first_proposals(kernel, 2, earlier=[earlier_study]) == [kernel.default, winner.config]
+
+
+def test_an_earlier_study_saves_trials(kernel, earlier_study, blind_trials):
+    assert mean_trials(kernel, Strategy.BLIND, earlier=[earlier_study]) < blind_trials / 2
+
+
+def test_a_study_with_other_values_and_parameters_still_helps(kernel, earlier_study, blind_trials):
+    def edited(config):
+        return {name: value for name, value in config.items() if name != "E"} | {"A": config["A"] + 0.25, "GONE": "x"}
+
+    earlier = [Hint(edited(hint.config), hint.time_ms) for hint in earlier_study]
+    assert mean_trials(kernel, Strategy.BLIND, earlier=[earlier]) < blind_trials / 1.5
+
+
+def test_a_study_of_noise_seldom_gives_a_model(kernel, earlier_study):
+    def has_model(times_ms):
+        study = [Hint(hint.config, time_ms) for hint, time_ms in zip(earlier_study, times_ms, strict=True)]
+        return Memory([study], kernel.candidates, Features(kernel.candidates), ValuePrior(kernel.candidates)).has_model
+
+    times_ms, rng = [hint.time_ms for hint in earlier_study], np.random.default_rng(0)
+    assert has_model(times_ms)
+    assert sum(has_model(rng.permutation(times_ms)) for _ in range(20)) <= 4
+
+
+def test_a_study_that_says_the_opposite_is_overruled(kernel, earlier_study, blind_trials):
+    opposite = [Hint(hint.config, 1 / hint.time_ms) for hint in earlier_study]
+    assert mean_trials(kernel, Strategy.BLIND, earlier=[opposite]) < 1.5 * blind_trials
+
+
+@pytest.mark.parametrize(
+    "study",
+    [[], [Hint({"OTHER": 1}, 1.0), Hint({"OTHER": 2}, 2.0)], [Hint({"A": 4}, None)], [Hint({"A": "name"}, math.pi)]],
+)
+def test_a_study_with_nothing_to_say_changes_nothing(kernel, study):
+    assert first_proposals(kernel, 6, earlier=[study]) == first_proposals(kernel, 6)
+
+
+def test_fits_use_one_thread_and_put_the_limit_back(kernel):
+    threads_inside = set()
+
+    def known(rows):
+        threads_inside.update(pool["num_threads"] for pool in threadpool_info())
+        return {}
+
+    before = threadpool_info()
+    first_proposals(replace(kernel, candidates=replace(kernel.candidates, known=known)), 5)
+    assert threads_inside == {1}
+    assert threadpool_info() == before
