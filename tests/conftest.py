@@ -26,12 +26,13 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def own_folder(tmp_path, monkeypatch):
+def own_folder(tmp_path, tmp_path_factory, monkeypatch):
     """Each test has its own working folder, database and device lock."""
     (tmp_path / "tmp").mkdir()
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "pocl"))  # shared, to build less
     monkeypatch.delenv("AUTOTUNE_DB", raising=False)
 
 

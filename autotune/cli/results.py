@@ -63,6 +63,8 @@ def show_result(study: Study, as_json: bool) -> None:
     if ties := study.finished.ties:
         others = f" and {counted(len(ties) - 1, 'other finalist')}" if len(ties) > 1 else ""
         say(f"It ties with {config_text(ties[0].config)}{others}.")
+    if study.finished.is_noisy:
+        say("Timing noise prevents a sure choice of winner. Tune again with --fresh when the machine is quieter.")
     show_reasons(explanation, in_full=False)
     _show_warnings(explanation.best)
     return say("\n`autotune explain` adds next steps and confidence; `autotune export` writes the winner as a header.")

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 from distributed import Client, LocalCluster
-from distributed.comm import resolve_address
+from distributed.comm.addressing import resolve_address
 
 from autotune.cluster.evaluator import ClusterEvaluator
 from autotune.cluster.station import own_device

@@ -19,6 +19,7 @@ from autotune.measurement import DamageError, Event, Status, TrialError
 from autotune.space.plan import Argument, BufferArgument, LocalArgument, Plan
 
 _SHORTEST_MS = 1e-6  # a launch that ends within the tick it began in still took some time
+_AROUND_A_RUN_S = 2.0  # to restore buffers and sweep the cache
 _NEEDS_NO_WARM_UP_MS = 100
 
 
@@ -123,13 +124,13 @@ class DeviceRig:
         """Verify, then sample that many times, or until the time is known well enough."""
         time_ms = self.verify()
         with _failing_as(Status.CRASHED, "the device failed"):
-            allow("being timed", self._timeout_s * len(self.kernels))
+            allow("being timed", self._timeout_s * len(self.kernels) + _AROUND_A_RUN_S)
             if time_ms < _NEEDS_NO_WARM_UP_MS:
                 time_ms = self._sample(1)
             samples_ms: list[float] = []
             started, runs = time.perf_counter(), batch_size(time_ms)
             while len(samples_ms) != samples:
-                allow("being timed", self._timeout_s * len(self.kernels))
+                allow("being timed", self._timeout_s * len(self.kernels) + runs * _AROUND_A_RUN_S)
                 samples_ms.append(self._sample(runs, recorded=not samples_ms))
                 if not samples and enough(samples_ms, 1000 * (time.perf_counter() - started), best_ms):
                     break

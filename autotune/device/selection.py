@@ -38,9 +38,10 @@ def source_fault(worker: Worker, name: str, *arguments: object) -> str | None:
 
 
 def choose_device(wanted: str | int | None, devices: Sequence[Device] | None = None) -> Device:
-    """By index or part of a name. By default AUTOTUNE_DEVICE, else the first GPU, else the first CPU, never a simulator."""
+    """By index or part of a name. By default AUTOTUNE_DEVICE, else the first GPU, else CPU; never a simulator."""
     if devices is None:
-        devices, wanted = list_devices(), os.environ.get("AUTOTUNE_DEVICE") or None if wanted is None else wanted
+        devices = list_devices()
+        wanted = (os.environ.get("AUTOTUNE_DEVICE") or None) if wanted is None else wanted
     if wanted is None or not devices:
         for kind in ("gpu", "cpu", "accelerator"):
             if found := next((device for device in devices if device.kind == kind), None):

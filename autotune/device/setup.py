@@ -1,5 +1,6 @@
 """What every worker of one study is started with."""
 
+import os
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -31,6 +32,7 @@ class Setup:
     def environment(self) -> dict[str, str]:
         return {
             "PYOPENCL_NO_CACHE": "1",
+            "POCL_CACHE_DIR": os.environ.get("POCL_CACHE_DIR", str(self.folder / "pocl")),  # it never shrinks
             # NVIDIA's usual cache overlooks edited includes and loses the build log. This one starts empty,
             # and carries assembled programs from the compiling workers to the one that runs them.
             "CUDA_CACHE_PATH": str(self.folder / "nvidia"),

@@ -7,6 +7,7 @@ from autotune.study.record import Study
 from autotune.wording import digits
 
 _NEAR_A_PEAK = 0.6
+_WORTH_NAMING = 0.05
 
 
 def limit(study: Study, counters: Counters, time_ms: float) -> Limit | None:
@@ -62,7 +63,8 @@ def _bound_text(bound: str, share: float) -> str:
         return f"The winner is bound by {bound}, and runs above the peak measured for it ({share:.0%})."
     if share >= _NEAR_A_PEAK:
         return f"The winner is bound by {bound}, at {share:.0%} of the measured peak."
-    return f"The winner is near no measured peak; the closest is {bound}, at {share:.0%}."
+    closest = f"; the closest is {bound}, at {share:.0%}" if share >= _WORTH_NAMING else ""
+    return f"The winner is near no measured peak{closest}."
 
 
 def _gain_text(rooflines: Counters, most_speedup: float | None, counters: Counters, bound: str) -> str:

@@ -4,7 +4,7 @@ import math
 
 from autotune.config import config_text
 from autotune.explain import ParameterEffect
-from autotune.study.comparison import Verdict
+from autotune.study.comparison import Ratio, Verdict
 from autotune.study.record import Comparison, Contender, Move
 
 _NO_HELP = 1.03
@@ -24,10 +24,14 @@ def _effect(name: str, move: Move | None, comparison: Comparison) -> ParameterEf
     moved, slowdown = move.contender, move.contender.over(comparison.best)
     also = {other: moved.config[other] for other in move.also}
     notes = [f"{moved.measurement.status}: {moved.measurement.reason}"] if slowdown is None else []
-    notes += ["no measurable effect"] if slowdown and slowdown.verdict is Verdict.TIE else []
+    notes += [_tie(slowdown)] if slowdown and slowdown.verdict is Verdict.TIE else []
     notes += [f"with {config_text(also)} to stay valid"] if also else []
     notes += [f"barred: {moved.barred}"] if moved.barred else []
     return ParameterEffect(name, *values, slowdown, moved.measurement.time_ms, also, ", ".join(notes))
+
+
+def _tie(slowdown: Ratio) -> str:
+    return "too noisy to tell" if slowdown.is_noisy else "no measurable effect"
 
 
 def interactions(comparison: Comparison) -> list[str]:

@@ -99,6 +99,7 @@ def _ending(ending: Ending) -> Document:
         "best": _contender(ending.best),
         "default": _contender(ending.default),
         **_ratio(ending.speedup, "speedup"),
+        "noisy": ending.is_noisy,
         "ties": _configs(ending.ties),
         "parameters": moves,
     }

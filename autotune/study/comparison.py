@@ -9,6 +9,7 @@ from numpy.typing import NDArray
 
 _RESAMPLES = 2000
 _PERCENTILES = (2.5, 97.5)
+_NOISY = 1.1  # 5% either way
 SMALLEST_DIFFERENCE = 0.01  # less than this is a tie, however quiet the device
 
 
@@ -25,6 +26,11 @@ class Ratio:
 
     value: float
     interval: tuple[float, float] | None  # 95%
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether its interval could hide a difference that matters."""
+        return self.interval is not None and self.interval[1] / self.interval[0] > _NOISY
 
     @property
     def verdict(self) -> Verdict:

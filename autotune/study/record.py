@@ -117,6 +117,12 @@ class Ending:
         return self.default.over(self.best)
 
     @property
+    def is_noisy(self) -> bool:
+        """Whether the winner's time is too unsteady to be sure of it within 5%."""
+        samples = self.best.measurement.samples_ms
+        return ratio(samples, [1.0] * len(samples)).is_noisy
+
+    @property
     def ties(self) -> list[Contender]:
         """The finalists that the winner is not measurably faster than."""
         best = next((finalist for finalist in self.finalists if finalist.config == self.best.config), None)

@@ -51,3 +51,8 @@ def test_verdicts(samples, verdict):
 def test_an_interval_holds_the_median_and_ignores_an_outlier():
     low, high = median_interval([1.0, 1.1, 0.9, 1.05, 0.95, 1.0, 1.02, 0.98, 50.0])
     assert 0.9 <= low <= 1 <= high <= 1.1
+
+
+def test_a_wide_interval_is_called_noisy():
+    assert ratio([1, 2, 1, 2, 1.5, 1, 2, 1, 2], [1.0] * 9).is_noisy
+    assert not ratio([1, 1.01, 1, 1.02, 1, 9, 1, 1, 1], [1.0] * 9).is_noisy
