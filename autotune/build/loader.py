@@ -13,7 +13,7 @@ from autotune.build.formula import Sizes, distance
 from autotune.build.job import Job, StaleError, current_kernel, place
 from autotune.build.lock import NAME, read_lock
 from autotune.config import Config, Value
-from autotune.device.opencl import _describe
+from autotune.device.opencl import describe
 from autotune.errors import InputError, NoResultError, suggestion
 from autotune.hardware import Device
 from autotune.space.enumeration import Enumeration
@@ -87,7 +87,7 @@ def load_kernel(
     if isinstance(space, Space) and (sizes or defines):
         raise InputError("this space is already read; give the sizes and defines where it is loaded or defined")
     loaded = space if isinstance(space, Space) else load_any_space(space, sizes, defines)
-    device = _describe(0, queue.device)
+    device = describe(0, queue.device)
     tuned, default_is_sound = ([], True) if isinstance(space, Space) else _locked(space, defines or {}, lock, device)
     if loaded.sizes not in (at for at, _ in tuned):
         tuned += _cached(loaded, device, db)

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from autotune.calibration import PEAKS, SourceTrust
 from autotune.config import macro_text
+from autotune.counters import Coverage
 from autotune.counters.registry import SOURCES
 from autotune.device.setup import COMPILE_TIMEOUT_S
 from autotune.study.record import Study
@@ -73,6 +74,8 @@ def _command(study: Study) -> str:
         ("--seed", settings.seed),
         ("--timeout", launch_s),
         ("--compile-timeout", None if build_s == COMPILE_TIMEOUT_S else build_s),
+        *([("--counters", settings.counters)] if settings.counters != Coverage.SOME else []),
+        *(("--source", source) for source in settings.sources),
         *(("--from", origin) for origin in settings.warm_started_from),
     ]
     words = [str(word) for option in options if option[1] is not None for word in option]

@@ -12,7 +12,7 @@ _SIMULATORS = ("oclgrind", "emulation")
 
 class Survey:
     def devices(self) -> list[Device]:
-        return [_describe(index, device) for index, device in enumerate(_all_devices())]
+        return [describe(index, device) for index, device in enumerate(_all_devices())]
 
     def open_source(self, name: str, device: Device) -> None:
         open_source(name, device, _all_devices()[device.index])
@@ -45,7 +45,7 @@ def _devices_of(platform: cl.Platform) -> list[cl.Device]:
         return []
 
 
-def _describe(index: int, device: cl.Device) -> Device:
+def describe(index: int, device: cl.Device) -> Device:
     architecture, wave_width = _architecture(device)
     limits = {f"max_work_item_size_{axis}": size for axis, size in enumerate(device.max_work_item_sizes[:3])}
     limits |= {name: getattr(device, name) for name in LIMITS if name not in limits}

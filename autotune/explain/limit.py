@@ -6,6 +6,7 @@ from autotune.explain.terms import Counters
 from autotune.study.record import Study
 from autotune.wording import digits
 
+_IMPOSSIBLE = 1.1  # of a peak
 _NEAR_A_PEAK = 0.6
 _WORTH_NAMING = 0.05
 
@@ -20,6 +21,10 @@ def limit(study: Study, counters: Counters, time_ms: float) -> Limit | None:
     if not loads:
         return None
     bound = max(loads, key=lambda part: loads[part])
+    if loads[bound] > _IMPOSSIBLE:
+        doubt = "Run `autotune calibrate` on an idle device, and check the space's `bytes` and `flops`."
+        text = f"The winner seems to reach {loads[bound]:.0%} of the peak for {bound}, so its limit is unknown. {doubt}"
+        return Limit(text, bound, loads[bound], None, _time_shares(loads))
     most_speedup = max(1.0, 1 / max(rooflines.values())) if rooflines else None
     text = _bound_text(bound, loads[bound]) + _gain_text(rooflines, most_speedup, counters, bound)
     return Limit(text, bound, loads[bound], most_speedup, _time_shares(loads))
@@ -59,8 +64,6 @@ def _other_shares(study: Study, counters: Counters, peaks: Counters, time_ms: fl
 
 
 def _bound_text(bound: str, share: float) -> str:
-    if share > 1:
-        return f"The winner is bound by {bound}, and runs above the peak measured for it ({share:.0%})."
     if share >= _NEAR_A_PEAK:
         return f"The winner is bound by {bound}, at {share:.0%} of the measured peak."
     closest = f"; the closest is {bound}, at {share:.0%}" if share >= _WORTH_NAMING else ""

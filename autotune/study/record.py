@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from autotune.calibration import Calibration
 from autotune.config import Config, Value
+from autotune.counters import Coverage
 from autotune.counters.derived import counters
 from autotune.errors import NoResultError
 from autotune.hardware import Device
@@ -37,6 +38,8 @@ class Settings:
     seed: int
     timeouts_s: tuple[float | None, float]  # for a launch, and for a build
     warm_started_from: list[str] = field(default_factory=list)
+    counters: str = Coverage.SOME.value
+    sources: list[str] = field(default_factory=list)  # none means every source that works
 
 
 @dataclass(frozen=True)

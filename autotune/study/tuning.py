@@ -67,7 +67,9 @@ class _Tuning:
         stored = self._stored()
         origins = self._origins(stored)
         self._hints = hints(self._store, origins)
-        settings = Settings(self._request.strategy.value, self._request.seed, self._subject.timeouts_s, origins)
+        request = self._request
+        counting = request.coverage.value, list(request.sources or ())
+        settings = Settings(request.strategy.value, request.seed, self._subject.timeouts_s, origins, *counting)
         trials = self._resumed(stored, settings) if stored else self._created(settings)
         try:
             stopped = self._search(trials, origins)
