@@ -1,6 +1,7 @@
 """The evaluator that hands configurations to a Dask cluster."""
 
 import contextlib
+import threading
 import time
 import uuid
 from collections.abc import Callable, Mapping, Sequence
@@ -69,16 +70,18 @@ class ClusterEvaluator:
     def _run(self, job: Callable[[Evaluator], Result], only_on: str | None = None) -> Result:
         """Dask runs a lost worker's task again elsewhere, and holds tasks while there is no worker to take them."""
         task = self._client.submit(at_station, self._name, job, pure=False, resources={self._name: 1}, workers=only_on)
-        while True:
-            try:
-                result: Result = task.result(timeout=_POLL_S)
-            except TimeoutError:
-                if only_on and only_on not in self._workers():
-                    raise NoResultError("the worker timing the finalists is lost; run the same command again") from None
-            except (CancelledError, OSError):
-                raise NoResultError("the cluster is gone; the same command resumes once it is back") from None
-            else:
-                return result
+        done = threading.Event()  # Dask's own timeout can lose a result that arrives just as it expires
+        task.add_done_callback(lambda _: done.set())
+        while not (done.wait(_POLL_S) or task.done() or self._client.status == "closed"):
+            if only_on and only_on not in self._workers():
+                raise NoResultError("the worker timing the finalists is lost; run the same command again")
+        try:
+            result: Result = task.result()
+        except (CancelledError, OSError, RuntimeError) as error:
+            if self._client.status == "running" and not isinstance(error, CancelledError):
+                raise
+            raise NoResultError("the cluster is gone; the same command resumes once it is back") from None
+        return result
 
     def _workers(self) -> dict[str, int]:
         """Those with the study's device, and how many trials each takes at once."""

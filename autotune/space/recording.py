@@ -145,7 +145,7 @@ def _parameter(table: _Table, heading: str) -> tuple[list[Value], list[int]]:
     cells = table.columns[heading]
     if "" in cells:
         raise table.error(cells.index(""), heading, "the value is empty; every row needs one for each parameter")
-    by_text = {text: _value(text) for text in dict.fromkeys(cells)}
+    by_text = {text: _value(text.removeprefix("'")) for text in dict.fromkeys(cells)}
     values = sorted(dict.fromkeys(by_text.values()), key=lambda value: (isinstance(value, str), value))
     position = {value: at for at, value in enumerate(values)}
     return values, [position[by_text[text]] for text in cells]

@@ -14,7 +14,8 @@ from autotune.counters.catalogue import search_counters
 from autotune.errors import InputError, NoResultError
 from autotune.search import Strategy
 from autotune.search.search import Hint, Search
-from autotune.space.recording import Recording, read_recording
+from autotune.space.formats import read_any_recording
+from autotune.space.recording import Recording
 from autotune.study.evaluator import recorded_counters
 
 NEAR_OPTIMUM = 1.05
@@ -89,7 +90,7 @@ def score(space: str, strategy: Strategy, shares: NDArray[np.float64]) -> Score:
 
 
 def _scorable(path: Path) -> Recording:
-    recording = read_recording(path)
+    recording = read_any_recording(path)
     if recording.optimum_ms is None:
         raise NoResultError(f"{path}: no row is ok, so there is no optimum to score against")
     return recording
@@ -98,7 +99,7 @@ def _scorable(path: Path) -> Recording:
 @lru_cache(maxsize=1)
 def _read_once(path: Path, digest: str) -> Recording:
     """A worker takes many seeds of one recording in a row. The digest tells a rewritten file from the cached one."""
-    return read_recording(path)
+    return read_any_recording(path)
 
 
 def _run(path: Path, digest: str, strategy: Strategy, seed: int, trials: int) -> NDArray[np.float64]:
