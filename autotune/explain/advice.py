@@ -7,6 +7,7 @@ from autotune.counters.occupancy import occupancy_limiter
 from autotune.explain import Limit
 from autotune.explain.sample import Sample
 from autotune.explain.terms import imbalance
+from autotune.study.comparison import Verdict
 from autotune.study.record import Study, by_time
 from autotune.wording import amount
 
@@ -28,11 +29,15 @@ def next_steps(study: Study, winner: Sample, limit: Limit | None) -> list[str]:
 
 
 def _edges(study: Study) -> Iterator[str]:
-    """A winning value at the end of its list, where the value before it did clearly worse."""
-    fastest = by_time(study.trials)
+    """A winning value at the end of its list, where the value before it did clearly worse and the parameter matters."""
+    fastest, ending = by_time(study.trials), study.finished
+    moved = {move.name: move.contender.over(ending.best) for move in ending.moves}
+    idle = {
+        name for name, ratio in moved.items() if ratio and (ratio.verdict is Verdict.TIE or ratio.value < _STILL_RISING)
+    }
     for name, listed in study.description.parameters.items():
         values = sorted(value for value in listed if not isinstance(value, str))
-        if len(values) < 3 or len(values) < len(listed) or not fastest:
+        if len(values) < 3 or len(values) < len(listed) or name in idle or not fastest:
             continue
         for edge, inner, way in ((values[-1], values[-2], "larger"), (values[0], values[1], "smaller")):
             inner_ms = next((trial.measurement.time_ms for trial in fastest if trial.config[name] == inner), None)

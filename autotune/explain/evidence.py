@@ -53,8 +53,8 @@ def evidence(resource: Resource, counter: str | None, slow: Sample, fast: Sample
     line, numbers = _line(_ON_LINES.get(counter, counter), slow, fast), change(counter, slow.counters, fast.counters)
     if resource is Resource.LAUNCH and _fall("work_items", slow, fast) > 0:
         return Evidence(f"gives each work-item more to do, which cuts {label(counter)} ({numbers})", counter)
-    most = f", most of all on {slow.place(line)}" if line else ""
-    return found or Evidence(f"cuts {label(counter)} ({numbers}){most}", counter, line)
+    most = f", most on {slow.place(line)}" if line else ""
+    return found or Evidence(f"cuts {label(counter)}{most} ({numbers})", counter, line)
 
 
 def label(counter: str) -> str:
