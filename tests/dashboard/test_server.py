@@ -85,7 +85,7 @@ def test_a_winner_that_newer_trials_have_passed_is_said_to_be_old(tmp_path):
 
 
 def test_the_command_shown_repeats_the_study(db, client):
-    for name, more in (("gpu", []), ("cpu", ["--counters", "none", "--trials", "1"])):
+    for name, more in (("gpu", []), ("cpu", ["--trials", "1"])):
         command = html.unescape(re.search(r'id="command">(.*?)</pre>', client.get(f"/?study={name}").text)[1])
         assert CliRunner().invoke(app, [*shlex.split(command)[1:], *more]).exit_code == 0
         first, again = autotune.load_study(name, db), autotune.load_study()

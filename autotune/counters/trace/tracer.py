@@ -23,11 +23,14 @@ RECURSION_LIMIT = 20_000  # a sum of many terms is a deep tree
 
 class Tracer:
     def read(self, rig: Rig) -> Reading:
-        sys.setrecursionlimit(max(sys.getrecursionlimit(), RECURSION_LIMIT))
+        usual_limit = sys.getrecursionlimit()
+        sys.setrecursionlimit(max(usual_limit, RECURSION_LIMIT))
         try:
             return _read(rig)
         except cl.Error as error:
             raise UnavailableError(f"the traced kernel did not run: {error}") from error
+        finally:
+            sys.setrecursionlimit(usual_limit)
 
 
 def _read(rig: Rig) -> Reading:
