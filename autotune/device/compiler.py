@@ -20,7 +20,8 @@ class Compiler:
     def __init__(self, device: Device, source_path: Path, include_folders: list[Path], timeout_s: float) -> None:
         warnings.simplefilter("ignore", cl.CompilerWarning)  # the log is kept with the trial
         self.device, self.timeout_s = device, timeout_s
-        self.source_path, self.include_folders = source_path, include_folders
+        self.source_path = source_path
+        self.include_folders = [self._usable(folder, number) for number, folder in enumerate(include_folders)]
         self.context, self.queue = open_queue(device)
 
     def build(self, plan: Plan, *extra_options: str) -> tuple[cl.Program, str]:
@@ -55,6 +56,15 @@ class Compiler:
         except cl.Error as error:
             raise TrialError(Status.COMPILE_ERROR, _first_error(str(error)), binary.log) from None
         return program
+
+    def _usable(self, folder: Path, number: int) -> Path:
+        """PoCL finds nothing in a folder whose name has a space, however it is quoted."""
+        if not (self.device.is_pocl and " " in str(folder)):
+            return folder
+        link = self.source_path.parent / f".include{number}"
+        if not link.is_symlink():
+            link.symlink_to(folder, target_is_directory=True)
+        return link
 
     def _tidied(self, log: str) -> str:
         """Without pyopencl's footer and the working folder's name."""

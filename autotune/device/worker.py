@@ -4,8 +4,6 @@ import importlib
 import os
 import pickle
 import queue
-import shutil
-import signal
 import sys
 import threading
 import traceback
@@ -14,6 +12,14 @@ from typing import IO, Any, NoReturn
 
 from autotune.errors import AutotuneError
 from autotune.measurement import TrialError
+
+_CLEAN_UP = """
+import os, shutil, sys
+for folder in sys.argv[1:]:
+    shutil.rmtree(folder, ignore_errors=True)
+if os.name == "posix":
+    os.killpg(os.getpid(), 9)  # a worker leads its own group, with any linker or profiler that it started
+"""
 
 _replies: IO[bytes] | None = None
 
@@ -64,11 +70,8 @@ def _listen(pipe: IO[bytes], requests: queue.SimpleQueue[bytes], folder: str | N
         while True:
             requests.put(pickle.load(pipe))
     finally:
-        if folder:
-            shutil.rmtree(folder, ignore_errors=True)
-        if sys.platform != "win32":
-            os.killpg(os.getpid(), signal.SIGKILL)  # this process leads its own group
-        os._exit(1)
+        # A new program, since the runtime's threads could go on writing to the folder.
+        os.execv(sys.executable, [sys.executable, "-I", "-S", "-c", _CLEAN_UP, *([folder] if folder else [])])
 
 
 if __name__ == "__main__":

@@ -83,7 +83,9 @@ class _Attributing:
         usable = [known for known in samples.values() if self._model.can_predict(known.counters)]
         rows, times_ms = [known.counters for known in usable], np.array([known.time_ms for known in usable])
         error = self._model.median_error(rows, times_ms)
-        self._model = self._model.fitted(rows, times_ms, np.array([_PAIR_WEIGHT] * 2 + [1] * (len(rows) - 2)))
+        # Beside a far slower configuration, an error in the winner's time hardly changes the saving.
+        winners = _PAIR_WEIGHT * min(1.0, 2 * math.sqrt(self._fast.time_ms / self._slow.time_ms))
+        self._model = self._model.fitted(rows, times_ms, np.array([_PAIR_WEIGHT, winners] + [1] * (len(rows) - 2)))
         used = {t.counter for t in self._model.terms if t.work(self._slow.counters) or t.work(self._fast.counters)}
         return _confidence(len(rows), error, used, self._slow.modelled)
 
