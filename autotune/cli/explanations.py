@@ -7,6 +7,8 @@ from autotune.study.comparison import median_interval
 from autotune.study.record import Contender, Study
 from autotune.wording import digits, factor, milliseconds, percentages
 
+_ROUGH = 0.25
+
 
 def show_pair(study: Study, explanation: Explanation) -> None:
     other = "default" if explanation.against.config == study.description.default else "against"
@@ -18,7 +20,9 @@ def show_pair(study: Study, explanation: Explanation) -> None:
 def show_reasons(explanation: Explanation, in_full: bool) -> None:
     causes = explanation.causes
     if causes:
-        heading("Why (shares are modelled)")
+        error = explanation.confidence.median_error or 0
+        rough = f", and rough: the model's error is {error:.0%}" if error > _ROUGH else ""
+        heading(f"Why (shares are modelled{rough})")
         *shares, rest = percentages([*(cause.share for cause in causes), explanation.unexplained])
         rows = [(share, cause.resource, cause.text) for share, cause in zip(shares, causes, strict=True)]
         show_table([">", "", ""], [*rows, (rest, "unexplained", "")])

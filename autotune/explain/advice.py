@@ -6,7 +6,7 @@ from autotune.counters.derived import line_counters
 from autotune.counters.occupancy import occupancy_limiter
 from autotune.explain import Limit
 from autotune.explain.sample import Sample
-from autotune.explain.terms import imbalance
+from autotune.explain.terms import imbalance, own_lanes
 from autotune.study.comparison import Verdict
 from autotune.study.record import Study, by_time
 from autotune.wording import amount
@@ -32,12 +32,12 @@ def _edges(study: Study) -> Iterator[str]:
     """A winning value at the end of its list, where the value before it did clearly worse and the parameter matters."""
     fastest, ending = by_time(study.trials), study.finished
     moved = {move.name: move.contender.over(ending.best) for move in ending.moves}
-    idle = {
-        name for name, ratio in moved.items() if ratio and (ratio.verdict is Verdict.TIE or ratio.value < _STILL_RISING)
+    costly = {
+        name for name, cost in moved.items() if cost and cost.verdict is not Verdict.TIE and cost.value > _STILL_RISING
     }
     for name, listed in study.description.parameters.items():
         values = sorted(value for value in listed if not isinstance(value, str))
-        if len(values) < 3 or len(values) < len(listed) or name in idle or not fastest:
+        if len(values) < 3 or len(values) < len(listed) or name not in costly or not fastest:
             continue
         for edge, inner, way in ((values[-1], values[-2], "larger"), (values[0], values[1], "smaller")):
             inner_ms = next((trial.measurement.time_ms for trial in fastest if trial.config[name] == inner), None)
@@ -76,8 +76,10 @@ def _gpu_steps(winner: Sample, is_busy: bool) -> Iterator[str]:
 
 
 def _cpu_steps(study: Study, winner: Sample) -> Iterator[str]:
-    if winner.counters.get("vector_width") == 1:
-        yield "The compiler did not vectorise the kernel across work-items; its build log says why."
+    if winner.counters.get("vector_width") == 1:  # then no two work-items share an access
+        if winner.lines and own_lanes(winner.counters) < 2:
+            yield "The compiler did not vectorise the kernel; try vector types, or simpler control flow."
+        return
     line_bytes = study.device.limits.get("global_mem_cacheline_size") or 64
     for kind in ("load", "store"):
         for place, waste in _wasteful_lines(winner, f"global_{kind}_lines", f"global_{kind}_bytes", line_bytes, 4):
@@ -87,7 +89,8 @@ def _cpu_steps(study: Study, winner: Sample) -> Iterator[str]:
 def _wasteful_lines(
     winner: Sample, blocks: str, asked: str, block_bytes: int, least: float
 ) -> Iterator[tuple[str, float]]:
-    total = sum(line.counters.get(blocks, 0) for line in winner.lines)
+    unit = blocks.rpartition("_")[2]
+    total = sum(line.counters.get(f"global_{kind}_{unit}", 0) for line in winner.lines for kind in ("load", "store"))
     for line in winner.lines:
         touched = min(line.counters.get(blocks, 0), winner.counters.get(blocks, 0))
         if touched > _MATTERS * total and (waste := block_bytes * touched / line.counters[asked]) >= least:

@@ -146,9 +146,9 @@ class _Attributing:
     def _prices_paid(self, savings: dict[Resource, float], saved_ms: float) -> list[str]:
         dearer = [resource for resource, saving in savings.items() if saving < -_SMALLEST_SHARE * saved_ms]
         terms = [self._model.leading_term(resource, self._fast.counters, self._slow.counters) for resource in dearer]
-        rises = [
-            f"{label(t.counter)} ({change(t.counter, self._slow.counters, self._fast.counters)})" for t in terms if t
-        ]
+        before, after = self._slow.counters, self._fast.counters
+        risen = [term.counter for term in terms if term and after[term.counter] > before[term.counter]]
+        rises = [f"{label(counter)} ({change(counter, before, after)})" for counter in risen]
         return [f"The savings are net of what it pays in {' and '.join(rises)}."] if rises else []
 
 

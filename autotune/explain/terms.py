@@ -159,8 +159,8 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
     compute, load, store, local, barriers, _, _, launch = Resource
 
     def vector_operations(c: Counters) -> float:
-        """A kernel that the compiler leaves scalar does each work-item's operations apart."""
-        return c["float_ops"] + c["integer_ops"] if c.get("vector_width") == 1 else c["wave_ops"]
+        """Where the compiler does not pack work-items together, only the kernel's own vector types help."""
+        return c["float_ops"] / own_lanes(c) + c["integer_ops"] if c.get("vector_width") == 1 else c["wave_ops"]
 
     return [
         [
@@ -179,6 +179,12 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
         [Term(barriers, Part.ISSUE, "barriers", lanes * operation, doubt=1.5)],
         [Term(launch, Part.ISSUE, "work_groups", 30 * lanes * operation, doubt=1.5)],
     ]
+
+
+def own_lanes(counters: Counters) -> float:
+    """How wide the kernel's own vector types are, going by its widest kind of global access."""
+    widths = [counters[f"global_{kind}_bytes"] / max(1, counters[f"global_{kind}s"]) for kind in ("load", "store")]
+    return max(1.0, 8 * max(widths) / counters.get("float_bits", 32))
 
 
 def resident_waves(counters: Counters, device: Device) -> float:
