@@ -33,10 +33,6 @@ class Element:
     def bytes(self) -> int:
         return self.dtype.itemsize * self.stored_lanes
 
-    @property
-    def opencl_name(self) -> str:
-        return OPENCL_NAMES[self.base] + (str(self.lanes) if self.lanes > 1 else "")
-
     def __str__(self) -> str:
         return self.base + (f"x{self.lanes}" if self.lanes > 1 else "")
 

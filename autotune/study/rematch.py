@@ -7,21 +7,20 @@ from autotune.config import Config, Value, config_key, config_text
 from autotune.counters import Coverage
 from autotune.counters.registry import SOURCES
 from autotune.device.selection import list_devices
-from autotune.errors import AutotuneError, InputError, NoResultError, suggestion
+from autotune.errors import AutotuneError, InputError, NoResultError
 from autotune.log import logger
 from autotune.space.model import Space
-from autotune.space.reader import listed_value
 from autotune.study.counting import Counting
 from autotune.study.moves import Arena
 from autotune.study.record import Comparison, Contender, Move, Study
 from autotune.study.store import Store
-from autotune.study.subject import Subject, Target, open_subject
+from autotune.study.subject import Subject, Target, listed_config, open_subject
 from autotune.study.trials import Trials
 
 
 def comparison_with(study: Study, given: Mapping[str, Value], store: Store, space: Space | None = None) -> Comparison:
     """Parameters left out keep the winner's values. `space` is needed only to measure one that was made in code."""
-    other = study.best | _listed(given, study)
+    other = study.best | listed_config(given, study.description.parameters, "--against")
     if other == study.description.default:
         return study.finished.comparison
     if stored := store.comparison(study.name, study.best, other):
@@ -37,13 +36,6 @@ def comparison_with(study: Study, given: Mapping[str, Value], store: Store, spac
             raise
         logger.info("using stored times alone: {}", error)
         return known
-
-
-def _listed(given: Mapping[str, Value], study: Study) -> Config:
-    parameters = study.description.parameters
-    for name in given.keys() - parameters.keys():
-        raise InputError(f"--against: unknown parameter {name!r}; {suggestion(name, parameters)}")
-    return {name: listed_value(value, parameters[name], f"--against: {name}") for name, value in given.items()}
 
 
 def _from_record(study: Study, other: Config) -> Comparison | None:

@@ -1,7 +1,7 @@
 """What a study tunes: a space on a device, or a recording that stands in for both."""
 
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -68,7 +68,7 @@ class DeviceSubject:
         return DeviceEvaluator(self.space, self.device, self.default, *self.timeouts_s)
 
     def config(self, given: Mapping[str, Value], base: Config, where: str) -> Config:
-        return self._enumeration.completed(base | _listed(given, self.candidates, where), where)
+        return self._enumeration.completed(base | listed_config(given, self.candidates.parameters, where), where)
 
     def recipe(self, config: Config) -> Recipe:
         plan = self.space.plan(config, self.device)
@@ -104,7 +104,7 @@ class RecordingSubject:
         return RecordingEvaluator(self._recording)
 
     def config(self, given: Mapping[str, Value], base: Config, where: str) -> Config:
-        config = base | _listed(given, self.candidates, where)
+        config = base | listed_config(given, self.candidates.parameters, where)
         if config not in self.candidates:
             raise InputError(
                 f"{where}: the recording has no row for {config_text(config)}; change another parameter too"
@@ -140,7 +140,7 @@ def _description(name: str, candidates: Candidates, default: Config, given: str 
     return Description(name, parameters, default, candidates.count, not candidates.complete, path)
 
 
-def _listed(given: Mapping[str, Value], candidates: Candidates, where: str) -> Config:
-    for name in given.keys() - candidates.parameters.keys():
-        raise InputError(f"{where}: unknown parameter {name!r}; {suggestion(name, candidates.parameters)}")
-    return {name: listed_value(value, candidates.parameters[name], f"{where}: {name}") for name, value in given.items()}
+def listed_config(given: Mapping[str, Value], parameters: Mapping[str, Sequence[Value]], where: str) -> Config:
+    for name in given.keys() - parameters.keys():
+        raise InputError(f"{where}: unknown parameter {name!r}; {suggestion(name, parameters)}")
+    return {name: listed_value(value, parameters[name], f"{where}: {name}") for name, value in given.items()}
