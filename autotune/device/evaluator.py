@@ -2,12 +2,10 @@
 
 import os
 import queue
-import tempfile
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 from typing import Any, TypeVar
 
 from autotune.config import Config, config_text
@@ -16,6 +14,7 @@ from autotune.counters.registry import SOURCES
 from autotune.counters.source import UnavailableError
 from autotune.device.binary import Binary, BuildLogs
 from autotune.device.process import Worker
+from autotune.device.scratch import ScratchFolder
 from autotune.device.selection import source_fault
 from autotune.device.setup import COMPILE_TIMEOUT_S, Setup
 from autotune.errors import NoResultError
@@ -51,8 +50,8 @@ class DeviceEvaluator:
     ) -> None:
         self.space, self.device, self.default = space, device, default
         self._timeout_s = timeout_s
-        self._folder = tempfile.TemporaryDirectory(prefix="autotune-", ignore_cleanup_errors=True)
-        self._setup = setup = Setup.in_folder(Path(self._folder.name), space, device, compile_timeout_s)
+        self._folder = ScratchFolder()
+        self._setup = setup = Setup.in_folder(self._folder.path, space, device, compile_timeout_s)
         self._runner = self._worker("session:Session", setup)
         arguments = device, setup.source_path, setup.include_folders, compile_timeout_s
         self._compilers = [self._worker("compiler:Compiler", *arguments) for _ in range(_compiler_count(device))]
@@ -66,8 +65,8 @@ class DeviceEvaluator:
         self._default_measurement: Measurement | None = None
 
     def _worker(self, factory: str, *arguments: Any) -> Worker:
-        setup = self._setup
-        return Worker(f"autotune.device.{factory}", *arguments, folder=setup.folder, environment=setup.environment)
+        holds, environment = self._folder.holds, self._setup.environment
+        return Worker(f"autotune.device.{factory}", *arguments, holds=holds, environment=environment)
 
     def submit(self, config: Config, best_ms: float | None = None) -> Future[Measurement]:
         if config == self.default:
@@ -115,7 +114,7 @@ class DeviceEvaluator:
         self._threads.shutdown(wait=False, cancel_futures=True)
         for worker in (self._runner, *self._compilers):
             worker.close()
-        self._folder.cleanup()
+        self._folder.close()
 
     def _compile_and_measure(self, config: Config, best_ms: float | None) -> Measurement:
         binary = None

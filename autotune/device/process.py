@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
@@ -29,12 +29,11 @@ class Worker:
     """Starts on the first call, and again on the first call after a fault. One call at a time."""
 
     def __init__(
-        self, factory: str, *arguments: Any, folder: Path | None = None, environment: Mapping[str, str] | None = None
+        self, factory: str, *arguments: Any, holds: Sequence[int] = (), environment: Mapping[str, str] | None = None
     ) -> None:
-        """`factory` is "module:name". The worker removes `folder` if this process dies first."""
+        """`factory` is "module:name". The worker keeps the descriptors in `holds` open for as long as it lives."""
         self._setup = factory, arguments
-        self._command = [sys.executable, "-P", "-m", "autotune.device.worker", *([str(folder)] if folder else [])]
-        self._environment = environment or {}
+        self._holds, self._environment = holds, environment or {}
         self._child: _Child | None = None
         self._closed = False
         self._starting = threading.Lock()
@@ -46,7 +45,7 @@ class Worker:
             if self._child and self._child.process.poll() is None:
                 return self._child
             self.stop()
-            child = self._child = _Child(self._command, self._environment)
+            child = self._child = _Child(self._holds, self._environment)
         try:
             self._exchange(child, self._setup)
         except TrialError as error:
@@ -81,14 +80,15 @@ class Worker:
 
 
 class _Child:
-    def __init__(self, command: list[str], environment: Mapping[str, str]) -> None:
+    def __init__(self, holds: Sequence[int], environment: Mapping[str, str]) -> None:
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed by kill)
         self.process = subprocess.Popen(
-            command,
+            [sys.executable, "-P", "-m", "autotune.device.worker"],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._output,
             env={**os.environ, "PYTHONPATH": os.pathsep.join(str(Path(p).absolute()) for p in sys.path), **environment},
+            pass_fds=holds,
             start_new_session=True,  # Ctrl-C is for the parent to handle
         )
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()

@@ -31,6 +31,7 @@ class Setup:
     @property
     def environment(self) -> dict[str, str]:
         return {
+            "TMPDIR": str(self.folder),  # a killed worker cannot remove its compiler's or profiler's files
             "PYOPENCL_NO_CACHE": "1",
             "POCL_CACHE_DIR": os.environ.get("POCL_CACHE_DIR", str(self.folder / "pocl")),  # it never shrinks
             # NVIDIA's usual cache overlooks edited includes and loses the build log. This one starts empty,

@@ -4,6 +4,7 @@ import importlib
 import os
 import pickle
 import queue
+import signal
 import sys
 import threading
 import traceback
@@ -12,14 +13,6 @@ from typing import IO, Any, NoReturn
 
 from autotune.errors import AutotuneError
 from autotune.measurement import TrialError
-
-_CLEAN_UP = """
-import os, shutil, sys
-for folder in sys.argv[1:]:
-    shutil.rmtree(folder, ignore_errors=True)
-if os.name == "posix":
-    os.killpg(os.getpid(), 9)  # a worker leads its own group, with any linker or profiler that it started
-"""
 
 _replies: IO[bytes] | None = None
 
@@ -37,17 +30,20 @@ def allow(stage: str, seconds: float | None) -> None:
 
 def _send(message: object) -> None:
     if _replies:
-        _replies.write(pickle.dumps(message))
-        _replies.flush()
+        try:
+            _replies.write(pickle.dumps(message))
+            _replies.flush()
+        except BrokenPipeError:
+            _vanish()
 
 
-def serve(folder: str | None) -> None:
+def serve() -> None:
     global _replies
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     pipe, _replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what compilers, kernels and references print must not enter the pipe
-    threading.Thread(target=_listen, args=(pipe, requests, folder), daemon=True).start()
+    threading.Thread(target=_listen, args=(pipe, requests), daemon=True).start()
     target: Any = None
     while True:
         try:
@@ -64,14 +60,19 @@ def serve(folder: str | None) -> None:
         _send(reply)
 
 
-def _listen(pipe: IO[bytes], requests: queue.SimpleQueue[bytes], folder: str | None) -> NoReturn:
+def _listen(pipe: IO[bytes], requests: queue.SimpleQueue[bytes]) -> NoReturn:
     """The pipe closes when the parent dies, however it dies. Then nothing may be left behind."""
     try:
         while True:
             requests.put(pickle.load(pipe))
     finally:
-        # A new program, since the runtime's threads could go on writing to the folder.
-        os.execv(sys.executable, [sys.executable, "-I", "-S", "-c", _CLEAN_UP, *([folder] if folder else [])])
+        _vanish()
+
+
+def _vanish() -> NoReturn:
+    if sys.platform != "win32":
+        os.killpg(os.getpid(), signal.SIGKILL)  # a worker leads its own group, with any linker or profiler it started
+    os._exit(1)
 
 
 if __name__ == "__main__":
@@ -81,4 +82,4 @@ if __name__ == "__main__":
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashing kernels are routine
-    worker.serve(sys.argv[1] if len(sys.argv) > 1 else None)
+    worker.serve()

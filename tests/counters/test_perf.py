@@ -1,3 +1,6 @@
+import mmap
+
+import pyopencl as cl
 import pytest
 
 from autotune.counters.perf import EVENTS, Perf, parse_report
@@ -16,14 +19,28 @@ def test_only_fully_counted_events_are_kept():
     assert parse_report(REPORT, EVENTS) == {"instructions": 700, "cycles": 900}
 
 
-def test_it_counts_the_runtimes_threads(make_rig, device):
-    """With a software event, since hardware ones are rare in virtual machines."""
+@pytest.fixture
+def software_perf(device):
+    """With software events, since hardware ones are rare in virtual machines."""
     if device.kind != "cpu":
         pytest.skip("perf counts only a CPU device")
     try:
-        perf = Perf({"task-clock": "cycles"})
+        return Perf({"task-clock": "cycles", "page-faults": "faults"})
     except UnavailableError as error:
         pytest.skip(str(error))
-    rig = make_rig("matmul", sizes={"n": 512})
-    idle_ms, busy_ms = perf.count(lambda: None)["cycles"], perf.read(rig).counters["cycles"]
-    assert busy_ms > 5 * idle_ms  # this thread only waits, so the work is in the others
+
+
+def test_it_counts_the_runtimes_threads(software_perf, make_rig):
+    """They touch each page of a new buffer first, while this thread only waits."""
+    rig, pages = make_rig("transpose", sizes={"n": 64}), 4096
+    assert software_perf.read(rig).counters["cycles"] > 0
+    source = f"__kernel void touch(__global char *at) {{ at[get_global_id(0) * {mmap.PAGESIZE}] = 1; }}"
+    touch = cl.Program(rig.queue.context, source).build().touch
+    memory = mmap.mmap(-1, pages * mmap.PAGESIZE, mmap.MAP_PRIVATE)
+    memory.madvise(mmap.MADV_NOHUGEPAGE)
+    buffer = cl.Buffer(rig.queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=memory)
+
+    def faults():
+        return software_perf.count(lambda: touch(rig.queue, (pages,), (64,), buffer).wait())["faults"]
+
+    assert faults() >= pages > faults()

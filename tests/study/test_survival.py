@@ -44,6 +44,10 @@ def is_gone(process):
         return True
 
 
+def scratch_folders(tmp_path):
+    return [path for path in (tmp_path / "tmp").glob("autotune-*") if path.is_dir()]
+
+
 def big_recording(tmp_path):
     rows = [f"{a},{b},ok,{1 + (a - 20) ** 2 + b}" for a in range(40) for b in range(10)]
     (tmp_path / "big.csv").write_text("\n".join(["p.A,p.B,status,time_ms", *rows]))
@@ -77,13 +81,22 @@ def test_being_killed_loses_and_leaves_nothing(cli, twice, tmp_path):
         assert all(config in before for config in seen)
     assert len({config["V"] for config in before}) == len(before)
     assert query("pragma integrity_check") == [("ok",)]
-    assert not [path for path in (tmp_path / "tmp").glob("autotune-*") if path.is_dir()]
+    assert not scratch_folders(tmp_path)
+
+
+def test_being_killed_while_starting_leaves_nothing(cli, twice, tmp_path):
+    tuner = start(cli, twice())
+    wait_for(lambda: scratch_folders(tmp_path))
+    tuner.kill()
+    tuner.communicate()
+    wait_for(lambda: not scratch_folders(tmp_path))
+    assert autotune.tune("twice.toml", counters="none").best
 
 
 def test_a_worker_that_dies_from_outside_costs_at_most_one_trial(cli, twice):
     tuner = start(cli, twice(parameters=MANY), "--trials", 8, "--strategy", "random")
     wait_for(lambda: len(stored()) >= 2)
-    psutil.Process(tuner.pid).children()[0].kill()
+    next(child for child in psutil.Process(tuner.pid).children() if "autotune.device.worker" in child.cmdline()).kill()
     tuner.communicate(timeout=120)
     statuses = [trial.measurement.status for trial in autotune.load_study().trials]
     assert (tuner.returncode, len(statuses)) == (0, 8)
