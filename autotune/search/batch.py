@@ -20,8 +20,13 @@ class Batch:
         return bool(self._open.any())
 
     def pick(self) -> Key:
-        """The one with the highest expected improvement, weighed by the chance that its counters give it."""
-        return self._pick(self._open, self._improvement(self._ranking.scores[0]) + self._forecast.log_chance)
+        """The one with the highest expected improvement, weighed by its odds."""
+        return self._pick(self._open, self._merit())
+
+    def best(self, count: int) -> list[Key]:
+        """Those that `pick` rates highest. They stay open."""
+        order = np.flatnonzero(self._open)[np.argsort(-self._merit()[self._open], kind="stable")]
+        return list(map(key, self._forecast.pool[order[:count]]))
 
     def pick_aside(self, rng: np.random.Generator) -> Key:
         """The highest expected improvement as if one of the best configuration's values were forbidden.
@@ -35,6 +40,9 @@ class Batch:
         among = self._open & (self._forecast.pool[:, column] != tried[0, column])
         best = self._ranking.scores[tried[:, column] != tried[0, column]].max()
         return self._pick(among, self._improvement(best)) if among.any() else self.pick()
+
+    def _merit(self) -> Floats:
+        return self._improvement(self._ranking.scores[0]) + self._forecast.log_odds
 
     def _improvement(self, best: float) -> Floats:
         scores = self._forecast.scores

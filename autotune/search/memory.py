@@ -12,12 +12,14 @@ from autotune.search.covariance import Observations, Scales
 from autotune.search.features import Features, nearest_position
 from autotune.search.posterior import fitted, left_out_errors
 from autotune.search.priors import Standardised, ValuePrior
-from autotune.search.ranking import Ranking, ranked
+from autotune.search.ranking import ranked
 from autotune.space.candidates import Candidates, Rows
 
-TRUST = 0.5  # the expected score that one standard deviation of the guesses is worth
-DOUBT = 0.6  # how far trials can move that
-FEATURE_WEIGHT = 1.0
+TRUST = 0.1  # the expected score that one standard deviation of the guesses is worth
+DOUBT = 0.3  # how far trials can move that
+LEADERS = 50  # of each study: its fastest configurations, which a model of their times would blur together
+LEADER_ODDS = 1.0  # the logarithm of the factor on a leader's expected improvement
+FADE = 0.7  # of that, for each leader that disappoints
 FIT_STEPS = 20
 LEAST_SKILL = 0.3  # the correlation of a model with trials that it has not seen; below it, the study is noise
 
@@ -39,24 +41,32 @@ class Memory:
     ) -> None:
         placed = [_placed(hints, candidates, features.typical) for hints in studies]
         usable = [(rows, costs) for rows, costs in placed if np.isfinite(costs).any()]
-        guesses = [_guess(ranked(rows, costs), features, prior) for rows, costs in usable if len(set(costs)) > 2]
+        guesses = [_guess(rows, costs, features, prior) for rows, costs in usable]
         self._guesses = [guess for guess in guesses if guess]
         relevance = 1 / np.arange(1, len(self._guesses) + 1)
         self._shares = relevance / relevance.sum()
-        self.winners: list[Key] = [winner for study in usable for winner in _winner(*study, candidates)]
         self.has_model = bool(self._guesses)
-        self.feature_weights = np.full(int(self.has_model), FEATURE_WEIGHT)
+        fastest = [_fastest(rows, costs, candidates) for rows, costs in usable]
+        self.winners: list[Key] = [configs[0] for configs in fastest if configs]
+        skilled = [configs for configs, guess in zip(fastest, guesses, strict=True) if guess]
+        self.leaders = dict.fromkeys(config for configs in skilled for config in configs)  # an ordered set
 
-    def __call__(self, rows: Rows) -> tuple[Floats, Floats, Floats]:
-        """The expected score; the same as a feature; and a trend for each study, by which trials can discount it."""
+    def __call__(self, rows: Rows) -> tuple[Floats, Floats]:
+        """The expected score, and a trend for each study, by which trials can correct it."""
         guesses = np.hstack([np.empty((len(rows), 0)), *(guess(rows) for guess in self._guesses)])
-        blend = guesses @ self._shares
-        feature = blend[:, None][:, : len(self.feature_weights)] / 4  # four deviations span about 1
-        return TRUST * blend, feature, DOUBT * guesses * np.sqrt(self._shares)
+        return TRUST * guesses @ self._shares, DOUBT * guesses * np.sqrt(self._shares)
+
+    def leader_odds(self, costs: Mapping[Key, float]) -> float:
+        """While a leader is the best, only those tried since have disappointed; otherwise all have."""
+        tried, best = [config for config in costs if config in self.leaders], min(costs, key=costs.__getitem__)
+        return LEADER_ODDS * FADE ** (len(tried) - (tried.index(best) + 1 if best in self.leaders else 0))
 
 
-def _guess(ranking: Ranking, features: Features, prior: ValuePrior) -> Standardised | None:
+def _guess(rows: Rows, costs: Floats, features: Features, prior: ValuePrior) -> Standardised | None:
     """None when the study cannot even predict itself."""
+    if len(set(costs)) <= 2:
+        return None
+    ranking = ranked(rows, costs)
     inputs = features(ranking.rows).astype(float)
     residuals = ranking.scores - prior(ranking.rows)
     observed, scales = Observations(inputs, residuals - residuals.mean(), ranking.noise), Scales(features.weights)
@@ -72,10 +82,10 @@ def _guess(ranking: Ranking, features: Features, prior: ValuePrior) -> Standardi
     return Standardised(predict, features.typical)
 
 
-def _winner(rows: Rows, costs: Floats, candidates: Candidates) -> list[Key]:
-    """The study's best configuration that is valid here, if any is."""
+def _fastest(rows: Rows, costs: Floats, candidates: Candidates) -> list[Key]:
+    """The study's best configurations that are valid here, in order."""
     usable = np.flatnonzero(np.isfinite(costs) & candidates.valid(rows))
-    return [key(rows[usable[costs[usable].argmin()]])] if len(usable) else []
+    return list(map(key, rows[usable[np.argsort(costs[usable], kind="stable")[:LEADERS]]]))
 
 
 def _placed(hints: Sequence[Hint], candidates: Candidates, typical: Rows) -> tuple[Rows, Floats]:

@@ -16,7 +16,7 @@ from autotune.search.work import counted_work
 from autotune.space.candidates import Candidates
 
 RANDOM_STARTS = 3  # the default among them; a model of an earlier study takes their place
-START_GREED = 4.0  # how strongly the random starts lean towards promising configurations
+START_GREED = 8.0  # how strongly the random starts lean towards promising configurations
 STALLED_AFTER = 6  # trials without a gain; from then on every second pick looks aside
 GOOD_ROWS = 8
 MOST_PENDING = 64
@@ -35,14 +35,22 @@ class Planner:
         winners, costs = self._surrogate.memory.winners, history.all_costs()
         if winner := next((config for config in winners if config in untried), None):
             return winner
-        fewest = 2 if self._surrogate.memory.has_model else RANDOM_STARTS + len(winners)
-        if len(costs) < fewest or costs.min() == costs.max():
+        if self._is_starting(history):
             return self._start(untried, len(costs) + len(history.pending))
         is_aside = trials_since_gain(costs) > STALLED_AFTER and (len(costs) + len(history.pending)) % 2 == 0
         while True:
             batch = self._current_batch(history, untried)
             if (config := batch.pick_aside(self._rng) if is_aside else batch.pick()) in untried:
                 return config
+
+    def shortlist(self, history: History, untried: Untried, count: int) -> list[Key]:
+        """The likeliest next proposals; none while the starts go on."""
+        return [] if self._is_starting(history) else self._current_batch(history, untried).best(count)
+
+    def _is_starting(self, history: History) -> bool:
+        memory, costs = self._surrogate.memory, history.all_costs()
+        fewest = 2 if memory.has_model else RANDOM_STARTS + len(memory.winners)
+        return len(costs) < fewest or costs.min() == costs.max()
 
     def _start(self, untried: Untried, earlier_starts: int) -> Key:
         """The priors count for less as starts go on, which spreads a first batch and leads away from failures."""
@@ -55,8 +63,11 @@ class Planner:
         if not self._batch or self._batch_version != history.version:
             ranking = ranked(history.rows(history.costs), history.all_costs())
             pending = history.rows(list(history.pending)[-MOST_PENDING:])
-            pool = np.concatenate([pending, untried.pool(ranking.rows[:GOOD_ROWS])])
+            memory = self._surrogate.memory
+            leaders = untried.among(history.rows(memory.leaders))
+            pool = np.concatenate([pending, leaders, untried.pool(ranking.rows[:GOOD_ROWS])])
             work = counted_work(history, ranking.rows) if self._use_counters else None
             forecast = self._surrogate.forecast(ranking, work, pool)
+            forecast.log_odds[len(pending) : len(pending) + len(leaders)] += memory.leader_odds(history.costs)
             self._batch, self._batch_version = Batch(ranking, forecast, len(pending)), history.version
         return self._batch

@@ -25,7 +25,7 @@ REFIT_GROWTH = 1.07  # the scales are fitted again once the trials have grown by
 class Forecast:
     pool: Rows
     scores: Posterior
-    log_chance: Floats  # that the counters allow a new best; 0 where they say nothing
+    log_odds: Floats  # of a new best, by counters and earlier studies; 0 where they say nothing
 
 
 class Surrogate:
@@ -35,7 +35,7 @@ class Surrogate:
         self._geometry = GeometryPrior(candidates, self._features.typical) if use_counters else None
         self._bottleneck = Bottleneck(self._features)
         self.memory = Memory(earlier, candidates, self._features, self._values)
-        self._scales = Scales(np.append(self._features.weights, self.memory.feature_weights))
+        self._scales = Scales(self._features.weights)
         self._fitted_trials = 0
 
     def promise(self, rows: Rows) -> Floats:
@@ -57,11 +57,10 @@ class Surrogate:
     def _described(self, rows: Rows) -> tuple[Floats, Floats]:
         """The model's features and trends, and the score that the priors expect."""
         features = self._features(rows)
-        remembered, memory_feature, memory_trends = self.memory(rows)
+        remembered, memory_trends = self.memory(rows)
         shaped, geometry_trends = self._geometry(rows) if self._geometry else (0, features[:, :0])
-        inputs = np.hstack([features, memory_feature, memory_trends, geometry_trends], dtype=np.float32)
+        inputs = np.hstack([features, memory_trends, geometry_trends], dtype=np.float32)
         return inputs, self._values(rows) + remembered + shaped
 
     def _counted(self, work: Work) -> tuple[Floats, Floats]:
-        features = self._described(work.rows)[0][:, : len(self._scales.covariance.scales)]
-        return features.astype(float), work.logs(work.amounts)
+        return self._features(work.rows).astype(float), work.logs(work.amounts)

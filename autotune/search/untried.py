@@ -35,8 +35,8 @@ class Untried:
 
     def sample(self, count: int) -> Rows:
         """At most `count` in random order, and at least one while any listed one is left."""
-        drawn = self._among(self._drawn(count))
-        return drawn if len(drawn) else self._rng.permutation(self._among(self._candidates.rows))[:count]
+        drawn = self.among(self._drawn(count))
+        return drawn if len(drawn) else self._rng.permutation(self.among(self._candidates.rows))[:count]
 
     def pool(self, good: Rows) -> Rows:
         """A few thousand in random order: those near the good configurations (best first), and others at random."""
@@ -46,7 +46,7 @@ class Untried:
             parts.append(scanned[RANDOM_ROWS:][smallest(moves_from(scanned[RANDOM_ROWS:], good[0]), NEAR_ROWS)])
         if len(good) and len(scanned) < self._candidates.count:
             parts.append(self._mutants(good))
-        pool = self._among(np.concatenate(parts))
+        pool = self.among(np.concatenate(parts))
         return pool if len(pool) else self.sample(RANDOM_ROWS)
 
     def _drawn(self, count: int) -> Rows:
@@ -68,7 +68,7 @@ class Untried:
         adjacent = np.clip(positions + self._rng.choice([-1, 1], len(sizes)), 0, sizes - 1)
         return np.where(self._rng.random(len(sizes)) < 0.5, adjacent, self._rng.integers(sizes)).astype(np.int32)
 
-    def _among(self, rows: Rows) -> Rows:
+    def among(self, rows: Rows) -> Rows:
         """The untried ones, each once, in their order."""
         hashes = self._hashes(rows)
         distinct, firsts = np.unique(hashes, return_index=True)
