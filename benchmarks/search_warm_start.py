@@ -64,7 +64,7 @@ def is_sibling(one: Recording, other: Recording) -> bool:
 
 
 def main() -> None:
-    given = parser(__doc__, seeds=10).parse_args()
+    given = parser(__doc__, seeds=20).parse_args()
     everything = recordings(given.folders)
     spaces = [one for one in everything if any(is_sibling(one, other) for other in everything)]
     studies = {recording.name: earlier_studies(recording, given.seeds) for recording in spaces}

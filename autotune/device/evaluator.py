@@ -1,5 +1,6 @@
 """Evaluate a space's configurations on a real device, through worker processes."""
 
+import contextlib
 import os
 import queue
 import threading
@@ -81,6 +82,14 @@ class DeviceEvaluator:
         self.require_usable_default()
         size = SOURCES[source].batch
         return [read for at in range(0, len(configs), size) for read in self._read(configs[at : at + size], source)]
+
+    def sketch(self, config: Config) -> dict[str, Reading]:
+        self.require_usable_default()
+        plan = self.space.plan(config, self.device)
+        with self._on_device, contextlib.suppress(UnavailableError, TrialError):
+            readings = self._runner.call("sketch", plan, self._timeout_s or _DEFAULTS_TIMEOUT_S)
+            return {"launch": launch_reading(plan, self.device), **readings}
+        return {}
 
     def source_fault(self, name: str) -> str | None:
         with self._on_device:

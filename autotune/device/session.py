@@ -1,8 +1,10 @@
 """The object in the worker that runs kernels. It is the only user of the device while a launch is timed."""
 
+import contextlib
 import itertools
 import statistics
 from collections import OrderedDict
+from collections.abc import Iterator
 
 import pyopencl as cl
 
@@ -57,10 +59,22 @@ class Session:
 
     def _count_alike(self, plans: list[Plan], timeout_s: float, name: str) -> list[Reading]:
         rigs = [self.rig(plan, timeout_s) for plan in plans]
-        allow(f"counting with {name}", self._setup.compile_timeout_s + _LAUNCHES_PER_READING * timeout_s)
-        try:
+        with self._counting(name, timeout_s):
             source = self._source(name)
             return source.read_all(rigs) if isinstance(source, BatchSource) else list(map(source.read, rigs))
+
+    def sketch(self, plan: Plan, timeout_s: float) -> dict[str, Reading]:
+        from autotune.counters.trace import Tracer  # it loads libclang
+
+        rig = self.rig(plan, timeout_s)
+        with self._counting("trace", timeout_s):
+            return {"build": Reading(_build_counters(rig, self._program(plan)[1])), "trace": Tracer().sketch(rig)}
+
+    @contextlib.contextmanager
+    def _counting(self, name: str, timeout_s: float) -> Iterator[None]:
+        allow(f"counting with {name}", self._setup.compile_timeout_s + _LAUNCHES_PER_READING * timeout_s)
+        try:
+            yield
         except (UnavailableError, TrialError):
             raise
         except Exception as error:  # whatever goes wrong in a source, the trial stands

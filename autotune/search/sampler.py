@@ -2,7 +2,8 @@
 
 import threading
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache
 from typing import Any
 
@@ -35,6 +36,10 @@ class ConfigSampler(BaseSampler):
     @abstractmethod
     def choose(self, progress: Progress, study: Study, trial: FrozenTrial) -> Key:
         """An untried configuration. At least one is left."""
+
+    def shortlist(self, progress: Progress, count: int) -> list[Key]:
+        """Untried configurations whose counters could change the next choice."""
+        return []
 
     def progress(self, study: Study) -> Progress | None:
         """None until the space is known."""
@@ -100,10 +105,19 @@ class CounterSampler(ConfigSampler):
         self._planner: Planner | None = None
 
     def choose(self, progress: Progress, study: Study, trial: FrozenTrial) -> Key:
+        with self._planning(progress) as planner:
+            return planner.propose(progress.history, progress.untried)
+
+    def shortlist(self, progress: Progress, count: int) -> list[Key]:
+        with self._planning(progress) as planner:
+            return planner.shortlist(progress.history, progress.untried, count)
+
+    @contextmanager
+    def _planning(self, progress: Progress) -> Iterator[Planner]:
         # BLAS threads gain nothing at these sizes, and they spin afterwards, which disturbs the timing of kernels.
         with _thread_pools().limit(limits=1):
             self._planner = self._planner or Planner(progress.candidates, self._rng, self._use_counters, self._earlier)
-            return self._planner.propose(progress.history, progress.untried)
+            yield self._planner
 
 
 @cache

@@ -34,6 +34,7 @@ class Search:
         self._candidates, self._strategy, self._space = candidates, Strategy(strategy), categorical(candidates)
         self._sampler = _sampler(candidates, self._strategy, seed, earlier)
         self._study = _quiet_study(self._sampler)
+        self.uses_counters = self._strategy is Strategy.COUNTERS
         self._default = self._key(default) if default in candidates else None
         self._asked: dict[Key, optuna.Trial] = {}
 
@@ -56,6 +57,12 @@ class Search:
         else:
             self._study.add_trial(create_trial(state=state, value=time_ms, params=config, distributions=self._space))
         self.learn(config, counters)
+
+    def shortlist(self, count: int) -> list[Config]:
+        """The likeliest next proposals, whose counters are worth learning before they are timed."""
+        progress = self._progress()
+        keys = [] if progress.untried.first() is None else self._sampler.shortlist(progress, count)
+        return [self._candidates.config(config) for config in keys]
 
     def learn(self, config: Config, counters: Mapping[str, float]) -> None:
         """Counters without a time: traced ahead of timing, or added to a told trial."""

@@ -1,5 +1,6 @@
 """Trace every launch of a pipeline, and gather the results into one reading."""
 
+import contextlib
 import functools
 import math
 import sys
@@ -15,6 +16,7 @@ from autotune.counters.trace.findings import one_per_line
 from autotune.counters.trace.launcher import Launcher
 from autotune.counters.trace.preprocess import expand
 from autotune.counters.trace.rewrite import rewrite
+from autotune.counters.trace.sampling import trace_launch
 from autotune.counters.trace.syntax import parse
 from autotune.measurement import Finding, LineCounters, Reading
 
@@ -23,14 +25,30 @@ RECURSION_LIMIT = 20_000  # a sum of many terms is a deep tree
 
 class Tracer:
     def read(self, rig: Rig) -> Reading:
-        usual_limit = sys.getrecursionlimit()
-        sys.setrecursionlimit(max(usual_limit, RECURSION_LIMIT))
-        try:
+        with _tracing():
             return _read(rig)
-        except cl.Error as error:
-            raise UnavailableError(f"the traced kernel did not run: {error}") from error
-        finally:
-            sys.setrecursionlimit(usual_limit)
+
+    def sketch(self, rig: Rig) -> Reading:
+        """Totals from the sample alone. The plain kernel never runs, so it may be slow or unverified."""
+        if len(rig.plan.launches) > 1:
+            raise UnavailableError("a pipeline's later launches need the whole output of the earlier ones")
+        with _tracing():
+            tally, [launcher] = Tally(), _launchers(rig)
+            rig.restore()
+            LaunchCounter(trace_launch(launcher), launcher.local_size, rig.device).add_to(tally)
+            return Reading(_totals(tally, rig))
+
+
+@contextlib.contextmanager
+def _tracing() -> Iterator[None]:
+    usual_limit = sys.getrecursionlimit()
+    sys.setrecursionlimit(max(usual_limit, RECURSION_LIMIT))
+    try:
+        yield
+    except cl.Error as error:
+        raise UnavailableError(f"the traced kernel did not run: {error}") from error
+    finally:
+        sys.setrecursionlimit(usual_limit)
 
 
 def _read(rig: Rig) -> Reading:
@@ -43,9 +61,12 @@ def _read(rig: Rig) -> Reading:
             return _without_counters(findings, checked.verdict.doubt)
         LaunchCounter(checked.trace, launcher.local_size, rig.device).add_to(tally)
         notes += [f"{launcher.plan.kernel}: {note}" for note in _notes(launcher, checked)]
-    totals = dict.fromkeys(known_counters(rig.device), 0.0) | tally.totals
     lines = [LineCounters(*location, counters_of(amounts)) for location, amounts in sorted(tally.lines.items())]
-    return Reading(counters_of(totals), lines, findings, "; ".join(dict.fromkeys(notes)))
+    return Reading(_totals(tally, rig), lines, findings, "; ".join(dict.fromkeys(notes)))
+
+
+def _totals(tally: Tally, rig: Rig) -> dict[str, float]:
+    return counters_of(dict.fromkeys(known_counters(rig.device), 0.0) | tally.totals)
 
 
 def _launchers(rig: Rig) -> Iterator[Launcher]:
