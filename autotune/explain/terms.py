@@ -94,6 +94,11 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
     def stored(c: Counters) -> float:
         return min(c["dram_write_bytes"], 32 * c.get("global_store_sectors", math.inf))
 
+    def load_passes(c: Counters) -> float:
+        """Hardware counts passes through L1 for all accesses together."""
+        sectors = c["global_load_sectors"] + c["global_store_sectors"] + c.get("private_load_bytes", 0) / 32
+        return (c["l1_passes"] - c["local_passes"]) * c["global_load_sectors"] / max(1, sectors)
+
     def past_l1(c: Counters) -> float:
         """What a group touches, if its repeated loads hit in L1."""
         return 32 * c["global_load_sectors"] * c["load_footprint_bytes"] / max(1, c["global_load_bytes"])
@@ -119,7 +124,10 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
             Term(compute, Part.SPECIAL, "double_ops", double / wave / 1.5),
         ],
         [Term(compute, Part.SPECIAL, "alu_instructions", 2 * issue)],
-        [Term(load, Part.L1, "global_load_sectors", one_pass / 6)],
+        [
+            Term(load, Part.L1, "global_load_sectors", one_pass, load_passes),
+            Term(load, Part.L1, "global_load_sectors", one_pass / 6),
+        ],
         [Term(load, Part.L1, "global_load_requests", one_pass)],
         [Term(load, Part.LATENCY, "global_load_requests", 100 * cycle, doubt=1.2)],
         [
