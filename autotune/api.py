@@ -22,8 +22,9 @@ from autotune.space.formats import load_any_space
 from autotune.space.model import Space
 from autotune.space.reader import Overrides, read_space
 from autotune.space.starter import starter_space
-from autotune.study import profiling
+from autotune.study import profiling, tuning
 from autotune.study.evaluator import Evaluator
+from autotune.study.loop import Budget
 from autotune.study.profiling import Profile
 from autotune.study.progress import Report
 from autotune.study.record import Study
@@ -96,9 +97,6 @@ def tune(
     progress: Report = lambda _: None,
 ) -> Study:
     """Run or resume a study. `trials` is its total, so repeating a call adds nothing."""
-    from autotune.study import tuning  # Optuna and scikit-learn take seconds to load
-    from autotune.study.loop import Budget
-
     budget, coverage = Budget(trials, time_s), _choice(Coverage, counters)
     origins = [warm_start] if isinstance(warm_start, str) else warm_start
     request = tuning.Request(budget, _choice(Strategy, strategy), seed, study, fresh, origins, coverage, sources)

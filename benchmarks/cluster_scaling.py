@@ -1,9 +1,8 @@
 """How much sooner do eight workers come within 5% of the optimum than one? Replayed trials each take real time.
 
-python benchmarks/cluster_scaling.py RECORDING... [--seeds 5] [--trial-seconds 1]
+Each run has a Dask cluster of its own. A trial only sleeps, so several runs share the machine.
 """
 
-import argparse
 import contextlib
 import statistics
 import tempfile
@@ -11,9 +10,13 @@ import time
 from pathlib import Path
 
 from distributed import Client, LocalCluster
+from joblib import Parallel, delayed
+from search_common import geometric_mean, parser, print_header, print_row
 
+import autotune.search.search  # noqa: F401 (loaded before any clock starts)
 from autotune.cluster.evaluator import ClusterEvaluator
 from autotune.space.recording import read_recording
+from autotune.study.bench import NEAR_OPTIMUM
 from autotune.study.evaluator import RecordingEvaluator
 from autotune.study.loop import Budget
 from autotune.study.store import Store
@@ -21,15 +24,15 @@ from autotune.study.subject import RecordingSubject, Target
 from autotune.study.tuning import Request, tune_with
 
 MOST_TRIALS = 200
+WORKERS = 8
+LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
 
 
-class ReachedError(Exception):
+class StopError(Exception):
     pass
 
 
-def slow_subject(path, trial_s):
-    recording = read_recording(path)
-
+def slow_subject(path, recording, trial_s):
     class SlowEvaluator(RecordingEvaluator):
         def submit(self, config, best_ms=None):
             time.sleep(trial_s)
@@ -37,45 +40,59 @@ def slow_subject(path, trial_s):
 
     subject = RecordingSubject(Target(path), recording)
     subject.evaluator = lambda: SlowEvaluator(recording)
-    return subject, 1.05 * recording.optimum_ms
+    return subject
 
 
-def seconds_to_reach(client, subject, goal_ms, seed):
-    """A run that never does counts with the time that its whole budget took."""
-    moments = []
+def seconds_to_reach(path, workers, seed, trial_s):
+    """From the start of the search. Infinite for a run that does not get there in MOST_TRIALS."""
+    recording, moments = read_recording(path), []
+    subject = slow_subject(path, recording, trial_s)
 
     def report(progress):
-        moments.append(time.monotonic())
-        if (progress.best_ms and progress.best_ms <= goal_ms) or progress.stage == "checking the finalists":
-            raise ReachedError
+        if progress.stage == "searching":
+            moments.append(time.monotonic())
+        if progress.best_ms and progress.best_ms <= NEAR_OPTIMUM * recording.optimum_ms:
+            raise StopError(time.monotonic() - moments[0])
+        if progress.stage == "checking the finalists":
+            raise StopError(float("inf"))
 
     with (
-        Store(Path(tempfile.mkdtemp()) / "scaling.db", writable=True) as store,
+        LocalCluster(n_workers=workers, threads_per_worker=1, processes=False, silence_logs=50, **LOOPBACK) as cluster,
+        Client(cluster) as client,
+        tempfile.TemporaryDirectory() as folder,
+        Store(Path(folder) / "scaling.db", writable=True) as store,
         contextlib.closing(ClusterEvaluator(client, subject, {})) as evaluator,
-        contextlib.suppress(ReachedError),
     ):
-        tune_with(evaluator, subject, Request(Budget(MOST_TRIALS), seed=seed), store, report)
-    return moments[-1] - moments[0]
+        try:
+            tune_with(evaluator, subject, Request(Budget(MOST_TRIALS), seed=seed), store, report)
+        except StopError as stop:
+            return stop.args[0]
+
+
+def median_seconds(paths, workers, jobs, given):
+    runs = (
+        delayed(seconds_to_reach)(path, workers, seed, given.trial_seconds)
+        for path in paths
+        for seed in range(given.seeds)
+    )
+    seconds = Parallel(n_jobs=jobs, batch_size=1)(runs)
+    return [statistics.median(seconds[at : at + given.seeds]) for at in range(0, len(seconds), given.seeds)]
 
 
 def main():
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("recordings", nargs="+", type=Path)
-    parser.add_argument("--seeds", type=int, default=5)
-    parser.add_argument("--trial-seconds", type=float, default=1)
-    arguments = parser.parse_args()
-    ratios = []
-    for path in arguments.recordings:
-        subject, goal_ms = slow_subject(path, arguments.trial_seconds)
-        medians = []
-        for workers in (1, 8):
-            place = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
-            with LocalCluster(n_workers=workers, threads_per_worker=1, **place) as cluster, Client(cluster) as client:
-                runs = [seconds_to_reach(client, subject, goal_ms, seed) for seed in range(arguments.seeds)]
-            medians.append(statistics.median(runs))
-        ratios.append(medians[0] / medians[1])
-        print(f"{path.name}: {medians[0]:.1f} s with one worker, {medians[1]:.1f} s with eight: {ratios[-1]:.1f}x")
-    print(f"geometric mean: {statistics.geometric_mean(ratios):.1f}x")
+    options = parser(__doc__, seeds=9)
+    options.add_argument("--trial-seconds", type=float, default=1)
+    options.add_argument("--jobs", type=int, default=16, help="workers at a time, over all runs")
+    given = options.parse_args()
+    paths = [path for folder in given.folders for path in sorted(folder.glob("*.csv.gz"))]
+    medians = [median_seconds(paths, workers, max(1, given.jobs // workers), given) for workers in (1, WORKERS)]
+    print_header("Recording", "One worker, s", "Eight workers, s", "Sooner by")
+    gains = []
+    for path, one, eight in zip(paths, *medians, strict=True):
+        gains += [one / eight] * (max(one, eight) < float("inf"))
+        gain = f"{one / eight:.1f}x" if max(one, eight) < float("inf") else "not reached"
+        print_row(path.name.removesuffix(".csv.gz"), f"{one:.1f}", f"{eight:.1f}", gain)
+    print_row("Geometric mean", "", "", f"{geometric_mean(gains):.1f}x")
 
 
 if __name__ == "__main__":

@@ -9,7 +9,8 @@ import numpy as np
 
 from autotune.counters.catalogue import work_counts
 from autotune.search import Strategy
-from autotune.search.search import Hint, Search
+from autotune.search.hint import Hint
+from autotune.search.search import Search
 from autotune.space.recording import Recording, read_recording
 from autotune.study.bench import NEAR_OPTIMUM, replay
 

@@ -10,7 +10,8 @@ from search_common import geometric_mean, parser, print_header, print_row, recor
 
 from autotune.counters.catalogue import search_counters
 from autotune.search import Strategy
-from autotune.search.search import Hint, Search
+from autotune.search.hint import Hint
+from autotune.search.search import Search
 from autotune.space.candidates import nothing_known
 from autotune.space.recording import Recording
 from autotune.study.bench import replay

@@ -37,6 +37,9 @@ class ClusterEvaluator:
     def capacity(self) -> int:
         return min(_MOST_IN_FLIGHT, max(1, sum(self._workers().values())))
 
+    def start(self) -> None:
+        """Each station starts with its first trial."""
+
     def submit(self, config: Config, best_ms: float | None = None) -> Future[Measurement]:
         return self._threads.submit(self._measure, config, best_ms)
 

@@ -4,7 +4,7 @@ import contextlib
 import os
 import queue
 import threading
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any, TypeVar
@@ -69,6 +69,28 @@ class DeviceEvaluator:
         holds, environment = self._folder.holds, self._setup.environment
         return Worker(f"autotune.device.{factory}", *arguments, holds=holds, environment=environment)
 
+    def start(self) -> None:
+        # On a CPU, what the caller does meanwhile would disturb the default's timing.
+        self._threads.submit(self.measure_default if self._compilers else self._start_runner)
+        for _ in self._compilers:
+            self._threads.submit(self._start_compiler)
+
+    def _start_runner(self) -> None:
+        with self._on_device:
+            self._runner.start()
+
+    def _start_compiler(self) -> None:
+        with self._idle_compiler() as compiler:
+            compiler.start()
+
+    @contextlib.contextmanager
+    def _idle_compiler(self) -> Iterator[Worker]:
+        compiler = self._idle_compilers.get()
+        try:
+            yield compiler
+        finally:
+            self._idle_compilers.put(compiler)
+
     def submit(self, config: Config, best_ms: float | None = None) -> Future[Measurement]:
         if config == self.default:
             return self._threads.submit(self.measure_default)
@@ -128,13 +150,11 @@ class DeviceEvaluator:
     def _compile_and_measure(self, config: Config, best_ms: float | None) -> Measurement:
         binary = None
         if self._compilers:
-            compiler = self._idle_compilers.get()
             try:
-                binary = self._logs.completed(compiler.call("binary", self.space.plan(config, self.device)))
+                with self._idle_compiler() as compiler:
+                    binary = self._logs.completed(compiler.call("binary", self.space.plan(config, self.device)))
             except TrialError as error:
                 return error.measurement()
-            finally:
-                self._idle_compilers.put(compiler)
         self.require_usable_default()
         return self._measure(config, binary, best_ms)
 

@@ -2,14 +2,13 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
 
 import numpy as np
 
-from autotune.config import Config
 from autotune.search.arrays import Floats, Key, key
 from autotune.search.covariance import Observations, Scales
 from autotune.search.features import Features, nearest_position
+from autotune.search.hint import Hint
 from autotune.search.posterior import fitted, left_out_errors
 from autotune.search.priors import Standardised, ValuePrior
 from autotune.search.ranking import ranked
@@ -22,15 +21,6 @@ LEADER_ODDS = 1.0  # the logarithm of the factor on a leader's expected improvem
 FADE = 0.7  # of that, for each leader that disappoints
 FIT_STEPS = 20
 LEAST_SKILL = 0.3  # the correlation of a model with trials that it has not seen; below it, the study is noise
-
-
-@dataclass(frozen=True)
-class Hint:
-    """A trial of an earlier study. Its time is None if it failed."""
-
-    config: Config
-    time_ms: float | None
-    counters: Mapping[str, float] = field(default_factory=dict)
 
 
 class Memory:

@@ -6,8 +6,8 @@ import numpy as np
 
 from autotune.search.arrays import Key, key
 from autotune.search.batch import Batch
+from autotune.search.hint import Hint
 from autotune.search.history import History
-from autotune.search.memory import Hint
 from autotune.search.ranking import ranked
 from autotune.search.stopping import trials_since_gain
 from autotune.search.surrogate import Surrogate

@@ -17,7 +17,7 @@ from threadpoolctl import ThreadpoolController
 from autotune.config import Config
 from autotune.search.arrays import Key, key
 from autotune.search.grid import grid
-from autotune.search.memory import Hint
+from autotune.search.hint import Hint
 from autotune.search.planner import Planner
 from autotune.search.progress import Progress
 from autotune.space.candidates import Candidates

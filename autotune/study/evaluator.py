@@ -24,6 +24,9 @@ class Evaluator(Protocol):
     def capacity(self) -> int:
         """How many configurations to keep submitted."""
 
+    def start(self) -> None:
+        """Begin any slow set-up in the background. A fault shows at the next call that needs it."""
+
     def submit(self, config: Config, best_ms: float | None = None) -> Future[Measurement]:
         """Verify and time it. It may be cut short if it is clearly slower than `best_ms`."""
 
@@ -54,6 +57,9 @@ class RecordingEvaluator:
 
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
+
+    def start(self) -> None:
+        """It is ready at once."""
 
     def submit(self, config: Config, best_ms: float | None = None) -> Future[Measurement]:
         future: Future[Measurement] = Future()

@@ -1,8 +1,12 @@
 """The search loop: propose, evaluate, commit."""
 
+from __future__ import annotations
+
+import contextlib
 import time
-from concurrent.futures import FIRST_COMPLETED, Future, wait
+from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from autotune.config import Config, config_key, config_text
 from autotune.counters import Coverage
@@ -10,7 +14,6 @@ from autotune.counters.catalogue import search_counters
 from autotune.counters.derived import counters
 from autotune.log import logger
 from autotune.measurement import Measurement
-from autotune.search.search import Search
 from autotune.study.counting import Counting, judged
 from autotune.study.evaluator import Evaluator
 from autotune.study.progress import Progress, Report
@@ -18,7 +21,11 @@ from autotune.study.record import Trial
 from autotune.study.subject import Subject
 from autotune.study.trials import Trials, nothing_correct
 
+if TYPE_CHECKING:
+    from autotune.search.search import Search
+
 _FAILURES_BEFORE_GIVING_UP = 20
+_LINGER = 0.05  # of a trial's time
 SHORTLIST = 10
 
 
@@ -48,14 +55,20 @@ class SearchLoop:
         self._started, stopped = time.monotonic(), None
         while (stopped := stopped or self._propose(budget)) is None or self._pending:
             self._report(self._progress(budget))
-            done, _ = wait(self._pending, timeout=0.5, return_when=FIRST_COMPLETED)
-            for future in sorted(done, key=lambda future: self._pending[future][0]):
-                self._commit(*self._pending.pop(future), future.result())
+            self._commit_finished()
             if not self._looks_ahead and (due := self._counting.due(len(self._uncounted), self._elapsed_s)):
                 self._count(due)
         if self._counting.coverage is Coverage.ALL:
             self._count(len(self._uncounted))
         return stopped
+
+    def _commit_finished(self) -> None:
+        """It lingers for trials that end at much the same time, so that the next proposals learn from them all."""
+        if wait(self._pending, timeout=0.5, return_when=FIRST_COMPLETED).done:
+            trial_s = self._elapsed_s * len(self._pending) / (self._trials.added + len(self._pending))
+            with contextlib.suppress(TimeoutError):
+                for future in as_completed(list(self._pending), timeout=_LINGER * trial_s):
+                    self._commit(*self._pending.pop(future), future.result())
 
     @property
     def _elapsed_s(self) -> float:

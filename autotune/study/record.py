@@ -116,6 +116,11 @@ class Ending:
         return Comparison(self.best, self.default, self.moves, self.pairs)
 
     @property
+    def contenders(self) -> list[Contender]:
+        """Where a configuration is there twice, the later one is from the later race."""
+        return [*self.finalists, self.default, *(move.contender for move in (*self.moves, *self.pairs)), self.best]
+
+    @property
     def speedup(self) -> Ratio | None:
         return self.default.over(self.best)
 

@@ -41,13 +41,7 @@ def comparison_with(study: Study, given: Mapping[str, Value], store: Store, spac
 def _from_record(study: Study, other: Config) -> Comparison | None:
     ending = study.finished
     trials = [Contender(trial.config, trial.measurement) for trial in study.trials]
-    raced = [
-        *ending.finalists,
-        ending.default,
-        *(move.contender for move in (*ending.moves, *ending.pairs)),
-        ending.best,
-    ]
-    known = {config_key(contender.config): contender for contender in (*trials, *raced)}  # the later, the better timed
+    known = {config_key(contender.config): contender for contender in (*trials, *ending.contenders)}
     if config_key(other) not in known:
         return None
     moved = {name: config_key(study.best | {name: other[name]}) for name in other if other[name] != study.best[name]}

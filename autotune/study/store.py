@@ -52,13 +52,16 @@ class Store:
         counted = "select count(*) from trials where study = studies.id and in_space"
         return list(map(_summary, self._query(f"select *, ({counted}) as trials from studies order by updated desc")))
 
-    def study(self, name: str | None = None) -> Study:
+    def summary(self, name: str | None = None) -> Summary:
         summaries = {summary.name: summary for summary in self.summaries()}
         if not summaries:
             raise InputError(f"{self.path} holds no study; run `autotune tune`, or name another file with --db")
         if name is not None and name not in summaries:
             raise InputError(f"{self.path} holds no study {name!r}; {suggestion(name, summaries)}")
-        found = summaries[name or next(iter(summaries))]
+        return summaries[name or next(iter(summaries))]
+
+    def study(self, name: str | None = None) -> Study:
+        found = self.summary(name)
         parts = self.trials(found.name), found.ending, self.calibration(found.device), found.updated
         return Study(found.name, found.identity, found.device, found.description, found.settings, *parts)
 

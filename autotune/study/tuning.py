@@ -2,6 +2,7 @@
 
 import contextlib
 import hashlib
+import importlib
 import json
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
@@ -12,14 +13,14 @@ from autotune.errors import InputError, NoResultError
 from autotune.log import logger
 from autotune.measurement import Status
 from autotune.search import Strategy
-from autotune.search.search import Search
+from autotune.search.hint import Hint
 from autotune.study.counting import Counting
 from autotune.study.ending import Finals
 from autotune.study.evaluator import Evaluator
 from autotune.study.loop import Budget, SearchLoop
 from autotune.study.memory import hints, related_studies
 from autotune.study.progress import Progress, Report
-from autotune.study.record import Contender, Ending, Interrupted, Settings, Study
+from autotune.study.record import Ending, Interrupted, Settings, Study
 from autotune.study.store import Store, Summary
 from autotune.study.subject import Subject
 from autotune.study.trials import Trials
@@ -66,13 +67,13 @@ class _Tuning:
         self._report(Progress("checking the default"))
         stored = self._stored()
         origins = self._origins(stored)
-        self._hints = hints(self._store, origins)
+        earlier = hints(self._store, origins)  # now, so that a bad --from leaves no study behind
         request = self._request
         counting = request.coverage.value, list(request.sources or ())
         settings = Settings(request.strategy.value, request.seed, self._subject.timeouts_s, origins, *counting)
         trials = self._resumed(stored, settings) if stored else self._created(settings)
         try:
-            stopped = self._search(trials, origins)
+            stopped = self._search(trials, origins, earlier)
             self._end(trials, stored.ending if stored else None)
         except KeyboardInterrupt:
             raise Interrupted(replace(self._store.study(trials.study), new_trials=trials.added)) from None
@@ -110,6 +111,8 @@ class _Tuning:
 
     def _created(self, settings: Settings) -> Trials:
         subject = self._subject
+        self._evaluator.start()
+        importlib.import_module("autotune.search.search")  # Optuna and scikit-learn load while the workers do
         self._evaluator.require_usable_default()  # so that bad input leaves no study behind
         name = self._store.create(self._request.study, subject.identity, subject.device, subject.description, settings)
         return Trials(self._store, name)
@@ -131,13 +134,15 @@ class _Tuning:
             self._store.save_ending(stored.name, None)
         return trials
 
-    def _search(self, trials: Trials, origins: list[str]) -> str:
+    def _search(self, trials: Trials, origins: list[str], earlier: list[list[Hint]]) -> str:
+        from autotune.search.search import Search
+
         subject, request = self._subject, self._request
         if request.budget.trials and len(trials) >= request.budget.trials:
             return "the number of trials is reached"
         if origins:
             logger.info("warm start from {}", ", ".join(origins))
-        search = Search(subject.candidates, request.strategy, request.seed, subject.default, self._hints)
+        search = Search(subject.candidates, request.strategy, request.seed, subject.default, earlier)
         return SearchLoop(subject, self._evaluator, self._counting, search, trials, self._report).run(request.budget)
 
     def _end(self, trials: Trials, earlier: Ending | None) -> None:
@@ -145,8 +150,8 @@ class _Tuning:
         configs = sorted(config_key(trial.config) for trial in trials.all)
         space = subject.description.parameters, subject.candidates.count, subject.default
         basis = hashlib.sha256(json.dumps([configs, space, request.coverage is Coverage.NONE]).encode()).hexdigest()
-        current = self._store.study(trials.study).ending
-        if current and current.basis == basis and all(c.config in subject.candidates for c in _contenders(current)):
+        current = self._store.summary(trials.study).ending
+        if current and current.basis == basis and all(c.config in subject.candidates for c in current.contenders):
             return
         incumbent = earlier.best.config if earlier and earlier.best.config in subject.candidates else None
         try:
@@ -156,10 +161,6 @@ class _Tuning:
             raise
         self._store.save_ending(trials.study, ending)
         _warn_of_lonely_default(subject, trials)
-
-
-def _contenders(ending: Ending) -> list[Contender]:
-    return [ending.best, *ending.finalists, *(move.contender for move in (*ending.moves, *ending.pairs))]
 
 
 def _is_more_patient(now: Settings, before: Settings) -> bool:

@@ -7,7 +7,8 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from autotune.search.search import Hint, Search
+from autotune.search.hint import Hint
+from autotune.search.search import Search
 from autotune.space.candidates import Candidates
 
 SIZES = [1, 2, 4, 8, 16, 32]

@@ -11,10 +11,11 @@ from autotune.search import Strategy
 from autotune.search.arrays import key
 from autotune.search.bottleneck import Bottleneck
 from autotune.search.features import Features
+from autotune.search.hint import Hint
 from autotune.search.history import History
 from autotune.search.memory import Memory
 from autotune.search.priors import ValuePrior
-from autotune.search.search import Hint, Search
+from autotune.search.search import Search
 from autotune.search.work import counted_work
 
 SEEDS = range(8)

@@ -1,5 +1,7 @@
 import functools
+from dataclasses import replace
 
+import psutil
 import pytest
 
 import autotune
@@ -87,3 +89,12 @@ def test_a_kernel_that_cannot_be_traced_still_tunes(twice, device, calibrated_db
     study = autotune.tune(twice(body), device=device, trials=2, counters="all", sources=["trace"])
     assert all("async_work_group_copy" in trial.measurement.readings["trace"].note for trial in study.trials)
     assert "global_load_bytes" not in study.counters(study.finished.best.measurement)
+
+
+def test_configurations_compile_ahead_of_timing_as_on_a_gpu(twice, device):
+    body = "dst[i] = 2 * src[i];\n#if GROUP == 64\n#error too wide\n#endif"
+    space = twice(body, "GROUP = [16, 32, 64, 128]", top='cache = "warm"')
+    study = autotune.tune(space, device=replace(device, kind="gpu"), counters="none")
+    statuses = {trial.config["GROUP"]: trial.measurement.status for trial in study.trials}
+    assert statuses == {16: "ok", 32: "ok", 64: "compile_error", 128: "ok"}
+    assert not [child for child in psutil.Process().children() if "autotune.device.worker" in child.cmdline()]
