@@ -9,7 +9,7 @@ from typing import Any, TypeVar
 import msgspec
 
 from autotune.errors import InputError
-from autotune.space.recording import MOST_BYTES
+from autotune.space.sheet import MOST_BYTES
 from autotune.space.sources import require_file
 
 Shape = TypeVar("Shape")

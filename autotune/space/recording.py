@@ -1,13 +1,8 @@
 """Reads a recording: a table with a measurement of every configuration, which stands in for a device."""
 
-import csv
-import gzip
 import hashlib
-import io
 import math
-import zlib
-from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -18,11 +13,9 @@ from autotune.config import Config, Value, config_text
 from autotune.errors import InputError, suggestion
 from autotune.measurement import Status
 from autotune.space.candidates import Candidates, Columns, Mask, Rows
+from autotune.space.sheet import Sheet, read_content, read_sheet
 
-MOST_BYTES = 2**29  # once decompressed
-_GZIP_MAGIC = b"\x1f\x8b"
-_BOOLEANS = {"True": True, "False": False, "true": True, "false": False}
-_COLUMNS = "a recording has the columns p.<PARAMETER>, status and time_ms, and may have s.<name> and c.<counter>"
+_BOOLEANS = {"true": True, "false": False}
 
 
 @dataclass(frozen=True)
@@ -54,23 +47,9 @@ class Recording:
         return status, float(self._times_ms[at]) if status is Status.OK else None, counters
 
 
-@dataclass(frozen=True)
-class _Table:
-    path: Path
-    columns: dict[str, Sequence[str]]
-    line_numbers: list[int]
-
-    def named(self, prefix: str) -> dict[str, str]:
-        """Column headings by their names without the prefix."""
-        return {heading.removeprefix(prefix): heading for heading in self.columns if heading.startswith(prefix)}
-
-    def error(self, at: int, heading: str, problem: str) -> InputError:
-        return InputError(f"{self.path}: row {self.line_numbers[at]}, column {heading}: {problem}")
-
-
 def read_recording(path: Path) -> Recording:
-    content = _content(path)
-    table = _table(path, content)
+    content = read_content(path)
+    table = read_sheet(path, content)
     parameters, rows = _parameters(table)
     positions = _positions(table, rows)
     statuses = [_status(table, at) for at in range(len(rows))]
@@ -86,61 +65,13 @@ def read_recording(path: Path) -> Recording:
     )
 
 
-def _content(path: Path) -> bytes:
-    try:
-        with path.open("rb") as file:
-            stream = gzip.GzipFile(fileobj=file) if file.peek(2).startswith(_GZIP_MAGIC) else file
-            content = stream.read(MOST_BYTES + 1)
-    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
-        raise InputError(f"{path}: the gzip data is damaged ({error}); copy or record the file again") from error
-    except OSError as error:
-        raise InputError(f"{path}: {error.strerror}; name a recording, a .csv or .csv.gz file") from error
-    if len(content) > MOST_BYTES:
-        raise InputError(f"{path}: a recording holds at most {MOST_BYTES >> 20} MiB of text; drop some rows or columns")
-    return content
-
-
-def _lines(path: Path, content: bytes) -> Iterator[tuple[int, list[str]]]:
-    try:
-        reader = csv.reader(io.StringIO(content.decode("utf-8-sig"), newline=""))
-        yield from ((reader.line_num, [cell.strip() for cell in cells]) for cells in reader if "".join(cells).strip())
-    except (UnicodeDecodeError, csv.Error) as error:
-        raise InputError(f"{path}: this is not CSV text in UTF-8 ({error}); save it as such") from error
-
-
-def _table(path: Path, content: bytes) -> _Table:
-    lines = list(_lines(path, content))
-    if len(lines) < 2:
-        raise InputError(f"{path}: there are no configurations; write a header, then one row for each")
-    (_, header), *body = lines
-    _check_header(path, header)
-    for number, cells in body:
-        if len(cells) != len(header):
-            raise InputError(f"{path}: row {number} has {len(cells)} cells; give it {len(header)}, one for each column")
-    columns = zip(*(cells for _, cells in body), strict=True)
-    return _Table(path, dict(zip(header, columns, strict=True)), [number for number, _ in body])
-
-
-def _check_header(path: Path, header: list[str]) -> None:
-    for heading in ("status", "time_ms"):
-        if heading not in header:
-            raise InputError(f"{path}: the column {heading} is missing; {_COLUMNS}")
-    for heading, count in Counter(header).items():
-        if heading not in ("status", "time_ms") and not (heading.startswith(("p.", "s.", "c.")) and heading[2:]):
-            raise InputError(f"{path}: unknown column {heading!r}; {_COLUMNS}")
-        if count > 1:
-            raise InputError(f"{path}: the column {heading} appears {count} times; keep one")
-    if not any(heading.startswith("p.") for heading in header):
-        raise InputError(f"{path}: there is no parameter column; {_COLUMNS}")
-
-
-def _parameters(table: _Table) -> tuple[dict[str, list[Value]], Rows]:
+def _parameters(table: Sheet) -> tuple[dict[str, list[Value]], Rows]:
     parsed = {name: _parameter(table, heading) for name, heading in table.named("p.").items()}
     rows = np.array([positions for _, positions in parsed.values()], np.int32).T
     return {name: values for name, (values, _) in parsed.items()}, np.ascontiguousarray(rows)
 
 
-def _parameter(table: _Table, heading: str) -> tuple[list[Value], list[int]]:
+def _parameter(table: Sheet, heading: str) -> tuple[list[Value], list[int]]:
     """The column's values in order, and each row's position among them."""
     cells = table.columns[heading]
     if "" in cells:
@@ -155,13 +86,13 @@ def _value(text: str) -> Value:
     try:
         number = float(text)
     except ValueError:
-        return _BOOLEANS.get(text, text)
+        return _BOOLEANS.get(text.lower(), text)
     if not math.isfinite(number):
         return text
     return int(text) if text.lstrip("+-").isdecimal() else number
 
 
-def _positions(table: _Table, rows: Rows) -> dict[bytes, int]:
+def _positions(table: Sheet, rows: Rows) -> dict[bytes, int]:
     positions: dict[bytes, int] = {}
     for at, row in enumerate(rows):
         if (first := positions.setdefault(row.tobytes(), at)) != at:
@@ -170,19 +101,19 @@ def _positions(table: _Table, rows: Rows) -> dict[bytes, int]:
     return positions
 
 
-def _status(table: _Table, at: int) -> Status:
+def _status(table: Sheet, at: int) -> Status:
     text = table.columns["status"][at]
     try:
-        return Status(text)
+        return Status(text.lower())
     except ValueError:
         raise table.error(at, "status", f"unknown status {text!r}; {suggestion(text, map(str, Status))}") from None
 
 
-def _numbers(table: _Table, heading: str) -> NDArray[np.float64]:
+def _numbers(table: Sheet, heading: str) -> NDArray[np.float64]:
     return np.array([_number(table, at, heading) for at in range(len(table.line_numbers))])
 
 
-def _number(table: _Table, at: int, heading: str) -> float:
+def _number(table: Sheet, at: int, heading: str) -> float:
     text = table.columns[heading][at]
     try:
         number = float(text or "nan")
@@ -193,7 +124,7 @@ def _number(table: _Table, at: int, heading: str) -> float:
     return number
 
 
-def _times_ms(table: _Table, statuses: Sequence[Status]) -> NDArray[np.float64]:
+def _times_ms(table: Sheet, statuses: Sequence[Status]) -> NDArray[np.float64]:
     times_ms, ok = _numbers(table, "time_ms"), np.array([status is Status.OK for status in statuses])
     if (untimed := ok & ~(times_ms > 0)).any():
         raise table.error(int(untimed.argmax()), "time_ms", "an ok row needs a time above 0; give one, or fail the row")

@@ -1,6 +1,7 @@
 """Reading recordings."""
 
 import gzip
+import re
 
 import numpy as np
 import pytest
@@ -68,6 +69,25 @@ def test_the_digest_follows_the_content_and_not_its_compression(tmp_path):
     assert read(tmp_path, TEXT.replace("2.5", "2.6")).digest != plain.digest
 
 
+@pytest.mark.parametrize(
+    "saved",
+    [
+        "sep=;\n" + re.sub(r"(\d)\.(\d)", r"\1,\2", TEXT.replace(",", ";")),
+        TEXT.replace(",", "\t"),
+        TEXT.replace("\n", ",\n"),
+        TEXT.replace("\n", ",Remarks\n"),
+        "Tuning on Monday\n\n"
+        + TEXT.replace("status", "Status").replace("c.reg", "C.Reg").replace("True", "TRUE").replace("ok", "OK"),
+    ],
+)
+def test_other_ways_of_saving_give_the_same_recording(tmp_path, saved):
+    def rows(recording):
+        configs = map(recording.candidates.config, recording.candidates.rows)
+        return repr([(config, recording.lookup(config)) for config in configs])
+
+    assert rows(read(tmp_path, saved)) == rows(read(tmp_path, TEXT))
+
+
 @pytest.mark.parametrize("ending", ["\r\n", "\r", "\n\n"])
 def test_a_spreadsheets_habits_are_accepted(tmp_path, ending):
     recording = read(tmp_path, "\ufeff" + TEXT.replace(",", ", ").replace("\n", ending))
@@ -81,7 +101,7 @@ def test_a_spreadsheets_habits_are_accepted(tmp_path, ending):
         (HEADER, "no configurations"),
         ("p.A,status\n1,ok\n", "time_ms is missing"),
         ("status,time_ms\nok,1\n", "no parameter column"),
-        ("A,status,time_ms\n1,ok,1\n", "unknown column 'A'"),
+        ("A,status,time_ms\n1,ok,1\n", "no parameter column"),
         ("p.A,p.A,status,time_ms\n1,1,ok,1\n", "p.A appears 2 times"),
         (HEADER + "1,ok,1\n2,ok\n", "row 3 has 2 cells"),
         (HEADER + "1,ok,1\n\n1.0,ok,2\n", "rows 2 and 4 hold the same"),
@@ -107,7 +127,7 @@ def test_what_is_not_a_file_is_refused(tmp_path, name):
 
 
 def test_a_file_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("autotune.space.recording.MOST_BYTES", 100)
+    monkeypatch.setattr("autotune.space.sheet.MOST_BYTES", 100)
     with pytest.raises(InputError, match="at most"):
         read(tmp_path, gzip.compress(TEXT.encode()))
 
