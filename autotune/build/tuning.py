@@ -15,12 +15,14 @@ from autotune.log import logger
 from autotune.space.formats import is_recording
 from autotune.study.comparison import Verdict, median_interval
 from autotune.study.counting import Counting
+from autotune.study.loop import Budget
 from autotune.study.moves import Arena
 from autotune.study.progress import Report
 from autotune.study.record import Contender, Study
 from autotune.study.store import Store
 from autotune.study.subject import Subject, Target, open_subject
 from autotune.study.trials import Trials
+from autotune.study.tuning import Request, tune
 
 
 @dataclass(frozen=True)
@@ -62,10 +64,6 @@ def _tune_one(job: Job, effort: Effort, subject: Subject, entry: Kernel, report:
 
 
 def _study(subject: Subject, effort: Effort, store: Store, report: Report) -> Study:
-    # Loading Optuna and scikit-learn takes a core for seconds, so a waiting job leaves it for its own turn.
-    from autotune.study.loop import Budget
-    from autotune.study.tuning import Request, tune
-
     budget, origins = Budget(effort.trials, effort.time_s), effort.warm_start
     request = Request(budget, effort.strategy, effort.seed, effort.study, effort.fresh, origins, effort.counters)
     return tune(subject, request, store, report)

@@ -42,7 +42,7 @@ def _show_details(explanation: Explanation) -> None:
     if explanation.limit:
         shares = explanation.limit.time_shares
         parts = [f"{share} {part}" for part, share in zip(shares, percentages(list(shares.values())), strict=True)]
-        say(f"Its time, modelled from the peaks: {', '.join(parts)}.")
+        say(f"Its time, modelled from the peaks: {', '.join(parts)} (stalls, idle lanes and unused units).")
     if explanation.next_steps:
         heading("Next steps")
         show_table(["", ""], [("-", step) for step in explanation.next_steps])

@@ -87,7 +87,7 @@ def _show_source(file: str, profile: Profile) -> None:
         line.line: _line_cells(line_counters(line.counters), items) for line in _lines(profile) if line.file == file
     }
     columns = [title for title in _LINE_COLUMNS if any(title in row for row in cells.values())]
-    numbered = enumerate(profile.description.files.get(file, "").split("\n"), start=1)
+    numbered = enumerate(profile.description.files.get(file, "").removesuffix("\n").split("\n"), start=1)
     rows = [
         (*(cells.get(number, {}).get(title) for title in columns), number, text.expandtabs(4))
         for number, text in numbered

@@ -27,7 +27,7 @@ def starter_space(kernel_path: Path, space_path: Path, kernel_name: str | None =
     if not parameters:
         raise InputError(f"{kernel_path} has nothing to tune; replace a constant with a macro such as TILE")
     sizes: dict[str, Value] = {a.name: _size(a, kernel) for a in kernel.arguments if a.kind == "scalar"}
-    extents = _extents(kernel, sizes)
+    extents, row_length = _extents(kernel, sizes), _row_length(kernel)
     default = {
         name: int(given[name]) if name in given else values[len(values) // 3] for name, values in parameters.items()
     }
@@ -41,7 +41,7 @@ def starter_space(kernel_path: Path, space_path: Path, kernel_name: str | None =
         _table("default", default, "the configuration that you use today"),
         *([_table("defines", defines, "fixed macros")] if defines else []),
         "\n[buffers]   # guess: the shapes and access",
-        *(_buffer(a, extents, defines) for a in kernel.arguments if a.kind not in ("scalar", "local")),
+        *(_buffer(a, [*row_length, *extents], defines) for a in kernel.arguments if a.kind not in ("scalar", "local")),
         _launch(kernel, extents, local, defines),
     ]
     return "\n".join(sections) + "\n"
@@ -101,6 +101,13 @@ def _extents(kernel: ScannedKernel, sizes: dict[str, Value]) -> list[str]:
     return (whole + whole[-1:] * 2)[: kernel.dimensions]
 
 
+def _row_length(kernel: ScannedKernel) -> list[str]:
+    """The second size of a one-dimensional kernel that works on rows, as in `data[row * columns + at]`."""
+    later = [a.name for a in kernel.arguments if a.kind == "scalar" and _is_whole(a)][1:]
+    factors = [name for name in later if re.search(rf"\*\s*{name}\b|\b{name}\s*\*", kernel.body)]
+    return factors[:1] if kernel.dimensions == 1 else []
+
+
 def _type(argument: Declared, defines: dict[str, str]) -> str:
     return f"{{{argument.type}}}" if argument.type in defines else str(element_in_kernel(argument.type) or "float32")
 
@@ -121,9 +128,12 @@ def _launch(kernel: ScannedKernel, extents: list[str], local: list[str], defines
         return f"{_type(declared, defines)}({declared.name})" if declared.kind == "scalar" else declared.name
 
     items = [f"round_up({extent}, {size})" for extent, size in zip(extents, local, strict=True)]
+    guess = "one work-item for each " + ("row" if _row_length(kernel) else "element")
+    if _row_length(kernel) and "get_global_id" not in kernel.body:
+        items, guess = [f"{extents[0]} * {local[0]}"], "one work-group for each row"
     return (
         f"\n[[launch]]\nkernel = {_toml(kernel.name)}"
-        f"\nglobal = {_toml(items)}   # guess: one work-item for each element"
+        f"\nglobal = {_toml(items)}   # guess: {guess}"
         f"\nlocal = {_toml(local)}   # guess\narguments = {_toml(list(map(argument, kernel.arguments)))}"
     )
 

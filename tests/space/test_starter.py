@@ -25,12 +25,22 @@ void flip(global float *in, global float *out, local float *spare, int n) {
     out[(X0 + y) * n + Y0 + x] = tile[x][y];
 }
 """
+ROWS = """
+kernel void scale_rows(global const float *in, global float *out, int rows, int columns) {
+    const int first = get_group_id(0) * columns;
+    for (int at = get_local_id(0); at < columns; at += GROUP) out[first + at] = 2 * in[first + at];
+}
+"""
 
 
 @pytest.mark.parametrize(
     ("source", "parameters", "access"),
-    [(SAXPY, {"UNROLL", "GROUP_X"}, ["read", "readwrite"]), (TILED, {"TILE", "PAD"}, ["read", "write"])],
-    ids=["saxpy", "tiled"],
+    [
+        (SAXPY, {"UNROLL", "GROUP_X"}, ["read", "readwrite"]),
+        (TILED, {"TILE", "PAD"}, ["read", "write"]),
+        (ROWS, {"GROUP"}, ["read", "write"]),
+    ],
+    ids=["saxpy", "tiled", "rows"],
 )
 def test_the_starting_space_runs_as_it_is(tmp_path, device, source, parameters, access):
     (tmp_path / "mine.cl").write_text(source)
