@@ -1,6 +1,8 @@
 """Interruptions, other processes and bad databases lose nothing."""
 
 import contextlib
+import json
+import os
 import random
 import resource
 import signal
@@ -12,6 +14,7 @@ import psutil
 import pytest
 
 import autotune
+from autotune.dashboard.server import create_app
 
 MANY = f"GROUP = [16]\nV = {list(range(500))}"
 
@@ -103,10 +106,14 @@ def test_a_worker_that_dies_from_outside_costs_at_most_one_trial(cli, twice):
     assert statuses.count("ok") + min(1, statuses.count("crashed")) == 8
 
 
-def test_two_tuners_and_a_reader_share_a_database(cli, tmp_path):
+def test_two_tuners_and_a_dashboard_share_a_database(cli, tmp_path):
     path = big_recording(tmp_path)
     tuners = [start(cli, path, "--trials", 150, "--strategy", "random", "--study", name) for name in ("a", "b", "b")]
-    wait_for(lambda: stored() is not None and all(tuner.poll() is not None for tuner in tuners))
+    dashboard, statuses = create_app(None).test_client(), set()
+    while any(tuner.poll() is None for tuner in tuners):
+        statuses |= {dashboard.get(page).status_code for page in ("/", "/?studies")}
+        time.sleep(0.1)
+    assert statuses == {200}
     assert [(tuner.communicate()[1].count("rror"), tuner.returncode) for tuner in tuners] == [(0, 0)] * 3
     assert [len(autotune.load_study(name).trials) for name in "ab"] == [150, 150]
 
@@ -147,7 +154,27 @@ def test_other_files_are_left_untouched(tmp_path, script, message):
     assert path.read_bytes() == before
 
 
-def test_a_folder_that_cannot_be_written(tmp_path):
+def test_a_read_only_folder_can_be_read_and_refuses_a_tuner(cli, tmp_path):
+    autotune.tune(big_recording(tmp_path), trials=5, strategy="random")
+    database = tmp_path / "studies" / "autotune.db"
+    before = database.read_bytes()
+    database.chmod(0o444)
+    database.parent.chmod(0o555)
+    as_anyone = ["setpriv", "--bounding-set=-dac_override", "--inh-caps=-dac_override"] if os.geteuid() == 0 else []
+    if subprocess.run([*as_anyone, "sh", "-c", "test ! -w studies"]).returncode:
+        pytest.skip("this user writes whatever the permissions")
+
+    def run(*arguments):
+        return subprocess.run([*as_anyone, *cli.command, *arguments], capture_output=True, text=True)
+
+    assert len(json.loads(run("trials", "--json").stdout)) == 5
+    assert run("dashboard", "--output", "report.html").returncode == 0
+    refused = run("tune", "big.csv")
+    assert (refused.returncode, "check its permissions" in refused.stderr) == (2, True)
+    assert (database.read_bytes(), list(database.parent.iterdir())) == (before, [database])
+
+
+def test_a_folder_that_cannot_be_made(tmp_path):
     with pytest.raises(autotune.InputError, match="name another file with --db"):
         autotune.tune(big_recording(tmp_path), db="/proc/self/autotune.db")
     assert autotune.list_studies() == []
