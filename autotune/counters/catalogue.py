@@ -135,6 +135,16 @@ _COUNTERS = [
         "floating-point operations per byte of device memory traffic, or else per byte requested",
     ),
     Counter("waves_per_compute_unit", "count", "waves that each compute unit works through", _OCCUPANCY),
+    _work(_COMPUTE, "issued_float_ops", "count", "floating-point instructions that a CPU issues"),
+    _work(
+        _COMPUTE, "issued_integer_ops", "count", "integer instructions that a CPU issues, before its compiler drops any"
+    ),
+    _work(_COMPUTE, "issued_special_ops", "count", "divisions, roots and transcendentals that a CPU issues"),
+    _work(_LOAD, "issued_loads", "count", "global loads that a CPU issues"),
+    _work(_STORE, "issued_stores", "count", "global stores that a CPU issues"),
+    _work(_LOCAL, "issued_local_accesses", "count", "local loads and stores that a CPU issues"),
+    _work(_LOAD, "gathered_loads", "count", "elements that a CPU gathers across work-items"),
+    _work(_STORE, "scattered_stores", "count", "elements that a CPU scatters across work-items"),
     Counter("theoretical_occupancy", "share", "the lowest of the three bounds below", _OCCUPANCY, modelled=True),
     Counter("occupancy_by_registers", "share", "occupancy that the registers allow", _OCCUPANCY, modelled=True),
     Counter("occupancy_by_local_mem", "share", "occupancy that local memory allows", _OCCUPANCY, modelled=True),

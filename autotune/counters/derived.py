@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from autotune.counters.catalogue import CATALOGUE
 from autotune.counters.occupancy import occupancy_bounds
 from autotune.counters.registry import SOURCES
+from autotune.counters.vectors import issued_work
 from autotune.hardware import Device
 from autotune.measurement import Measurement
 
@@ -74,7 +75,8 @@ def figures(measurement: Measurement, device: Device) -> dict[str, Figure]:
         modelled = source in SOURCES and SOURCES[source].modelled
         for name, value in measurement.readings[source].counters.items():
             merged[name] = Figure(value, source, modelled or (name in CATALOGUE and CATALOGUE[name].modelled))
-    for name, value in occupancy_bounds(_values(merged), device).items():
+    values = _values(merged)
+    for name, value in (occupancy_bounds(values, device) | issued_work(values, device)).items():
         merged.setdefault(name, Figure(value, "derived", modelled=True))
     given = {"time_ms": measurement.time_ms, "compute_units": device.limits.get("max_compute_units")}
     derived = _derived(merged | {name: Figure(value, "", False) for name, value in given.items() if value})

@@ -109,7 +109,10 @@ def _build_counters(rig: DeviceRig, log: str) -> dict[str, float]:
     """For a pipeline, those of its largest launch."""
     at = rig.plan.largest_launch
     private = rig.kernels[at].get_work_group_info(cl.kernel_work_group_info.PRIVATE_MEM_SIZE, rig.queue.device)
-    reported = {"local_mem_bytes": rig.local_mem_bytes(at)}
+    reported: dict[str, float] = {"local_mem_bytes": rig.local_mem_bytes(at)}
     if not rig.device.is_pocl:  # which answers 1024 for every kernel
         reported["private_mem_bytes"] = private
-    return reported | log_counters(log, rig.plan.launches[at].kernel)
+    reported |= log_counters(log, rig.plan.launches[at].kernel)
+    if (local_size := rig.plan.launches[at].local_size) and local_size[0] < reported.get("vector_width", 0):
+        reported["vector_width"] = 1  # a row too short for one vector runs the kernel's scalar form
+    return reported

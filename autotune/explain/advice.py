@@ -4,9 +4,10 @@ from collections.abc import Iterator
 
 from autotune.counters.derived import line_counters
 from autotune.counters.occupancy import occupancy_limiter
+from autotune.counters.vectors import own_lanes
 from autotune.explain import Limit
 from autotune.explain.sample import Sample
-from autotune.explain.terms import imbalance, own_lanes
+from autotune.explain.terms import imbalance
 from autotune.study.comparison import Verdict
 from autotune.study.record import Study, by_time
 from autotune.wording import amount
@@ -78,7 +79,7 @@ def _gpu_steps(winner: Sample, is_busy: bool) -> Iterator[str]:
 def _cpu_steps(study: Study, winner: Sample) -> Iterator[str]:
     if winner.counters.get("vector_width") == 1:  # then no two work-items share an access
         if winner.lines and own_lanes(winner.counters) < 2:
-            yield "The compiler did not vectorise the kernel; try vector types, or simpler control flow."
+            yield "The kernel runs as scalar code; try vector types, wider work-groups or simpler control flow."
         return
     line_bytes = study.device.limits.get("global_mem_cacheline_size") or 64
     for kind in ("load", "store"):

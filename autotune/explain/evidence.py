@@ -21,18 +21,24 @@ _LABELS = {
     "dram_write_bytes": "writes to memory", "global_store_sectors": "sectors stored",
     "load_footprint_bytes": "data that work-groups fetch", "store_footprint_bytes": "data that work-groups store",
     "global_atomics": "atomics", "local_atomics": "local atomics", "local_passes": "passes through local memory",
-    "local_requests": "local memory instructions", "local_load_bytes": "loads from local memory",
-    "local_store_bytes": "stores to local memory", "barriers": "barriers passed by work-items",
+    "local_requests": "local memory instructions", "barriers": "barriers passed by work-items",
     "private_load_bytes": "reads of spills and private arrays", "private_mem_bytes": "private memory per work-item",
     "work_groups": "work-groups to schedule", "waves": "waves to launch", "problem_bytes": "the traffic needed",
-    "double_ops": "double-precision operations",
+    "double_ops": "double-precision operations", "issued_float_ops": "floating-point instructions",
+    "issued_integer_ops": "integer instructions", "issued_special_ops": "divisions, roots and transcendentals",
+    "issued_loads": "load instructions", "issued_stores": "store instructions",
+    "issued_local_accesses": "local memory instructions", "gathered_loads": "elements gathered across work-items",
+    "scattered_stores": "elements scattered across work-items",
 }  # fmt: skip
 # The traced counter that locates a hardware one.
 _ON_LINES = {
     "wave_instructions": "wave_ops", "instructions": "wave_ops", "alu_instructions": "integer_ops",
     "double_instructions": "double_ops", "special_instructions": "special_ops", "l2_read_bytes": "global_load_sectors",
     "dram_read_bytes": "global_load_sectors", "l2_write_bytes": "global_store_sectors",
-    "dram_write_bytes": "global_store_sectors",
+    "dram_write_bytes": "global_store_sectors", "issued_float_ops": "float_ops", "issued_integer_ops": "integer_ops",
+    "issued_special_ops": "special_ops", "issued_loads": "global_loads", "issued_stores": "global_stores",
+    "issued_local_accesses": "local_requests", "gathered_loads": "global_load_lines",
+    "scattered_stores": "global_store_lines",
 }  # fmt: skip
 _LINE_DOES_MOST = 0.3  # of a counter's fall, for a line to be named
 
@@ -52,7 +58,7 @@ def evidence(resource: Resource, counter: str | None, slow: Sample, fast: Sample
     found = special(slow, fast) if special else _coalescing(resource, slow, fast)
     line, numbers = _line(_ON_LINES.get(counter, counter), slow, fast), change(counter, slow.counters, fast.counters)
     if resource is Resource.LAUNCH and _fall("work_items", slow, fast) > 0:
-        return Evidence(f"gives each work-item more to do, which cuts {label(counter)} ({numbers})", counter)
+        return Evidence(f"cuts {label(counter)} ({numbers}), with more for each to do", counter)
     most = f", most on {slow.place(line)}" if line else ""
     return found or Evidence(f"cuts {label(counter)}{most} ({numbers})", counter, line)
 
@@ -103,7 +109,7 @@ def _idle_lanes(slow: Sample, fast: Sample) -> Evidence | None:
     """When the work-items do much the same, and the saving is in how many of a wave's lanes do it at once."""
     widths = [sample.counters.get("vector_width") for sample in (slow, fast)]
     if widths[0] == 1 and widths[1] not in (None, 1):
-        return Evidence(f"lets the compiler vectorise the kernel ({widths[1]:.0f} work-items wide)", "vector_width")
+        return Evidence(f"lets the kernel run as vector code ({widths[1]:.0f} work-items wide)", "vector_width")
     issued = "wave_instructions" if "wave_instructions" in slow.counters else "wave_ops"
     if _fall("divergence", slow, fast) < 0.1 or _fall(issued, slow, fast) <= 0:
         return None

@@ -22,7 +22,6 @@ _TYPICAL_GPU = {
 _TYPICAL_CPU = {
     "read_gb_per_s": 30,
     "cache_gb_per_s": 200,
-    "local_gb_per_s": 600,
     "float_gflop_per_s": 300,
     "launch_us": 5,
 }
@@ -162,37 +161,35 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
 def _cpu_terms(device: Device, peaks: Counters) -> Choices:
     """A processor has no banks, sectors or occupancy. Its prices vary widely with what the compiler vectorises."""
     operation = 2 / peaks["float_gflop_per_s"] / 1e6
-    near_byte, cache_byte, memory_byte = (1 / peaks[f"{level}_gb_per_s"] / 1e6 for level in ("local", "cache", "read"))
+    cache_byte, memory_byte = (1 / peaks[f"{level}_gb_per_s"] / 1e6 for level in ("cache", "read"))
     lanes, line = device.wave_width or 1, device.limits.get("global_mem_cacheline_size") or 64
     compute, load, store, local, barriers, _, _, launch = Resource
 
-    def vector_operations(c: Counters) -> float:
-        """Where the compiler does not pack work-items together, only the kernel's own vector types help."""
-        return c["float_ops"] / own_lanes(c) + c["integer_ops"] if c.get("vector_width") == 1 else c["wave_ops"]
+    instruction = lanes * operation
+
+    def issued(counter: str, price: float, doubt: float) -> list[Term]:
+        """Hardware's count of instructions, where there is one, stands for them all."""
+        return [Term(compute, Part.ISSUE, counter, price, lambda c: 0 if "instructions" in c else c[counter], doubt)]
 
     return [
-        [
-            Term(compute, Part.ISSUE, "instructions", lanes * operation / 2),
-            Term(compute, Part.ISSUE, "wave_ops", lanes * operation / 2, vector_operations, 1.2),
-        ],
+        [Term(compute, Part.ISSUE, "instructions", instruction / 2)],
+        issued("issued_float_ops", instruction / 2, 0.7),
+        issued("issued_integer_ops", instruction / 4, 1.5),  # many are hoisted, or the same for every lane
+        issued("issued_special_ops", 10 * instruction, 1.2),
         [Term(compute, Part.ISSUE, "double_ops", operation / 2, doubt=1.2)],  # half as many fit in a vector
-        [Term(compute, Part.ISSUE, "special_ops", 20 * operation, doubt=1.2)],
+        [Term(load, Part.L1, "issued_loads", instruction, doubt=1.0)],
+        [Term(load, Part.L1, "gathered_loads", 3 * instruction, doubt=1.0)],
+        [Term(store, Part.L1, "issued_stores", 2 * instruction, doubt=1.0)],
+        [Term(store, Part.L1, "scattered_stores", 5 * instruction, doubt=1.0)],
         [Term(load, Part.L1, "global_load_lines", 2 * line * cache_byte, doubt=1.4)],
         [Term(load, Part.MEMORY, "load_footprint_bytes", memory_byte / 2, doubt=1.0)],
         [Term(store, Part.L1, "global_store_lines", 3 * line * cache_byte, doubt=1.4)],
         [Term(store, Part.MEMORY, "store_footprint_bytes", memory_byte / 2, doubt=1.0)],
         [Term(store, Part.L1, "global_atomics", 20 * line * cache_byte, doubt=1.2)],
-        [Term(local, Part.L1, "local_load_bytes", 4 * near_byte, doubt=1.5)],
-        [Term(local, Part.L1, "local_store_bytes", 4 * near_byte, doubt=1.5)],
-        [Term(barriers, Part.ISSUE, "barriers", lanes * operation, doubt=1.5)],
-        [Term(launch, Part.ISSUE, "work_groups", 30 * lanes * operation, doubt=1.5)],
+        [Term(local, Part.L1, "issued_local_accesses", 2 * instruction, doubt=1.0)],
+        [Term(barriers, Part.ISSUE, "barriers", instruction, doubt=1.5)],
+        [Term(launch, Part.ISSUE, "work_groups", 30 * instruction, doubt=1.5)],
     ]
-
-
-def own_lanes(counters: Counters) -> float:
-    """How wide the kernel's own vector types are, going by its widest kind of global access."""
-    widths = [counters[f"global_{kind}_bytes"] / max(1, counters[f"global_{kind}s"]) for kind in ("load", "store")]
-    return max(1.0, 8 * max(widths) / counters.get("float_bits", 32))
 
 
 def resident_waves(counters: Counters, device: Device) -> float:

@@ -1,0 +1,69 @@
+"""A model of the instructions that a CPU issues for traced work, which depends on what its compiler packs together."""
+
+from collections.abc import Mapping
+
+from autotune.hardware import Device
+
+Counters = Mapping[str, float]
+
+_ADJACENT_LINES = 2  # a request of adjacent elements touches two lines if it is not aligned
+
+
+def issued_work(counters: Counters, device: Device) -> dict[str, float]:
+    """Nothing unless the device is a CPU and the counters hold a trace."""
+    if device.kind != "cpu":
+        return {}
+    try:
+        work = _packed(counters) if is_packed(counters) else _one_by_one(counters)
+    except KeyError:
+        return {}
+    return {name: float(round(amount)) for name, amount in work.items()}
+
+
+def is_packed(counters: Counters) -> bool:
+    """Whether work-items share instructions. If the compiler does not say, they do unless the kernel has vectors."""
+    return counters["vector_width"] > 1 if "vector_width" in counters else own_lanes(counters) < 2
+
+
+def own_lanes(counters: Counters) -> float:
+    """How wide the kernel's own vector types are, going by its widest kind of global access."""
+    return max(_lanes(counters, "load"), _lanes(counters, "store"))
+
+
+def _lanes(c: Counters, kind: str) -> float:
+    return max(1.0, 8 * c[f"global_{kind}_bytes"] / max(1, c[f"global_{kind}s"]) / c.get("float_bits", 32))
+
+
+def _one_by_one(c: Counters) -> dict[str, float]:
+    """Only the kernel's own vector types fill an instruction."""
+    return {
+        "issued_float_ops": c["float_ops"] / own_lanes(c),
+        "issued_integer_ops": c["integer_ops"],
+        "issued_special_ops": c["special_ops"] / own_lanes(c),
+        "issued_loads": c["global_loads"],
+        "issued_stores": c["global_stores"],
+        "issued_local_accesses": c["local_loads"] + c["local_stores"],
+        "gathered_loads": 0,
+        "scattered_stores": 0,
+    }
+
+
+def _packed(c: Counters) -> dict[str, float]:
+    share = c["wave_ops"] / max(1, c["float_ops"] + c["integer_ops"] + c["special_ops"])
+    local_elements = 8 * (c["local_load_bytes"] + c["local_store_bytes"]) / c.get("float_bits", 32)
+    return {
+        **{f"issued_{kind}_ops": share * c[f"{kind}_ops"] for kind in ("float", "integer", "special")},
+        "issued_loads": c["global_load_requests"],
+        "issued_stores": c["global_store_requests"],
+        "issued_local_accesses": c["local_requests"] if own_lanes(c) < 2 else local_elements,
+        "gathered_loads": _moved_singly(c, "load"),
+        "scattered_stores": _moved_singly(c, "store"),
+    }
+
+
+def _moved_singly(c: Counters, kind: str) -> float:
+    """Packing takes a kernel's own vectors apart, and cannot move elements together that lie apart."""
+    if (lanes := _lanes(c, kind)) >= 2:
+        return c[f"global_{kind}s"] * lanes
+    lines = c[f"global_{kind}_lines"] / max(1, c[f"global_{kind}_requests"])
+    return c[f"global_{kind}s"] * min(1.0, max(0.0, lines - _ADJACENT_LINES))
