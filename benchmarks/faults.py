@@ -107,8 +107,8 @@ def soak(count):
 
 
 def busy(count):
-    options = {"trials": 40, "fresh": True, "counters": "none", "sizes": {"n": 1024}}
-    quiet = autotune.tune("transpose", **options | {"trials": 100})
+    options = {"fresh": True, "counters": "none", "sizes": {"n": 1024}}
+    quiet = autotune.tune("transpose", **options)
     load = subprocess.Popen([sys.executable, "-c", "while True: bytearray(10**8)"])
     try:
         studies = [autotune.tune("transpose", seed=seed, **options) for seed in range(count or 5)]
@@ -118,6 +118,7 @@ def busy(count):
     best_ms, *times_ms = (
         p.measurement.time_ms for p in autotune.profile("transpose", winners, counters="none", sizes={"n": 1024})
     )
+    print(f"the quiet study{' blames noise' if quiet.finished.is_noisy else ' is sure'}")
     for study, time_ms in zip(studies, times_ms, strict=True):
         print(f"{time_ms / best_ms:.2f}x the quiet best{'; it blames noise' * study.finished.is_noisy}")
 

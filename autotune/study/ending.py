@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 from autotune.config import Config
+from autotune.device.load import is_busy
 from autotune.study.comparison import Verdict
 from autotune.study.counting import Counting
 from autotune.study.evaluator import Evaluator
@@ -21,7 +22,7 @@ class Finals:
     def __init__(
         self, subject: Subject, evaluator: Evaluator, counting: Counting, trials: Trials, report: Report
     ) -> None:
-        self._subject, self._trials, self._report = subject, trials, report
+        self._subject, self._evaluator, self._trials, self._report = subject, evaluator, trials, report
         self._arena = Arena(subject.candidates, evaluator, counting, trials)
 
     def run(self, basis: str, incumbent: Config | None) -> Ending:
@@ -31,7 +32,8 @@ class Finals:
             won = self._race_neighbours(finalists[0].config)
             if won.best.may_win:
                 recipe = self._subject.recipe(won.best.config)
-                return Ending(basis, won.best, won.other, won.moves, won.pairs, finalists, recipe)
+                was_busy = self._evaluator.repeats and self._evaluator.beside_device(is_busy)
+                return Ending(basis, won.best, won.other, won.moves, won.pairs, finalists, recipe, was_busy)
 
     def _race_finalists(self, incumbent: Config | None) -> list[Contender]:
         """Those that may win, fastest first."""

@@ -110,6 +110,7 @@ class Ending:
     pairs: list[Move]
     finalists: list[Contender]  # timed in a race of their own, fastest first
     recipe: Recipe
+    was_busy: bool = False  # other programs were using the device
 
     @property
     def comparison(self) -> Comparison:
@@ -126,9 +127,9 @@ class Ending:
 
     @property
     def is_noisy(self) -> bool:
-        """Whether the winner's time is too unsteady to be sure of it within 5%."""
+        """Whether other load, or an unsteady time, leaves the winner unsure by more than 5%."""
         samples = self.best.measurement.samples_ms
-        return ratio(samples, [1.0] * len(samples)).is_noisy
+        return self.was_busy or ratio(samples, [1.0] * len(samples)).is_noisy
 
     @property
     def ties(self) -> list[Contender]:

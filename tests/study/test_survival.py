@@ -8,6 +8,7 @@ import resource
 import signal
 import sqlite3
 import subprocess
+import sys
 import time
 
 import psutil
@@ -179,3 +180,17 @@ def test_a_folder_that_cannot_be_made(tmp_path):
         autotune.tune(big_recording(tmp_path), db="/proc/self/autotune.db")
     assert autotune.list_studies() == []
     assert not (tmp_path / "studies").exists()
+
+
+def test_a_busy_processor_is_blamed(cli, twice, device):
+    if device.kind != "cpu":
+        pytest.skip("only a processor's load can be seen")
+    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(1 + os.cpu_count() // 8)]
+    try:
+        printed = cli("tune", twice(), "--trials", 1, "--counters", "none").stdout
+    finally:
+        for spinner in spinners:
+            spinner.kill()
+            spinner.wait()
+    assert autotune.load_study().finished.was_busy
+    assert "noise prevents a sure choice" in printed
