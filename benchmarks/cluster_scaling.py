@@ -25,7 +25,12 @@ from autotune.study.tuning import Request, tune_with
 
 MOST_TRIALS = 200
 WORKERS = 8
-LOOPBACK = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "worker_dashboard_address": "127.0.0.1:0"}
+LOOPBACK = {
+    "protocol": "tcp://",
+    "host": "127.0.0.1",
+    "dashboard_address": "127.0.0.1:0",
+    "worker_dashboard_address": "127.0.0.1:0",
+}
 
 
 class StopError(Exception):

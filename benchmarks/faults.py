@@ -65,6 +65,7 @@ def is_alive(process):
 def kills(count):
     """The log names each trial once it is committed, so it says which must survive."""
     write_space({"V": range(5000)})
+    os.environ["TMPDIR"] = str(Path.cwd())
     moments, finished, left_behind = random.Random(0), set(), 0
     for _ in range(count or 50):
         tuner = subprocess.Popen(
@@ -82,7 +83,8 @@ def kills(count):
     print(
         f"{len(finished)} trials finished, {len(finished - set(stored))} lost, {len(stored) - len(set(stored))} doubled"
     )
-    print(f"{len(autotune.list_studies())} study, {left_behind} workers left behind, database {integrity}")
+    folders = sum(path.is_dir() for path in Path().glob("autotune-*"))
+    print(f"{left_behind} processes and {folders} folders left; {len(autotune.list_studies())} study, {integrity}")
 
 
 def soak(count):

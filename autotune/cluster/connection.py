@@ -5,7 +5,7 @@ import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
-from distributed import Client, LocalCluster
+from distributed import Client, LocalCluster, Security
 from distributed.comm.addressing import resolve_address
 
 from autotune.cluster.evaluator import ClusterEvaluator
@@ -26,6 +26,8 @@ Spread = Iterator[tuple[Subject, ClusterEvaluator]]
 
 @contextlib.contextmanager
 def on_cluster(target: Target, address: str) -> Spread:
+    if address.startswith("tls://"):
+        _require_certificates(address)
     try:
         resolve_address(address)  # a client that fails on a malformed one is slow and noisy to close
         client = Client(address, timeout=_CONNECT_S, set_as_default=False)
@@ -60,6 +62,16 @@ def on_devices(target: Target, wanted: Sequence[str | int | Device]) -> Spread:
             subject,
             stack.enter_context(contextlib.closing(ClusterEvaluator(client, subject, dict(enumerate(devices))))),
         )
+
+
+def _require_certificates(address: str) -> None:
+    fix = "set ca-file, client.cert and client.key under distributed.comm.tls in Dask's configuration"
+    try:
+        context = Security().get_connection_args("client")["ssl_context"]
+    except OSError as error:
+        raise InputError(f"--cluster {address}: the certificates cannot be read ({error}); {fix}") from None
+    if context is None:
+        raise InputError(f"--cluster {address} needs certificates; {fix}")
 
 
 def _own_cluster(workers: int) -> LocalCluster:

@@ -38,7 +38,8 @@ def _edges(study: Study) -> Iterator[str]:
     }
     for name, listed in study.description.parameters.items():
         values = sorted(value for value in listed if not isinstance(value, str))
-        if len(values) < 3 or len(values) < len(listed) or name not in costly or not fastest:
+        is_mode = values == list(range(len(values)))  # 0, 1, 2 most likely name variants, and 3 names none
+        if len(values) < 3 or len(values) < len(listed) or is_mode or name not in costly or not fastest:
             continue
         for edge, inner, way in ((values[-1], values[-2], "larger"), (values[0], values[1], "smaller")):
             inner_ms = next((trial.measurement.time_ms for trial in fastest if trial.config[name] == inner), None)

@@ -91,3 +91,4 @@ def test_unlike_devices_never_share_a_study(twice, device):
 
 def test_a_bad_address_is_bad_input(cli, twice):
     assert "dask scheduler" in cli("tune", twice(), "--cluster", "nonsense://127.0.0.1", status=2).stderr
+    assert "needs certificates" in cli("tune", twice(), "--cluster", "tls://127.0.0.1:1", status=2).stderr
