@@ -66,6 +66,8 @@ class Session:
     def sketch(self, plan: Plan, timeout_s: float) -> dict[str, Reading]:
         from autotune.counters.trace import Tracer  # it loads libclang
 
+        if not self._workload.has_answer(plan):
+            raise UnavailableError("a new layout of the inputs needs a verified run")
         rig = self.rig(plan, timeout_s)
         with self._counting("trace", timeout_s):
             return {"build": Reading(_build_counters(rig, self._program(plan)[1])), "trace": Tracer().sketch(rig)}

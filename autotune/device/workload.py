@@ -47,8 +47,15 @@ class Workload:
                 self._allocate(name, plan, filled(name, spec, buffer) if starts_filled(spec) else None)
         if (layout := self.layout(plan)) != self._layout:
             self._layout = None
-            self._load(plan, run, self.folder / f"answer-{hashlib.sha256(layout.encode()).hexdigest()}")
+            self._load(plan, run, self._saved(layout))
             self._layout = layout
+
+    def has_answer(self, plan: Plan) -> bool:
+        """If not, `prepare` runs the kernel."""
+        return (layout := self.layout(plan)) == self._layout or self._saved(layout).exists()
+
+    def _saved(self, layout: str) -> Path:
+        return self.folder / f"answer-{hashlib.sha256(layout.encode()).hexdigest()}"
 
     def layout(self, plan: Plan) -> str:
         return config_key({name: plan.config[name] for name in self._layout_parameters})

@@ -29,6 +29,15 @@ def test_a_pipeline_is_not_sketched(device):
         assert evaluator.sketch(subject.default) == {}
 
 
+def test_new_inputs_are_not_sketched_before_a_trial_has_them(twice, device, tmp_path):
+    (tmp_path / "made.py").write_text("def inputs(GROUP):\n    return {'src': [GROUP] * 256}\n")
+    space = twice(top='inputs = "made.py:inputs"', reference="2 * src")
+    with contextlib.closing(DeviceSubject(Target(space, device)).evaluator()) as evaluator:
+        assert evaluator.sketch({"GROUP": 32}) == {}
+        assert evaluator.submit({"GROUP": 32}).result().ok
+        assert "trace" in evaluator.sketch({"GROUP": 32})
+
+
 def test_the_search_learns_counters_of_untried_configurations(twice, calibrated_db, monkeypatch):
     known_first, learn = {}, Search.learn
 

@@ -185,12 +185,14 @@ def test_a_folder_that_cannot_be_made(tmp_path):
 def test_a_busy_processor_is_blamed(cli, twice, device):
     if device.kind != "cpu":
         pytest.skip("only a processor's load can be seen")
-    spinners = [subprocess.Popen([sys.executable, "-c", "while True: pass"]) for _ in range(1 + os.cpu_count() // 8)]
+    cores = os.sched_getaffinity(0)
+    os.sched_setaffinity(0, [min(cores)])  # so that one program is enough, whatever the machine
+    spinner = subprocess.Popen([sys.executable, "-c", "while True: pass"])
     try:
         printed = cli("tune", twice(), "--trials", 1, "--counters", "none").stdout
     finally:
-        for spinner in spinners:
-            spinner.kill()
-            spinner.wait()
+        os.sched_setaffinity(0, cores)
+        spinner.kill()
+        spinner.wait()
     assert autotune.load_study().finished.was_busy
     assert "noise prevents a sure choice" in printed
