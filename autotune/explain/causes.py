@@ -1,6 +1,7 @@
 """Split the time saved among resources, and hold each claim against the parameters that were moved back."""
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -21,6 +22,7 @@ _MOST_FITTED = 150
 _PAIR_WEIGHT = 2.0  # the two that are compared were timed with the most care
 _SMALLEST_SHARE = 0.05
 _LEAST_EXPLAINED = 0.3  # below this, counters tell no story
+_CONTRADICTED = 0.25  # of the modelled cost; a move that surely costs less drops the claim
 _BRINGS_BACK = 0.25  # of a counter's change, for a parameter to be named
 
 
@@ -58,10 +60,17 @@ class _Attributing:
         causes, remarks = [], []
         for resource in sorted(shares, key=lambda resource: -shares[resource]):
             if shares[resource] >= _SMALLEST_SHARE and (found := self._evidence(resource)):
-                if contradiction := self._contradiction(resource, savings[resource]):
-                    remarks.append(f"Not a cause: the winner {found.phrase}, but {contradiction}.")
-                else:
-                    causes.append(self._cause(resource, shares[resource], found))
+                upheld, move = min(self._tests(resource, savings[resource]), default=(1.0, ""))
+                share = min(shares[resource], upheld * savings[resource] / saved_ms)
+                undone = f"moving {move} back undoes that and costs"
+                if upheld < _CONTRADICTED or share < _SMALLEST_SHARE:
+                    remarks.append(f"Not a cause: the winner {found.phrase}, but {undone} little or no time.")
+                    continue
+                causes.append(self._cause(resource, share, found))
+                if share < shares[resource] - _SMALLEST_SHARE:
+                    credit = f"The model credits {resource} with {shares[resource]:.0%}"
+                    remarks.append(f"{credit}, but {undone} less, so the measurement sets its share.")
+        causes.sort(key=lambda cause: -cause.share)
         if sum(cause.share for cause in causes) < _LEAST_EXPLAINED:
             return Attribution(confidence, remarks=remarks)
         return Attribution(confidence, causes, self._prices_paid(savings, saved_ms) + remarks)
@@ -103,14 +112,14 @@ class _Attributing:
             (move, counters, ratio) for move, counters, ratio in found if ratio and self._model.can_predict(counters)
         ]
 
-    def _contradiction(self, resource: Resource, saving_ms: float) -> str | None:
-        """A move that undoes most of the change, yet surely costs far less than the model says."""
+    def _tests(self, resource: Resource, saving_ms: float) -> Iterator[tuple[float, str]]:
+        """Each move that undoes most of the change, after the most that it can have cost as a share of the model's."""
         for move, counters, ratio in self._counted_moves():
-            restored_ms = self._model.savings_ms(counters, self._fast.counters)[resource]
+            restored = self._model.savings_ms(counters, self._fast.counters)
+            relief_ms = -sum(min(0.0, time_ms) for time_ms in restored.values())  # the move may gain elsewhere
             most_ms = ((ratio.interval[1] if ratio.interval else ratio.value) - 1) * self._fast.time_ms
-            if restored_ms >= saving_ms / 2 and most_ms < min(restored_ms, saving_ms) / 4:
-                return f"moving {move.name} back undoes that and costs little or no time"
-        return None
+            if restored[resource] >= saving_ms / 2:
+                yield (most_ms + relief_ms) / min(restored[resource], saving_ms), move.name
 
     def _responsible(self, counter: str) -> list[str]:
         """At most two parameters whose move back both costs time and takes the counter much of the way back."""
@@ -154,7 +163,7 @@ class _Attributing:
 
 def _confidence(fitted_on: int, error: float | None, used: set[str], modelled: frozenset[str]) -> Confidence:
     measured, traced = sorted(used - modelled - {"problem_bytes"}), sorted(used & modelled)
-    fit = f"The shares come from a model fitted on {counted(fitted_on, 'configuration')}"
+    fit = f"The time model is fitted on {counted(fitted_on, 'configuration')}"
     fit += ", too few to cross-validate." if error is None else f"; its cross-validated median error is {error:.0%}."
     if not traced:
         return Confidence(f"{fit} Its counters are measured.", fitted_on, error, measured, traced)

@@ -82,9 +82,12 @@ class TimeModel:
         return savings
 
     def leading_term(self, resource: Resource, slow: Counters, fast: Counters) -> Term | None:
-        """The resource's work that falls the most in time."""
-        work = self._work([slow, fast])
-        fall = (work[0] - work[1]) * self._crowding([slow])[0] * self._prices(self.corrections)
+        """The resource's work that falls the most in time.
+
+        Of counters that move together, a fit blames the one whose price is most in doubt. So it gets only half a say.
+        """
+        work, prices = self._work([slow, fast]), np.sqrt(self._prices(None) * self._prices(self.corrections))
+        fall = (work[0] - work[1]) * self._crowding([slow])[0] * prices
         own = [at for at, term in enumerate(self.terms) if term.resource is resource and fall[at] > 0]
         return self.terms[max(own, key=fall.__getitem__)] if own else None
 

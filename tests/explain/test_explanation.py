@@ -53,6 +53,18 @@ def test_a_claim_that_a_measurement_contradicts_is_dropped(tmp_path):
     assert made(tmp_path, rows).causes == []
 
 
+def test_a_share_is_no_larger_than_what_undoing_it_costs(tmp_path):
+    """Undoing A brings every conflict back, for 0.35 of the 0.7 ms. The rest follows B, whose counters do not move."""
+    rows = [
+        (a, b, 0.9 - 0.35 * (a + b), 1000, 2e7, 4e6 if a else 7e7, 0 if a else 6.6e7, 8e6)
+        for a in (0, 1)
+        for b in (0, 1)
+    ]
+    explanation = made(tmp_path, rows)
+    assert [(cause.resource, round(cause.share, 2)) for cause in explanation.causes] == [("local_memory", 0.5)]
+    assert "moving A back undoes that and costs less" in explanation.remarks[0]
+
+
 def test_parameters_that_help_only_together(tmp_path):
     rows = [(a, b, 0.5 if a and b else 1, 1000, 2e7, 0, 0, 8e6) for a in (0, 1) for b in (0, 1)]
     assert "A=1 and B=1 help only together." in made(tmp_path, rows).remarks
