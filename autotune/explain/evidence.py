@@ -36,9 +36,9 @@ _ON_LINES = {
     "double_instructions": "double_ops", "special_instructions": "special_ops", "l2_read_bytes": "global_load_sectors",
     "dram_read_bytes": "global_load_sectors", "l2_write_bytes": "global_store_sectors",
     "dram_write_bytes": "global_store_sectors", "issued_float_ops": "float_ops", "issued_integer_ops": "integer_ops",
-    "issued_special_ops": "special_ops", "issued_loads": "global_loads", "issued_stores": "global_stores",
-    "issued_local_accesses": "local_requests", "gathered_loads": "global_load_lines",
-    "scattered_stores": "global_store_lines",
+    "issued_special_ops": "special_ops", "issued_loads": "global_load_requests",
+    "issued_stores": "global_store_requests", "issued_local_accesses": "local_requests",
+    "gathered_loads": "global_load_lines", "scattered_stores": "global_store_lines",
 }  # fmt: skip
 _LINE_DOES_MOST = 0.3  # of a counter's fall, for a line to be named
 
@@ -54,6 +54,7 @@ def evidence(resource: Resource, counter: str | None, slow: Sample, fast: Sample
     """`counter` is the resource's work that falls most; None if the change is in how the launch fills the device."""
     if counter is None:
         return _filling(slow.counters, fast.counters, device)
+    counter = _plainer(counter, slow, fast)
     special = {Resource.LOCAL_MEMORY: _bank_conflict, Resource.COMPUTE: _idle_lanes}.get(resource)
     found = special(slow, fast) if special else _coalescing(resource, slow, fast)
     line, numbers = _line(_ON_LINES.get(counter, counter), slow, fast), change(counter, slow.counters, fast.counters)
@@ -72,6 +73,15 @@ def change(counter: str, before: Counters, after: Counters) -> str:
         " ".join(quantity(side[counter], CATALOGUE[counter].unit)).strip().replace(" %", "%")
         for side in (before, after)
     )
+
+
+def _plainer(counter: str, slow: Sample, fast: Sample) -> str:
+    """Cache lines that fall only as fast as the accesses say nothing of their pattern."""
+    issued = {"global_load_lines": "issued_loads", "global_store_lines": "issued_stores"}.get(counter)
+    if not issued or _fall(issued, slow, fast) <= 0:
+        return counter
+    left = {name: fast.counters[name] / slow.counters[name] for name in (counter, issued)}
+    return issued if left[issued] <= 1.25 * left[counter] else counter
 
 
 def _fall(counter: str, slow: Sample, fast: Sample) -> float:

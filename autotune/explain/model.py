@@ -10,7 +10,7 @@ from scipy.optimize import least_squares
 from sklearn.model_selection import KFold
 
 from autotune.counters.catalogue import Resource
-from autotune.explain.terms import PER_COMPUTE_UNIT, Counters, Part, Term, imbalance, resident_waves
+from autotune.explain.terms import PER_COMPUTE_UNIT, USUAL_DOUBT, Counters, Part, Term, imbalance, resident_waves
 from autotune.hardware import Device
 from autotune.space.expression import Array
 
@@ -84,9 +84,10 @@ class TimeModel:
     def leading_term(self, resource: Resource, slow: Counters, fast: Counters) -> Term | None:
         """The resource's work that falls the most in time.
 
-        Of counters that move together, a fit blames the one whose price is most in doubt. So it gets only half a say.
+        Of counters that move together, a fit blames the one whose price is most in doubt. That is undone here.
         """
-        work, prices = self._work([slow, fast]), np.sqrt(self._prices(None) * self._prices(self.corrections))
+        say = np.minimum(1, (USUAL_DOUBT / np.array([term.doubt for term in self.terms])) ** 2)
+        work, prices = self._work([slow, fast]), self._prices(None) ** (1 - say) * self._prices(self.corrections) ** say
         fall = (work[0] - work[1]) * self._crowding([slow])[0] * prices
         own = [at for at, term in enumerate(self.terms) if term.resource is resource and fall[at] > 0]
         return self.terms[max(own, key=fall.__getitem__)] if own else None

@@ -25,7 +25,9 @@ _TYPICAL_CPU = {
     "float_gflop_per_s": 300,
     "launch_us": 5,
 }
+USUAL_DOUBT = 0.7  # of a price, as a standard deviation of its logarithm
 _TYPICAL_RESIDENT_WAVES = 3000
+_CPU_GROUP_MS = 20e-6  # of one core: an empty group takes 10 to 40 ns. A vaguer price gets the blame for cache effects
 
 
 class Part(Enum):
@@ -50,7 +52,7 @@ class Term:
     counter: str  # the one to show as evidence
     price_ms: float
     formula: Callable[[Counters], float] | None = None  # by default the counter itself
-    doubt: float = 0.7  # of the price, as a standard deviation of its logarithm
+    doubt: float = USUAL_DOUBT
 
     def work(self, counters: Counters) -> float | None:
         try:
@@ -188,7 +190,7 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
         [Term(store, Part.L1, "global_atomics", 20 * line * cache_byte, doubt=1.2)],
         [Term(local, Part.L1, "issued_local_accesses", 2 * instruction, doubt=1.0)],
         [Term(barriers, Part.ISSUE, "barriers", instruction, doubt=1.5)],
-        [Term(launch, Part.ISSUE, "work_groups", 30 * instruction, doubt=1.5)],
+        [Term(launch, Part.ISSUE, "work_groups", _CPU_GROUP_MS / device.limits.get("max_compute_units", 1), doubt=0.4)],
     ]
 
 
