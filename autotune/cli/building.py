@@ -61,7 +61,10 @@ def build(
     verbose: o.Verbose = False,
     quiet: o.Quiet = False,
 ) -> None:
-    """Write a header of tuned kernels: tune if something changed, and otherwise reuse the lock file."""
+    """Write a header of tuned kernels, as a build step.
+
+    It tunes if something changed, and otherwise reuses the lock file.
+    """
     import autotune.build as building
 
     job = building.Job(space, o.size_lists(sizes), o.assignments(defines, "--define"), device, lock)
@@ -85,7 +88,10 @@ def build(
 
 @commands.command()
 def cmake_module(json: o.Json = False) -> None:
-    """Print the path of the CMake module that defines autotune_add_kernel."""
+    """Print the path of the CMake module.
+
+    It defines autotune_add_kernel.
+    """
     path = (Path(__file__).parents[1] / "build" / "Autotune.cmake").as_posix()
     print(dumps({"module": path}) if json else path)
 

@@ -11,7 +11,10 @@ from autotune.counters import Coverage
 
 
 def devices(db: o.Db = None, json: o.Json = False, verbose: o.Verbose = False, quiet: o.Quiet = False) -> None:
-    """List the OpenCL devices, their counter sources, and how to get the missing ones."""
+    """List the OpenCL devices and their counter sources.
+
+    It says how to get each source that is missing.
+    """
     from autotune.cli.hardware import show_devices
     from autotune.cli.terminal import set_up_logs
     from autotune.device.selection import choose_device, list_devices, source_faults
@@ -46,7 +49,10 @@ def profile(
     verbose: o.Verbose = False,
     quiet: o.Quiet = False,
 ) -> None:
-    """Time one configuration and show its counters, or tabulate several against size."""
+    """Time one configuration and show its counters.
+
+    Given several configurations or sizes, it tabulates time against size.
+    """
     from autotune.cli.profiles import show_profiles
     from autotune.cli.terminal import set_up_logs, status_line
     from autotune.config import config_text
@@ -79,7 +85,10 @@ def calibrate(
     verbose: o.Verbose = False,
     quiet: o.Quiet = False,
 ) -> None:
-    """Measure the device's peaks, and check every counter source against known answers."""
+    """Measure the device's peaks and check its counters.
+
+    Every counter source runs kernels with known answers.
+    """
     from autotune.cli.hardware import show_calibration
     from autotune.cli.terminal import set_up_logs, status_line
     from autotune.device.selection import choose_device

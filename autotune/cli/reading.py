@@ -67,7 +67,7 @@ def explain(
     verbose: o.Verbose = False,
     quiet: o.Quiet = False,
 ) -> None:
-    """Say why the winner beats the default, or another configuration."""
+    """Say why the winner beats the default, or a rival."""
     from autotune.cli.explanations import show_pair, show_reasons
     from autotune.cli.terminal import say, set_up_logs, show_json
     from autotune.export.documents import explanation_document

@@ -26,7 +26,7 @@ def dashboard(
     verbose: o.Verbose = False,
     quiet: o.Quiet = False,
 ) -> None:
-    """Serve the live dashboard on this machine, or write it as one file."""
+    """Serve the live dashboard, or write it as one file."""
     if output is None:
         return _serve(db, study or named, port, quiet)
     if port is not None:

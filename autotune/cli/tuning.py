@@ -20,7 +20,7 @@ def init(
     verbose: o.Verbose = False,
     quiet: o.Quiet = False,
 ) -> None:
-    """Write a starting space file from a kernel's signature and macros."""
+    """Write a starting space file from a kernel's source."""
     import shlex
 
     from autotune.cli.terminal import say, show_json
@@ -43,7 +43,7 @@ def check(
     verbose: o.Verbose = False,
     quiet: o.Quiet = False,
 ) -> None:
-    """Validate a space, count its valid configurations, and run and verify the default."""
+    """Validate and count a space, and verify its default."""
     from autotune.cli.results import show_check
     from autotune.cli.terminal import set_up_logs
 

@@ -16,6 +16,11 @@ ROOT = Path(__file__).parents[2]
 COMMANDS = typer.main.get_command(app).commands
 
 
+def test_no_summary_is_cut_short_at_80_columns(cli, monkeypatch):
+    monkeypatch.setenv("COLUMNS", "80")
+    assert "..." not in cli("--help").stdout.partition("Commands:")[2]
+
+
 def test_help_loads_nothing_heavy():
     loaded = subprocess.run(
         [sys.executable, "-X", "importtime", ROOT / "cli.py", "tune", "--help"], capture_output=True, text=True
