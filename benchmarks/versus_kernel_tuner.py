@@ -32,6 +32,7 @@ from autotune.study.subject import DeviceSubject, Target
 
 GPU_SIZES = {"transpose": 4096, "matmul": 2048, "convolution": 4096}
 NEAR = 1.05
+RACES = 20
 
 
 def run_kernel_tuner(subject, strategy, seed, **budget):
@@ -135,9 +136,16 @@ def wall_time(device, seeds, limit_s, strategy):
             [next((at for at, config in run if times_ms[config_key(config)] <= goal_ms), np.inf) for run in runs]
             for runs in (theirs, ours)
         ]
-        slow, fast = map(statistics.median, reached)
-        verdict = f"{slow / fast:.1f}x sooner" if slow < np.inf else f"over {limit_s / fast:.1f}x sooner"
-        print(f"{kernel}: Kernel Tuner {np.round(reached[0], 1)} s, autotune {np.round(reached[1], 1)} s: {verdict}")
+        print(f"{kernel}: {verdict(*map(statistics.median, reached), limit_s)}")
+        for name, seconds, runs in zip(("Kernel Tuner", "autotune"), reached, (theirs, ours), strict=True):
+            last = [times_ms[config_key(run[-1][1])] * NEAR / goal_ms for run in runs]
+            print(f"  {name}: {np.round(seconds, 1)} s; its last leader over the best known: {np.round(last, 2)}")
+
+
+def verdict(theirs_s, ours_s, limit_s):
+    if ours_s == np.inf:
+        return "neither gets there" if theirs_s == np.inf else "only Kernel Tuner gets there"
+    return f"{theirs_s / ours_s:.1f}x sooner" if theirs_s < np.inf else f"over {limit_s / ours_s:.1f}x sooner"
 
 
 def leaders(run):
@@ -147,11 +155,15 @@ def leaders(run):
 
 
 def retimed(subject, configs):
-    """One race judges both tuners."""
+    """The same races judge both tuners. One alone is too noisy to tell 5% on a CPU, so their samples are pooled."""
     distinct = {config_key(config): config for config in configs}
     with contextlib.closing(subject.evaluator()) as evaluator:
-        raced = race(evaluator, [Contender(config, evaluator.retime(config)) for config in distinct.values()])
-    return {config_key(contender.config): contender.measurement.time_ms or np.inf for contender in raced}
+        entrants = [Contender(config, evaluator.retime(config)) for config in distinct.values()]
+        races = [race(evaluator, entrants) for _ in range(RACES if subject.device.kind == "cpu" else 1)]
+    return {
+        key: statistics.median(sample for raced in results for sample in raced.measurement.samples_ms or [np.inf])
+        for key, *results in zip(distinct, *races, strict=True)
+    }
 
 
 def subject_for(kernel, device):
