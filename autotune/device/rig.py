@@ -11,7 +11,7 @@ import cloudpickle
 import pyopencl as cl
 
 from autotune.counters.sweep import CacheSweep
-from autotune.device.sampling import batch_size, enough
+from autotune.device.sampling import batch_size, enough, warm_up_runs
 from autotune.device.setup import Setup
 from autotune.device.worker import allow
 from autotune.device.workload import Workload
@@ -85,7 +85,7 @@ class DeviceRig:
         if self.sweep:
             self.sweep()
         else:
-            self.run()
+            self._sample(warm_up_runs(self._sample(1)))
             self._workload.restore_in_place()
         self.queue.finish()
 
@@ -124,13 +124,14 @@ class DeviceRig:
         """Verify, then sample that many times, or until the time is known well enough."""
         time_ms = self.verify()
         with _failing_as(Status.CRASHED, "the device failed"):
-            allow("being timed", self._timeout_s * len(self.kernels) + _AROUND_A_RUN_S)
             if time_ms < _NEEDS_NO_WARM_UP_MS:
-                time_ms = self._sample(1)
+                runs = 1 if self.sweep else warm_up_runs(time_ms)
+                self._allow_timing(runs)
+                time_ms = self._sample(runs)
             samples_ms: list[float] = []
             started, runs = time.perf_counter(), batch_size(time_ms)
             while len(samples_ms) != samples:
-                allow("being timed", self._timeout_s * len(self.kernels) + runs * _AROUND_A_RUN_S)
+                self._allow_timing(runs)
                 samples_ms.append(self._sample(runs, recorded=not samples_ms))
                 if not samples and enough(samples_ms, 1000 * (time.perf_counter() - started), best_ms):
                     break
@@ -142,6 +143,9 @@ class DeviceRig:
         origin = min(event.profile.queued for _, _, event in self._events)
         stamps = [(kind, name, event.profile) for kind, name, event in self._events]
         return [Event(k, name, *(t - origin for t in (p.queued, p.submit, p.start, p.end))) for k, name, p in stamps]
+
+    def _allow_timing(self, runs: int) -> None:
+        allow("being timed", self._timeout_s * len(self.kernels) + runs * _AROUND_A_RUN_S)
 
     def _check(self, when: str) -> None:
         if fault := self._workload.fault(self.plan):

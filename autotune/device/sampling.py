@@ -11,6 +11,13 @@ _BUDGET_MS = 250
 _CLEAR_LOSER = 1.5
 _SAMPLE_MS = 0.25  # timestamps can tick in whole microseconds
 _MAX_BATCH = 32
+_WARM_UP_MS = 20
+_MAX_WARM_UP_RUNS = 8
+
+
+def warm_up_runs(time_ms: float) -> int:
+    """A last-level cache resists being filled by one pass, so data that nearly fill it take several to settle in."""
+    return min(_MAX_WARM_UP_RUNS, math.ceil(_WARM_UP_MS / max(time_ms, 1e-6)))
 
 
 def batch_size(time_ms: float) -> int:

@@ -3,7 +3,7 @@
 import pytest
 
 from autotune.device.binary import Binary, BuildLogs
-from autotune.device.sampling import MAX_SAMPLES, batch_size, enough
+from autotune.device.sampling import MAX_SAMPLES, batch_size, enough, warm_up_runs
 from autotune.device.selection import choose_device
 from autotune.errors import InputError, NoResultError
 from autotune.hardware import Device
@@ -27,6 +27,10 @@ def test_when_to_stop_sampling(samples, spent_ms, best_ms, stops):
 
 def test_only_short_kernels_are_batched():
     assert (batch_size(0), batch_size(0.025), batch_size(5)) == (32, 10, 1)
+
+
+def test_slower_kernels_get_fewer_runs_to_warm_the_cache():
+    assert [warm_up_runs(time_ms) for time_ms in (0, 1.5, 9, 60)] == [8, 8, 3, 1]
 
 
 def test_choosing_a_device():
