@@ -10,11 +10,10 @@ from autotune.study.evaluator import Evaluator
 from autotune.study.moves import Arena
 from autotune.study.progress import Progress, Report
 from autotune.study.record import Comparison, Contender, Ending, by_time
+from autotune.study.seeding import Seeding
 from autotune.study.subject import Subject
 from autotune.study.trials import Trials, nothing_correct
 
-_FINALISTS = 5
-_WITHIN = 1.3  # a trial this many times slower than the best is no finalist
 _MAX_CHANGES_OF_LEAD = 8
 
 
@@ -24,6 +23,8 @@ class Finals:
     ) -> None:
         self._subject, self._evaluator, self._trials, self._report = subject, evaluator, trials, report
         self._arena = Arena(subject.candidates, evaluator, counting, trials)
+        # A CPU shares its cores and caches with other programs, and with other virtual machines.
+        self._seeding = Seeding(trials, self._arena, speed_drifts=evaluator.repeats and subject.device.kind == "cpu")
 
     def run(self, basis: str, incumbent: Config | None) -> Ending:
         """`incumbent` won an earlier ending of this study, perhaps as a neighbour and not as a trial."""
@@ -45,9 +46,7 @@ class Finals:
 
     def _fastest_sound_trials(self) -> list[Contender]:
         self._tell("checking the finalists")
-        while trials := by_time(self._trials.all)[:_FINALISTS]:
-            slowest_ms = _WITHIN * (trials[0].measurement.time_ms or 0)
-            close = [trial.config for trial in trials if (trial.measurement.time_ms or 0) <= slowest_ms]
+        while close := self._seeding.finalists():
             if len(sound := self._sound(close)) == len(close):  # any others are now failed trials, so look again
                 return sound
         return []

@@ -10,7 +10,7 @@ from autotune.measurement import Measurement
 from autotune.space.candidates import Candidates
 from autotune.study.counting import Counting, bar, judged
 from autotune.study.evaluator import Evaluator
-from autotune.study.race import race
+from autotune.study.race import FINAL, Length, race
 from autotune.study.record import Comparison, Contender, Move
 from autotune.study.trials import Trials
 
@@ -48,9 +48,9 @@ class Arena:
             self._checked[key] = Contender(config, measurement, bar(measurement))
         return [self._checked[config_key(config)] for config in configs]
 
-    def race(self, contenders: Iterable[Contender]) -> dict[str, Contender]:
+    def race(self, contenders: Iterable[Contender], length: Length = FINAL) -> dict[str, Contender]:
         entrants = {config_key(contender.config): contender for contender in contenders}
-        raced = dict(zip(entrants, race(self._evaluator, list(entrants.values())), strict=True))
+        raced = dict(zip(entrants, race(self._evaluator, list(entrants.values()), length), strict=True))
         for key, contender in raced.items():
             if entrants[key].measurement.ok and not contender.measurement.ok:
                 self._checked[key] = contender

@@ -4,32 +4,41 @@ import random
 import statistics
 import time
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 
 from autotune.measurement import Measurement
 from autotune.study.comparison import SMALLEST_DIFFERENCE, median_interval
 from autotune.study.evaluator import Evaluator
 from autotune.study.record import Contender
 
-_MIN_ROUNDS = 9
-_MAX_ROUNDS = 61
-_BUDGET_S = 5.0
 _HOPELESS = 2  # times slower than the fastest: how noisy it is changes no decision
 
 
-def race(evaluator: Evaluator, contenders: Sequence[Contender]) -> list[Contender]:
+@dataclass(frozen=True)
+class Length:
+    fewest_rounds: int
+    most_rounds: int
+    budget_s: float
+
+
+FINAL = Length(9, 61, 5.0)
+HEAT = Length(3, 9, 2.0)
+
+
+def race(evaluator: Evaluator, contenders: Sequence[Contender], length: Length = FINAL) -> list[Contender]:
     """Each comes back with the race's samples. Every sample is verified, and one that fails ends its contender."""
     samples: dict[int, list[float]] = {at: [] for at, contender in enumerate(contenders) if contender.measurement.ok}
     failures: dict[int, Measurement] = {}
     started, shuffle = time.monotonic(), random.Random(0)
-    for rounds in range(1, (_MAX_ROUNDS if evaluator.repeats else 1) + 1):
+    for rounds in range(1, (length.most_rounds if evaluator.repeats else 1) + 1):
         for at in shuffle.sample(list(samples), len(samples)):
             measured = evaluator.retime(contenders[at].config)
             samples[at] += measured.samples_ms
             if not measured.ok:
                 failures[at] = measured
                 del samples[at]
-        if rounds >= _MIN_ROUNDS and (time.monotonic() - started > _BUDGET_S or _settled(list(samples.values()))):
+        is_late = time.monotonic() - started > length.budget_s
+        if rounds >= length.fewest_rounds and (is_late or _settled(list(samples.values()))):
             break
     return [_with_result(contender, samples.get(at), failures.get(at)) for at, contender in enumerate(contenders)]
 

@@ -4,7 +4,10 @@ import numpy as np
 import pytest
 
 import autotune
+from autotune.measurement import Measurement, Status
 from autotune.study.comparison import median_interval, ratio
+from autotune.study.record import Contender
+from autotune.study.seeding import standings
 
 
 def recording(tmp_path, times):
@@ -30,6 +33,14 @@ def test_a_move_that_is_invalid_alone_takes_the_nearest_valid_one(tmp_path):
 def test_a_default_that_fails_gives_no_speedup(tmp_path):
     study = autotune.tune(recording(tmp_path, {(0, 0): None, (1, 0): 2}))
     assert (study.best, study.speedup) == ({"A": 1, "B": 0}, None)
+
+
+def test_a_heat_is_ranked_rightly_when_the_speed_halves_in_the_middle_of_a_round():
+    samples = {"fast": [1.0, 2.0, 2.0], "middling": [1.2, 1.2, 2.4], "slow": [1.5, 1.5, 3.0]}
+    raced = [Contender({"A": name}, Measurement(Status.OK, None, 1, times)) for name, times in samples.items()]
+    crashed = Contender({"A": "crashed"}, Measurement(Status.CRASHED, "in the second round"))
+    assert [standing.config["A"] for standing in standings([crashed, *raced[::-1]])] == list(samples)
+    assert standings([crashed]) == []
 
 
 def test_equal_kernels_are_seldom_told_apart_and_unequal_ones_are():

@@ -5,6 +5,7 @@ import psutil
 import pytest
 
 import autotune
+from autotune.device.evaluator import DeviceEvaluator
 
 SLOWED = "float x = src[i]; for (int k = 0; k < ROUNDS; k++) x = fmin(x, sqrt(x + 2)); dst[i] = 2 * x;"
 ROUNDS = "GROUP = [16, 32]\nROUNDS = [20000, 5000, 1]"
@@ -63,6 +64,19 @@ def test_a_new_default_with_a_new_answer_starts_a_new_study(twice, tune):
 def test_a_fast_wrong_configuration_never_wins(twice, tune):
     study = tune(twice(SLOWED + " if (ROUNDS == 1 && i == 9) dst[i] = 0;", ROUNDS), strategy="exhaustive")
     assert study.best["ROUNDS"] == 5000
+
+
+def test_on_a_cpu_the_fastest_wins_although_its_trial_met_a_slow_spell(twice, tune, device, monkeypatch):
+    if device.kind != "cpu":
+        pytest.skip("only a CPU has a heat")
+    measure = DeviceEvaluator._compile_and_measure
+
+    def misleading(evaluator, config, best_ms):
+        return replace(measure(evaluator, config, best_ms), time_ms=1.9e-6 if config["ROUNDS"] == 1 else 1e-6)
+
+    monkeypatch.setattr(DeviceEvaluator, "_compile_and_measure", misleading)
+    study = tune(twice(SLOWED, "GROUP = [16]\nROUNDS = [5000, 5001, 5002, 1]"), strategy="exhaustive")
+    assert study.best["ROUNDS"] == 1
 
 
 def test_when_everything_fails_it_says_what_to_suspect(twice, tune):
