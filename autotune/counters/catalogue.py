@@ -80,6 +80,7 @@ _COUNTERS = [
     _work(_LOCAL, "local_passes", "count", "passes over the banks that those requests need (GPU)"),
     _work(_LOCAL, "bank_conflicts", "count", "passes beyond the fewest possible (GPU)"),
     _work(_SPILLS, "private_load_bytes", "B", "bytes of spills and private arrays read back from memory"),
+    _work(_SPILLS, "indexed_private_accesses", "count", "accesses to private arrays at a run-time index"),
     _work(_BARRIERS, "barriers", "count", "barriers passed by work-items"),
     _work(_COMPUTE, "float_ops", "count", "floating-point operations in the source; a multiply-add is two"),
     _work(_COMPUTE, "double_ops", "count", "those of them that are in double precision"),

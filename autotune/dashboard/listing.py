@@ -24,7 +24,8 @@ _LABELS = {
     "global_atomics": "global atomics", "constant_load_bytes": "constant loads", "local_loads": "local loads",
     "local_stores": "local stores", "local_atomics": "local atomics", "bank_conflict_ways": "bank conflict ways",
     "barriers": "barriers", "float_ops": "float operations", "integer_ops": "integer operations",
-    "special_ops": "special functions", "divergence": "idle lanes",
+    "special_ops": "special functions", "indexed_private_accesses": "run-time private indices",
+    "divergence": "idle lanes",
 }  # fmt: skip
 _NOTABLE_DIVERGENCE = 0.01
 

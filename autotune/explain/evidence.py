@@ -29,6 +29,7 @@ _LABELS = {
     "issued_loads": "load instructions", "issued_stores": "store instructions",
     "issued_local_accesses": "local memory instructions", "gathered_loads": "elements gathered across work-items",
     "scattered_stores": "elements scattered across work-items",
+    "indexed_private_accesses": "run-time indexing of private arrays",
 }  # fmt: skip
 # The traced counter that locates a hardware one.
 _ON_LINES = {

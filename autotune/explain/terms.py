@@ -165,13 +165,17 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
     operation = 2 / peaks["float_gflop_per_s"] / 1e6
     cache_byte, memory_byte = (1 / peaks[f"{level}_gb_per_s"] / 1e6 for level in ("cache", "read"))
     lanes, line = device.wave_width or 1, device.limits.get("global_mem_cacheline_size") or 64
-    compute, load, store, local, barriers, _, _, launch = Resource
+    compute, load, store, local, barriers, _, spills, launch = Resource
 
     instruction = lanes * operation
 
     def issued(counter: str, price: float, doubt: float) -> list[Term]:
         """Hardware's count of instructions, where there is one, stands for them all."""
         return [Term(compute, Part.ISSUE, counter, price, lambda c: 0 if "instructions" in c else c[counter], doubt)]
+
+    def in_memory(c: Counters) -> float:
+        """The compiler has the last word, where it says how much it keeps outside registers."""
+        return c["indexed_private_accesses"] if c.get("private_mem_bytes") != 0 else 0
 
     return [
         [Term(compute, Part.ISSUE, "instructions", instruction / 2)],
@@ -189,6 +193,7 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
         [Term(store, Part.MEMORY, "store_footprint_bytes", memory_byte / 2, doubt=1.0)],
         [Term(store, Part.L1, "global_atomics", 20 * line * cache_byte, doubt=1.2)],
         [Term(local, Part.L1, "issued_local_accesses", 2 * instruction, doubt=1.0)],
+        [Term(spills, Part.L1, "indexed_private_accesses", 3 * instruction, in_memory, 1.2)],  # as a gather
         [Term(barriers, Part.ISSUE, "barriers", instruction, doubt=1.5)],
         [Term(launch, Part.ISSUE, "work_groups", _CPU_GROUP_MS / device.limits.get("max_compute_units", 1), doubt=0.4)],
     ]

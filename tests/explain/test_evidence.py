@@ -24,3 +24,13 @@ def test_a_loops_counting_is_not_blamed_for_its_slow_arithmetic():
     peaks = {"float_gflop_per_s": 360}
     model = TimeModel(CPU, terms_for(CPU, peaks, [slow, fast]), peaks).fitted([slow, fast], [16, 0.17])
     assert model.leading_term(Resource.COMPUTE, slow, fast).counter == "issued_float_ops"
+
+
+@pytest.mark.parametrize(
+    ("reported", "is_blamed"), [({}, True), ({"private_mem_bytes": 640}, True), ({"private_mem_bytes": 0}, False)]
+)
+def test_an_indexed_array_is_blamed_unless_the_compiler_says_that_it_is_in_registers(reported, is_blamed):
+    fast = {"issued_float_ops": 4e6, "indexed_private_accesses": 0}
+    slow = fast | reported | {"indexed_private_accesses": 1.6e7}
+    savings = TimeModel(CPU, terms_for(CPU, {}, [slow, fast]), {}).savings_ms(slow, fast)
+    assert (savings[Resource.SPILLS] > 0) == is_blamed

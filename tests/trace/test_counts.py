@@ -197,3 +197,22 @@ def test_a_missing_local_size_is_chosen_and_noted(bench):
     reading = bench.trace(kernel("b[i] += a[i];"), 4000, None)
     assert (reading.counters["global_loads"], reading.counters["global_stores"]) == (8000, 4000)
     assert "traced with 250" in reading.note
+
+
+@pytest.mark.parametrize(
+    ("body", "accesses"),
+    [
+        ("for (int k = 0; k < 4; k++) b[i] += held[k][3 - k];", 0),
+        ("b[i] = held[i % 4][1] + held[2][i % 4] + held[i % 2][i % 3];", 3),
+        ("int at = 0, far; far = a[i] > 0.5f; at += far; held[at][0] = 2; b[i] = held[0][0];", 1),
+        ("for (int k = 0; k < 4; k++) b[i] += pick(k) + a[(int)held[k][0]];", 0),
+        ("for (int k = 0; k < 4; k++) b[i] += pick((k + i) % 4);", 4),
+        ("b[i] = held[0 ? i % 4 : 1][0] + held[(1) ? i % 4 : 1][0] + held[2 < 1 ? i % 4 : 1][0];", 1),
+    ],
+    ids=["loop counter", "position", "data", "constant in a call", "position in a call", "chosen by a constant"],
+)
+def test_private_arrays_at_a_run_time_index(bench, body, accesses):
+    helper = "float pick(int at) { float table[4] = {1, 2, 3, 4}; return table[at]; }\n"
+    source = helper + kernel("float held[4][4] = {{1}};" + body)
+    reading = bench.trace(source, (256,), (64,), ("a", "b"), a=floats(256), b=floats(256))
+    assert reading.counters["indexed_private_accesses"] == 256 * accesses

@@ -54,7 +54,7 @@ def known_counters(device: Device) -> list[str]:
         for unit in ("s", "_bytes")
     ]
     names += ["constant_load_bytes", "global_atomics", "local_atomics", "load_footprint_bytes", "store_footprint_bytes"]
-    names += ["barriers", "double_ops", *OPERATION_COUNTERS]
+    names += ["barriers", "indexed_private_accesses", "double_ops", *OPERATION_COUNTERS]
     if device.wave_width:
         names += [f"global_{direction}_{unit}" for direction in _DIRECTIONS for unit in ("requests", *_blocks(device))]
         names += ["local_requests", "wave_ops", *(["local_passes", "bank_conflicts"] if device.kind == "gpu" else [])]

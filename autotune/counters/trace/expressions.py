@@ -8,6 +8,7 @@ from autotune.counters.trace.accessors import Accessor
 from autotune.counters.trace.arithmetic import builtin_counts, operator_counts
 from autotune.counters.trace.datatypes import DataType
 from autotune.counters.trace.pointers import ANYWHERE, Origins
+from autotune.counters.trace.private_arrays import RunTimeValues
 from autotune.counters.trace.sites import KernelMap, Operation, Region, Site
 from autotune.counters.trace.syntax import Node
 
@@ -39,8 +40,8 @@ def _lane_type(operation: Operation, result: DataType, target: DataType) -> Data
 
 
 class ExpressionRewriter:
-    def __init__(self, kernel: KernelMap, origins: Origins, helpers: Collection[str]) -> None:
-        self._kernel, self._origins, self._helpers = kernel, origins, helpers
+    def __init__(self, kernel: KernelMap, origins: Origins, run_time: RunTimeValues, helpers: Collection[str]) -> None:
+        self._kernel, self._origins, self._run_time, self._helpers = kernel, origins, run_time, helpers
         self.accessors: dict[Accessor, str] = {}
         self.region: int | None = None
         self.key = KERNEL_KEY  # C code for a number that identifies the calls and loop iterations in progress
@@ -72,6 +73,8 @@ class ExpressionRewriter:
             return node.code
         if place := place_of(node):
             return self._access(node, place, "load", "{}")
+        if self._run_time.index_private_array(node):
+            self._count(node, {"indexed_private_accesses": 1})
         if node.kind == "CALL_EXPR":
             return self._call(node)
         if node.kind.endswith("_OPERATOR"):

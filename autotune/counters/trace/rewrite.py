@@ -9,6 +9,7 @@ from autotune.counters.source import UnavailableError
 from autotune.counters.trace.expressions import KERNEL_KEY, ExpressionRewriter
 from autotune.counters.trace.layout import layout_macros
 from autotune.counters.trace.pointers import Origins
+from autotune.counters.trace.private_arrays import RunTimeValues
 from autotune.counters.trace.sites import KernelMap, Location, MemoryObject, Region
 from autotune.counters.trace.statements import StatementRewriter, registration
 from autotune.counters.trace.syntax import Node
@@ -70,7 +71,8 @@ class _ProgramRewriter:
         objects = dict(_memory_objects(declarations + inner, self._entry))
         self._map = KernelMap(list(objects.values()))
         self._roots = {declaration: index for index, declaration in enumerate(objects)}
-        self._expressions = ExpressionRewriter(self._map, Origins(functions, self._roots), self._helpers)
+        origins = Origins(functions, self._roots)
+        self._expressions = ExpressionRewriter(self._map, origins, RunTimeValues(functions), self._helpers)
 
     def rewritten(self) -> Rewritten:
         """The kernel goes last, where every variable in constant memory is in scope."""
