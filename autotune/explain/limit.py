@@ -11,6 +11,7 @@ _IMPOSSIBLE = 1.1  # of a peak
 _NEAR_A_PEAK = 0.6
 _WORTH_NAMING = 0.05
 _FAR_UNDER = 20  # times; a roofline this far off says nothing of what can be reached
+_NEAR_MEMORY = "L1 and local memory bandwidth"
 
 
 def limit(study: Study, counters: Counters, time_ms: float) -> Limit | None:
@@ -64,9 +65,12 @@ def _other_shares(study: Study, counters: Counters, peaks: Counters, time_ms: fl
     loads = {
         "instruction issue": (2 * wave * counters.get("wave_instructions", 0), "float_gflop_per_s"),
         "L2 bandwidth": (counters.get("l2_read_bytes", 0) + counters.get("l2_write_bytes", 0), "cache_gb_per_s"),
-        "L1 and local memory bandwidth": (128 * passes if is_gpu else near_bytes, "local_gb_per_s"),
+        _NEAR_MEMORY: (128 * passes if is_gpu else near_bytes, "local_gb_per_s"),
     }
-    return {part: work / time_ms / 1e6 / peaks[peak] for part, (work, peak) in loads.items() if work}
+    shares = {part: work / time_ms / 1e6 / peaks[peak] for part, (work, peak) in loads.items() if work}
+    if "l1_passes" not in counters and shares.get(_NEAR_MEMORY, 0) > 1:
+        del shares[_NEAR_MEMORY]  # the source's count, so the compiler has dropped or merged accesses
+    return shares
 
 
 def _traced_issue_share(study: Study, counters: Counters, peaks: Counters, time_ms: float) -> float:

@@ -34,6 +34,11 @@ def test_more_than_the_peak_is_doubted():
     assert (found.most_speedup, "its limit is unknown" in found.text) == (None, True)
 
 
+def test_more_traced_accesses_than_the_peak_allows_are_no_bound():
+    assert limit(GPU, {"problem_flops": 1.5e10, "local_passes": 1e8}, time_ms=1).bound == "float arithmetic"
+    assert limit(GPU, {"problem_flops": 1.5e10, "l1_passes": 1e8}, time_ms=1).most_speedup is None
+
+
 def test_a_trace_alone_counts_footprints_and_transcendentals():
     traced = {"float_ops": 1e6, "wave_ops": 1e6, "special_ops": 4e8, "load_footprint_bytes": 4e8}
     found = limit(GPU, traced, time_ms=1)
