@@ -11,6 +11,7 @@ from autotune.study.comparison import SMALLEST_DIFFERENCE, median_interval
 from autotune.study.evaluator import Evaluator
 from autotune.study.record import Contender
 
+_BUDGET_S = 5.0
 _HOPELESS = 2  # times slower than the fastest: how noisy it is changes no decision
 
 
@@ -18,11 +19,10 @@ _HOPELESS = 2  # times slower than the fastest: how noisy it is changes no decis
 class Length:
     fewest_rounds: int
     most_rounds: int
-    budget_s: float
 
 
-FINAL = Length(9, 61, 5.0)
-HEAT = Length(3, 9, 2.0)
+FINAL = Length(9, 61)
+HEAT = Length(3, 5)
 
 
 def race(evaluator: Evaluator, contenders: Sequence[Contender], length: Length = FINAL) -> list[Contender]:
@@ -37,7 +37,7 @@ def race(evaluator: Evaluator, contenders: Sequence[Contender], length: Length =
             if not measured.ok:
                 failures[at] = measured
                 del samples[at]
-        is_late = time.monotonic() - started > length.budget_s
+        is_late = time.monotonic() - started > _BUDGET_S
         if rounds >= length.fewest_rounds and (is_late or _settled(list(samples.values()))):
             break
     return [_with_result(contender, samples.get(at), failures.get(at)) for at, contender in enumerate(contenders)]
