@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 
-from autotune.counters.trace.syntax import Node
+from autotune.counters.trace.syntax import Node, passed_arguments
 
 ANYWHERE = -1
 
@@ -54,9 +54,9 @@ def _flows(node: Node, functions: list[Node]) -> Iterator[tuple[int | None, Node
     if node.kind == "VAR_DECL" and node.type.family == "pointer" and node.initializer:
         yield node.declared_at, node.initializer
     elif node.kind == "CALL_EXPR":
-        for callee in (function for function in functions if function.name == node.name):
-            pairs = zip(callee.of_kind("PARM_DECL"), node.children[1:], strict=False)
-            yield from ((name.declared_at, value) for name, value in pairs if value.type.family == "pointer")
+        yield from (
+            (name, value) for name, value in passed_arguments(node, functions) if value.type.family == "pointer"
+        )
     elif node.kind in ("BINARY_OPERATOR", "UNARY_OPERATOR") and node.operator in ("=", "&"):
         target = node.children[0].bare
         if target.kind == "DECL_REF_EXPR" and target.type.family == "pointer":

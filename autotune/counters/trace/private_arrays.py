@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from autotune.counters.trace.syntax import Node
+from autotune.counters.trace.syntax import Node, passed_arguments
 
 _POSITIONS = ("get_global_id", "get_local_id", "get_group_id")
 
@@ -35,10 +35,9 @@ class RunTimeValues:
             return node.declared_at in self._variables
         if node.kind == "CONDITIONAL_OPERATOR" and node.children[0].constant:  # as in `PARAMETER ? i : 0`
             condition, if_true, if_false = node.children
-            arms = (
-                [if_true if int(code) else if_false] if (code := condition.bare.code).isdigit() else [if_true, if_false]
-            )
-            return all(map(self._holds_one, arms))
+            if (literal := condition.bare.code).isdigit():
+                return self._holds_one(if_true if int(literal) else if_false)
+            return self._holds_one(if_true) and self._holds_one(if_false)
         return (node.kind == "CALL_EXPR" and node.name in _POSITIONS) or any(map(self._holds_one, node.children))
 
 
@@ -47,9 +46,7 @@ def _flows(node: Node, functions: list[Node]) -> Iterator[tuple[int | None, Node
     if node.kind == "VAR_DECL" and node.initializer:
         yield node.declared_at, node.initializer
     elif node.kind == "CALL_EXPR":
-        for callee in (function for function in functions if function.name == node.name):
-            pairs = zip(callee.of_kind("PARM_DECL"), node.children[1:], strict=False)
-            yield from ((parameter.declared_at, value) for parameter, value in pairs)
+        yield from passed_arguments(node, functions)
     elif _assigns(node) and (target := node.children[0].bare).kind == "DECL_REF_EXPR":
         yield target.declared_at, node.children[1]
 

@@ -93,6 +93,13 @@ class Node:
         return UnavailableError(f"{self.location}: {reason}")
 
 
+def passed_arguments(call: Node, functions: list[Node]) -> Iterator[tuple[int | None, Node]]:
+    """Each parameter's declaration with its argument, for every overload that the call may reach."""
+    for callee in (function for function in functions if function.name == call.name):
+        pairs = zip(callee.of_kind("PARM_DECL"), call.children[1:], strict=False)
+        yield from ((parameter.declared_at, value) for parameter, value in pairs)
+
+
 def parse(source: Expanded) -> list[Node]:
     """The declarations at file scope."""
     files = [(_FILE, source.text), (_PRELUDE, prelude_for(source.text))]
