@@ -24,7 +24,7 @@ class Finals:
         self._subject, self._evaluator, self._trials, self._report = subject, evaluator, trials, report
         self._arena = Arena(subject.candidates, evaluator, counting, trials)
         # A CPU shares its cores and caches with other programs, and with other virtual machines.
-        self._seeding = Seeding(trials, self._arena, speed_drifts=evaluator.repeats and subject.device.kind == "cpu")
+        self._seeding = Seeding(trials, self._arena, speed_drifts=subject.device.kind == "cpu")
 
     def run(self, basis: str, incumbent: Config | None) -> Ending:
         """`incumbent` won an earlier ending of this study, perhaps as a neighbour and not as a trial."""

@@ -33,7 +33,7 @@ class Seeding:
         """Empty once every trial has failed."""
         while correct := by_time(self._trials.all):
             self._standings = [standing for standing in self._standings if self._is_correct(standing.config)]
-            if self._standings and self._speed_drifts:
+            if self._standings:
                 return _leading(self._standings, _FINALISTS, _FINALISTS_WITHIN)
             by_trial = [Standing(trial.config, trial.measurement.time_ms or 0) for trial in correct]
             finalists = _leading(by_trial, _FINALISTS, _FINALISTS_WITHIN)
