@@ -24,6 +24,7 @@ _SMALLEST_SHARE = 0.05
 _LEAST_EXPLAINED = 0.3  # below this, counters tell no story
 _CONTRADICTED = 0.25  # of the modelled cost; a move that surely costs less drops the claim
 _BRINGS_BACK = 0.25  # of a counter's change, for a parameter to be named
+_COSTLY_MOVE = 1.1
 
 
 @dataclass(frozen=True)
@@ -53,13 +54,9 @@ class _Attributing:
         confidence = self._fit()
         savings = self._model.savings_ms(self._slow.counters, self._fast.counters)
         saved_ms, modelled_ms = self._slow.time_ms - self._fast.time_ms, sum(savings.values())
-        # A model that overshoots is as wrong as one that falls short.
-        explained = min(modelled_ms / saved_ms, saved_ms / modelled_ms) if modelled_ms > 0 else 0
-        gains = {resource: gain for resource, gain in savings.items() if gain > 0}
-        shares = {resource: explained * gain / sum(gains.values()) for resource, gain in gains.items()}
-        causes, remarks = [], []
+        shares, causes, remarks = _shares(savings, saved_ms), [], []
         for resource in sorted(shares, key=lambda resource: -shares[resource]):
-            if shares[resource] >= _SMALLEST_SHARE and (found := self._evidence(resource)):
+            if shares[resource] >= _SMALLEST_SHARE and (found := self._evidence(resource, self._slow)):
                 upheld, move = min(self._tests(resource, savings[resource]), default=(1.0, ""))
                 share = min(shares[resource], upheld * savings[resource] / saved_ms)
                 undone = f"moving {move} back undoes that and costs"
@@ -72,8 +69,12 @@ class _Attributing:
                     remarks.append(f"{credit}, but {undone} less, so the measurement sets its share.")
         causes.sort(key=lambda cause: -cause.share)
         if sum(cause.share for cause in causes) < _LEAST_EXPLAINED:
-            return Attribution(confidence, remarks=remarks)
-        return Attribution(confidence, causes, self._prices_paid(savings, saved_ms) + remarks)
+            expected = f"a saving of {digits(modelled_ms, 2)} ms" if modelled_ms > 0 else "no saving"
+            gap = f"From the counters the model expects {expected}, and {digits(saved_ms, 2)} ms is measured."
+            return Attribution(confidence, remarks=[gap, *remarks, *self._other_costs([])])
+        return Attribution(
+            confidence, causes, [*self._prices_paid(savings, saved_ms), *remarks, *self._other_costs(causes)]
+        )
 
     def _sample(self, measurement: Measurement) -> Sample:
         return sample(self._study, measurement, self._sources)
@@ -98,10 +99,10 @@ class _Attributing:
         used = {t.counter for t in self._model.terms if t.work(self._slow.counters) or t.work(self._fast.counters)}
         return _confidence(len(rows), error, used, self._slow.modelled)
 
-    def _evidence(self, resource: Resource) -> Evidence | None:
-        term = self._model.leading_term(resource, self._slow.counters, self._fast.counters)
-        found = evidence(resource, term.counter if term else None, self._slow, self._fast, self._study.device)
-        return found if found and self._slow.counters[found.counter] != self._fast.counters[found.counter] else None
+    def _evidence(self, resource: Resource, slow: Sample) -> Evidence | None:
+        term = self._model.leading_term(resource, slow.counters, self._fast.counters)
+        found = evidence(resource, term.counter if term else None, slow, self._fast, self._study.device)
+        return found if found and slow.counters[found.counter] != self._fast.counters[found.counter] else None
 
     def _counted_moves(self) -> list[tuple[Move, Counters, Ratio]]:
         moves = [move for move in self._comparison.moves if self._is_usable(move.contender.measurement)]
@@ -152,6 +153,25 @@ class _Attributing:
         place = (found.line.file, found.line.line) if found.line else (None, None)
         return Cause(resource, share, share * saved_ms, text, names, found.counter, *numbers, *place)
 
+    def _other_costs(self, causes: list[Cause]) -> Iterator[str]:
+        """A parameter can matter to the winner and be no cause, as padding does when the other side has no tile."""
+        for move, _, ratio in sorted(self._counted_moves(), key=lambda moved: -moved[2].value):
+            is_costly = ratio.verdict is not Verdict.TIE and ratio.value >= _COSTLY_MOVE
+            cost_ms = (ratio.value - 1) * self._fast.time_ms
+            credited_ms = sum(cause.saved_ms for cause in causes if move.name in cause.parameters)
+            is_alone = not move.also and move.contender.config != self._comparison.other.config
+            if is_costly and is_alone and credited_ms < min(cost_ms, self._slow.time_ms - self._fast.time_ms) / 2:
+                setting = config_text({move.name: self._comparison.best.config[move.name]})
+                reason = self._reason(self._sample(move.contender.measurement), cost_ms)
+                yield f"Within the winner, {setting} saves {digits(cost_ms, 2)} ms{reason}."
+
+    def _reason(self, moved: Sample, cost_ms: float) -> str:
+        shares = _shares(self._model.savings_ms(moved.counters, self._fast.counters), cost_ms)
+        for resource in sorted(shares, key=lambda resource: -shares[resource]):
+            if shares[resource] >= _LEAST_EXPLAINED and (found := self._evidence(resource, moved)):
+                return f", {shares[resource]:.0%} of it (modelled) because it {found.phrase}"
+        return "; no one counter accounts for that"
+
     def _prices_paid(self, savings: dict[Resource, float], saved_ms: float) -> list[str]:
         dearer = [resource for resource, saving in savings.items() if saving < -_SMALLEST_SHARE * saved_ms]
         terms = [self._model.leading_term(resource, self._fast.counters, self._slow.counters) for resource in dearer]
@@ -159,6 +179,14 @@ class _Attributing:
         risen = [term.counter for term in terms if term and after[term.counter] > before[term.counter]]
         rises = [f"{label(counter)} ({change(counter, before, after)})" for counter in risen]
         return [f"The savings are net of what it pays in {' and '.join(rises)}."] if rises else []
+
+
+def _shares(savings: dict[Resource, float], saved_ms: float) -> dict[Resource, float]:
+    """Of the measured saving. A model that overshoots is as wrong as one that falls short."""
+    modelled_ms = sum(savings.values())
+    explained = min(modelled_ms / saved_ms, saved_ms / modelled_ms) if modelled_ms > 0 else 0
+    gains = {resource: gain for resource, gain in savings.items() if gain > 0}
+    return {resource: explained * gain / sum(gains.values()) for resource, gain in gains.items()}
 
 
 def _confidence(fitted_on: int, error: float | None, used: set[str], modelled: frozenset[str]) -> Confidence:

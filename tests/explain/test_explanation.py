@@ -35,7 +35,19 @@ def test_no_story_when_the_counters_do_not_differ_enough(tmp_path):
     explanation = made(tmp_path, [(a, 0, 0.2 if a else 0.9, 1000, 2e7 - a * 1e5, 4e6, 0, 8e6) for a in (0, 1)])
     assert (explanation.causes, explanation.unexplained) == ([], 1)
     assert "do not account for the difference" in explanation.summary
+    assert explanation.remarks[0].endswith("and 0.70 ms is measured.")
     assert explanation.parameters[0].slowdown.value == 4.5
+
+
+def test_a_parameter_that_matters_only_within_the_winner_gets_its_own_reason(tmp_path):
+    """A stages the stores in local memory, which the default does not use. B pads that tile."""
+    rows = [(0, b, 0.9, 1000, 2e7, 0, 0, 3.2e7) for b in (0, 1)]
+    rows += [(1, 0, 0.6, 1000, 2e7, 7e7, 6.6e7, 4e6), (1, 1, 0.2, 1000, 2e7, 4e6, 0, 4e6)]
+    explanation = made(tmp_path, rows)
+    assert [(cause.resource, cause.parameters) for cause in explanation.causes] == [("global_store", ["A"])]
+    [remark] = [remark for remark in explanation.remarks if remark.startswith("Within")]
+    assert remark.startswith("Within the winner, B=1 saves 0.40 ms, ")
+    assert remark.endswith("(modelled) because it removes bank conflicts (66.0 M to 0).")
 
 
 def test_no_story_for_a_tie(tmp_path):
@@ -63,6 +75,7 @@ def test_a_share_is_no_larger_than_what_undoing_it_costs(tmp_path):
     explanation = made(tmp_path, rows)
     assert [(cause.resource, round(cause.share, 2)) for cause in explanation.causes] == [("local_memory", 0.5)]
     assert "moving A back undoes that and costs less" in explanation.remarks[0]
+    assert explanation.remarks[1:] == ["Within the winner, B=1 saves 0.35 ms; no one counter accounts for that."]
 
 
 def test_parameters_that_help_only_together(tmp_path):
