@@ -7,6 +7,7 @@ DURATION_NS = "gpu__time_duration.sum"
 
 _WAVE_INSTRUCTIONS = "smsp__inst_executed.sum"
 _LOCAL_PASSES = "l1tex__data_pipe_lsu_wavefronts_mem_shared"
+_BANK_CONFLICTS = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared"
 
 # metric -> (counter, factor)
 _SCALED = {
@@ -26,7 +27,9 @@ _SCALED = {
     "l1tex__data_pipe_lsu_wavefronts.sum": ("l1_passes", 1),
     f"{_LOCAL_PASSES}_op_ld.sum": ("local_passes", 1),
     f"{_LOCAL_PASSES}_op_st.sum": ("local_passes", 1),
-    "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum": ("bank_conflicts", 1),
+    # Of the same accesses as the passes. The total has atomics' too, and takes one more pass on Hopper.
+    f"{_BANK_CONFLICTS}_op_ld.sum": ("bank_conflicts", 1),
+    f"{_BANK_CONFLICTS}_op_st.sum": ("bank_conflicts", 1),
     _WAVE_INSTRUCTIONS: ("wave_instructions", 1),
     "smsp__thread_inst_executed.sum": ("instructions", 1),
     "smsp__inst_executed_pipe_fma.sum": ("fma_instructions", 1),
@@ -43,6 +46,7 @@ _SCALED_IN_RECORDINGS = {
     "dram__sectors_read.sum": ("dram_read_bytes", SECTOR_BYTES),
     "dram__sectors_write.sum": ("dram_write_bytes", SECTOR_BYTES),
     f"{_LOCAL_PASSES}.sum": ("local_passes", 1),  # with a few for each work-group and barrier
+    f"{_BANK_CONFLICTS}.sum": ("bank_conflicts", 1),
     "smsp__sass_thread_inst_executed_op_fp32_pred_on.sum": ("fma_instructions", 1 / 32),
     "smsp__sass_thread_inst_executed_op_integer_pred_on.sum": ("alu_instructions", 1 / 32),
     "smsp__sass_thread_inst_executed_op_memory_pred_on.sum": ("memory_instructions", 1 / 32),
