@@ -65,7 +65,8 @@ def _gpu_steps(winner: Sample, is_busy: bool) -> Iterator[str]:
             "registers": f" ({counters.get('registers')} for each work-item)",
             "local memory": f" ({amount(counters['local_mem_bytes'])} bytes for each group)",
         }
-        yield f"Occupancy is held to {occupancy:.0%} by {limiter}{holder.get(limiter, '')}; more may hide latency."
+        held = f"Occupancy is held to {occupancy:.0%} by {limiter}{holder.get(limiter, '')}"
+        yield f"{held}; raising it may hide latency."
     for kind in ("load", "store"):
         for place, waste in _wasteful_lines(winner, f"global_{kind}_sectors", f"global_{kind}_bytes", 32, 2):
             yield f"The {kind}s on {place} are not coalesced: they touch {waste:.1f}x the bytes that they use."

@@ -157,6 +157,7 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
         ],
         [Term(launch, Part.SCHEDULER, "work_groups", cycle)],
         [Term(launch, Part.SCHEDULER, "waves", 4 * one_pass, doubt=0.4)],
+        [Term(launch, Part.LATENCY, "waves", 600 * cycle)],  # however little it loads, each waits for memory once
     ]
 
 
