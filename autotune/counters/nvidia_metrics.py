@@ -27,7 +27,7 @@ _SCALED = {
     "l1tex__data_pipe_lsu_wavefronts.sum": ("l1_passes", 1),
     f"{_LOCAL_PASSES}_op_ld.sum": ("local_passes", 1),
     f"{_LOCAL_PASSES}_op_st.sum": ("local_passes", 1),
-    # Of the same accesses as the passes. The total has atomics' too, and takes one more pass on Hopper.
+    # Of the same accesses as the passes; the total has atomics' too.
     f"{_BANK_CONFLICTS}_op_ld.sum": ("bank_conflicts", 1),
     f"{_BANK_CONFLICTS}_op_st.sum": ("bank_conflicts", 1),
     _WAVE_INSTRUCTIONS: ("wave_instructions", 1),

@@ -70,17 +70,21 @@ class DeviceEvaluator:
         return Worker(f"autotune.device.{factory}", *arguments, holds=holds, environment=environment)
 
     def start(self) -> None:
-        # On a CPU, what the caller does meanwhile would disturb the default's timing.
-        self._threads.submit(self.measure_default if self._compilers else self._start_runner)
+        runner_started = self._threads.submit(self._start_runner)
         for _ in self._compilers:
-            self._threads.submit(self._start_compiler)
+            self._threads.submit(self._start_compiler, runner_started)
+        if self._compilers:  # on a CPU, what the caller does meanwhile would disturb the default's timing
+            self._threads.submit(self.measure_default)
 
     def _start_runner(self) -> None:
         with self._on_device:
             self._runner.start()
 
-    def _start_compiler(self) -> None:
+    def _start_compiler(self, runner_started: Future[None]) -> None:
+        """A driver opens one context at a time. The runner's comes first, since it has the answer to work out."""
         with self._idle_compiler() as compiler:
+            compiler.spawn()
+            runner_started.result()
             compiler.start()
 
     @contextlib.contextmanager

@@ -32,20 +32,29 @@ class Worker:
         self, factory: str, *arguments: Any, holds: Sequence[int] = (), environment: Mapping[str, str] | None = None
     ) -> None:
         """`factory` is "module:name". The worker keeps the descriptors in `holds` open for as long as it lives."""
-        self._setup = factory, arguments
+        self._module, _, name = factory.partition(":")
+        self._setup = name, arguments
         self._holds, self._environment = holds, environment or {}
         self._child: _Child | None = None
         self._closed = False
         self._starting = threading.Lock()
 
-    def start(self) -> "_Child":
+    def spawn(self) -> "_Child":
+        """The process loads its modules, and builds nothing before `start`."""
         with self._starting:
             if self._closed:
                 raise NoResultError("the worker is closed")
             if self._child and self._child.process.poll() is None:
                 return self._child
             self.stop()
-            child = self._child = _Child(self._holds, self._environment)
+            child = self._child = _Child(self._module, self._holds, self._environment)
+            return child
+
+    def start(self) -> "_Child":
+        child = self.spawn()
+        if child.is_set_up:
+            return child
+        child.is_set_up = True
         try:
             self._exchange(child, self._setup)
         except TrialError as error:
@@ -80,10 +89,11 @@ class Worker:
 
 
 class _Child:
-    def __init__(self, holds: Sequence[int], environment: Mapping[str, str]) -> None:
+    def __init__(self, module: str, holds: Sequence[int], environment: Mapping[str, str]) -> None:
+        self.is_set_up = False
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed by kill)
         self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "autotune.device.worker"],
+            [sys.executable, "-P", "-m", "autotune.device.worker", module],
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._output,

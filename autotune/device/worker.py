@@ -37,20 +37,20 @@ def _send(message: object) -> None:
             _vanish()
 
 
-def serve() -> None:
+def serve(module_name: str) -> None:
     global _replies
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     pipe, _replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what compilers, kernels and references print must not enter the pipe
     threading.Thread(target=_listen, args=(pipe, requests), daemon=True).start()
+    module = importlib.import_module(module_name)
     target: Any = None
     while True:
         try:
             name, arguments = pickle.loads(requests.get())
             if target is None:
-                module, _, factory = name.partition(":")
-                target, reply = getattr(importlib.import_module(module), factory)(*arguments), None
+                target, reply = getattr(module, name)(*arguments), None
             else:
                 reply = getattr(target, name)(*arguments)
         except (AutotuneError, TrialError) as error:
@@ -82,4 +82,4 @@ if __name__ == "__main__":
         import resource
 
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashing kernels are routine
-    worker.serve()
+    worker.serve(sys.argv[1])
