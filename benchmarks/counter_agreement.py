@@ -1,6 +1,6 @@
 """Compare traced counters with NVIDIA's hardware counters, over random configurations of the bundled kernels.
 
-python benchmarks/counter_agreement.py [--configurations 20] [--raw FILE.json]
+python benchmarks/counter_agreement.py [KERNEL...] [--configurations 20] [--alone] [--raw FILE.json]
 """
 
 import argparse
@@ -29,12 +29,15 @@ COMPARED = ("global_load_sectors", "global_store_sectors", "local_passes", "bank
 REAL_CONFLICTS = 0.05
 
 
-def readings(kernel, device, count):
+def readings(kernel, device, count, alone):
     subject = DeviceSubject(Target(kernel, device, {"n": SIZES[kernel]}))
     rows = np.random.default_rng(0).choice(subject.candidates.rows, count, replace=False)
     configs = list(map(subject.candidates.config, rows))
     with contextlib.closing(subject.evaluator()) as evaluator:
-        measured = [future.result() for future in [evaluator.submit(config) for config in configs]]
+        if alone:
+            measured = list(map(evaluator.retime, configs))
+        else:
+            measured = [future.result() for future in [evaluator.submit(config) for config in configs]]
         evaluator.count([subject.default], "nvidia")  # opens CUPTI and mirrors the buffers
         for config in [config for config, measurement in zip(configs, measured, strict=True) if measurement.ok]:
             row = {"kernel": kernel, "config": config}
@@ -67,13 +70,14 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--configurations", type=int, default=20)
     parser.add_argument("kernels", nargs="*", default=list(SIZES))
+    parser.add_argument("--alone", action="store_true", help="start no compiling workers, which slow each pass")
     parser.add_argument("--raw", type=Path)
     arguments = parser.parse_args()
     device, everything = choose_device(None), []
     print(f"{device.name}: median error of the trace, and median cost of a reading")
     print(" | ".join(["kernel", *COMPARED, "hardware", "trace"]))
     for kernel in arguments.kernels:
-        rows = list(readings(kernel, device, arguments.configurations))
+        rows = list(readings(kernel, device, arguments.configurations, arguments.alone))
         report(kernel, rows)
         everything += rows
         if arguments.raw:

@@ -1,7 +1,7 @@
 """Race Kernel Tuner on the same device, kernels and spaces. Both verify every configuration, from cold caches.
 
     python benchmarks/versus_kernel_tuner.py throughput
-    python benchmarks/versus_kernel_tuner.py wall-time [--seeds 3] [--limit 120]
+    python benchmarks/versus_kernel_tuner.py wall-time [KERNEL...] [--seeds 3] [--limit 120]
 
 Needs `pip install kernel_tuner`.
 """
@@ -33,6 +33,10 @@ from autotune.study.subject import DeviceSubject, Target
 GPU_SIZES = {"transpose": 4096, "matmul": 2048, "convolution": 4096}
 NEAR = 1.05
 RACES = 20
+
+
+class SearchEndedError(Exception):
+    """Only the searches are compared, so a study's ending is cut off."""
 
 
 def run_kernel_tuner(subject, strategy, seed, **budget):
@@ -102,10 +106,13 @@ def run_autotune(subject, seed, **options):
     def progress(report):
         if report.stage == "searching" and not search_began:
             search_began.append(time.monotonic() - started)
+        if report.stage != "searching" and search_began:
+            raise SearchEndedError
 
     db = Path(tempfile.mkdtemp()) / "versus.db"
-    study = autotune.tune(subject.space, device=subject.device, seed=seed, db=db, progress=progress, **options)
-    correct = [trial for trial in study.trials if trial.measurement.ok]
+    with contextlib.suppress(SearchEndedError):
+        autotune.tune(subject.space, device=subject.device, seed=seed, db=db, progress=progress, **options)
+    correct = [trial for trial in autotune.load_study(db=db).trials if trial.measurement.ok]
     correct.sort(key=lambda trial: trial.elapsed_s)
     return [(search_began[0] + t.elapsed_s, t.config, t.measurement.time_ms) for t in correct]
 
@@ -123,8 +130,8 @@ def throughput(device):
     print(f"{rates['autotune'] / rates['Kernel Tuner']:.1f}x")
 
 
-def wall_time(device, seeds, limit_s, strategy):
-    for kernel in GPU_SIZES:
+def wall_time(device, kernels, seeds, limit_s, strategy):
+    for kernel in kernels:
         subject = subject_for(kernel, device)
         theirs = [
             leaders(run_kernel_tuner(subject, strategy, s, time_limit=limit_s, max_fevals=2000)) for s in range(seeds)
@@ -173,6 +180,7 @@ def subject_for(kernel, device):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("measure", choices=["throughput", "wall-time"])
+    parser.add_argument("kernels", nargs="*", default=list(GPU_SIZES))
     parser.add_argument("--device")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--limit", type=float, default=120, help="seconds for each run")
@@ -188,7 +196,7 @@ def main():
     if arguments.measure == "throughput":
         throughput(device)
     else:
-        wall_time(device, arguments.seeds, arguments.limit, arguments.strategy)
+        wall_time(device, arguments.kernels, arguments.seeds, arguments.limit, arguments.strategy)
 
 
 if __name__ == "__main__":
