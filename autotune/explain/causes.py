@@ -1,5 +1,6 @@
 """Split the time saved among resources, and hold each claim against the parameters that were moved back."""
 
+import functools
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -12,7 +13,7 @@ from autotune.explain import Cause, Confidence
 from autotune.explain.evidence import Evidence, change, evidence, label
 from autotune.explain.model import TimeModel
 from autotune.explain.sample import Sample, counted_by, sample
-from autotune.explain.terms import Counters, terms_for
+from autotune.explain.terms import terms_for
 from autotune.measurement import Measurement
 from autotune.study.comparison import Ratio, Verdict
 from autotune.study.record import Comparison, Contender, Move, Study, by_time
@@ -44,6 +45,7 @@ class _Attributing:
         self._study, self._comparison = study, comparison
         self._sources = counted_by(comparison.best.measurement) & counted_by(comparison.other.measurement)
         self._slow, self._fast = (self._sample(side.measurement) for side in (comparison.other, comparison.best))
+        self._saved_ms = self._slow.time_ms - self._fast.time_ms
         peaks = study.calibration.peaks if study.calibration else {}
         terms = terms_for(study.device, peaks, [self._slow.counters, self._fast.counters])
         self._model = TimeModel(study.device, terms, peaks)
@@ -53,28 +55,26 @@ class _Attributing:
             return Attribution(Confidence("The two have no counts of their work in common, so no cause can be given."))
         confidence = self._fit()
         savings = self._model.savings_ms(self._slow.counters, self._fast.counters)
-        saved_ms, modelled_ms = self._slow.time_ms - self._fast.time_ms, sum(savings.values())
-        shares, causes, remarks = _shares(savings, saved_ms), [], []
-        for resource in sorted(shares, key=lambda resource: -shares[resource]):
-            if shares[resource] >= _SMALLEST_SHARE and (found := self._evidence(resource, self._slow)):
+        causes, remarks = [], []
+        for resource, credited in _shares(savings, self._saved_ms):
+            if credited >= _SMALLEST_SHARE and (found := self._evidence(resource, self._slow)):
                 upheld, move = min(self._tests(resource, savings[resource]), default=(1.0, ""))
-                share = min(shares[resource], upheld * savings[resource] / saved_ms)
+                share = min(credited, upheld * savings[resource] / self._saved_ms)
                 undone = f"moving {move} back undoes that and costs"
                 if upheld < _CONTRADICTED or share < _SMALLEST_SHARE:
                     remarks.append(f"Not a cause: the winner {found.phrase}, but {undone} little or no time.")
                     continue
                 causes.append(self._cause(resource, share, found))
-                if share < shares[resource] - _SMALLEST_SHARE:
-                    credit = f"The model credits {resource} with {shares[resource]:.0%}"
+                if share < credited - _SMALLEST_SHARE:
+                    credit = f"The model credits {resource} with {credited:.0%}"
                     remarks.append(f"{credit}, but {undone} less, so the measurement sets its share.")
         causes.sort(key=lambda cause: -cause.share)
         if sum(cause.share for cause in causes) < _LEAST_EXPLAINED:
+            modelled_ms = sum(savings.values())
             expected = f"a saving of {digits(modelled_ms, 2)} ms" if modelled_ms > 0 else "no saving"
-            gap = f"From the counters the model expects {expected}, and {digits(saved_ms, 2)} ms is measured."
+            gap = f"From the counters the model expects {expected}, and {digits(self._saved_ms, 2)} ms is measured."
             return Attribution(confidence, remarks=[gap, *remarks, *self._other_costs([])])
-        return Attribution(
-            confidence, causes, [*self._prices_paid(savings, saved_ms), *remarks, *self._other_costs(causes)]
-        )
+        return Attribution(confidence, causes, [*self._prices_paid(savings), *remarks, *self._other_costs(causes)])
 
     def _sample(self, measurement: Measurement) -> Sample:
         return sample(self._study, measurement, self._sources)
@@ -104,19 +104,16 @@ class _Attributing:
         found = evidence(resource, term.counter if term else None, slow, self._fast, self._study.device)
         return found if found and slow.counters[found.counter] != self._fast.counters[found.counter] else None
 
-    def _counted_moves(self) -> list[tuple[Move, Counters, Ratio]]:
+    @functools.cached_property
+    def _counted_moves(self) -> list[tuple[Move, Sample, Ratio]]:
         moves = [move for move in self._comparison.moves if self._is_usable(move.contender.measurement)]
-        found = [
-            (m, self._sample(m.contender.measurement).counters, m.contender.over(self._comparison.best)) for m in moves
-        ]
-        return [
-            (move, counters, ratio) for move, counters, ratio in found if ratio and self._model.can_predict(counters)
-        ]
+        found = [(m, self._sample(m.contender.measurement), m.contender.over(self._comparison.best)) for m in moves]
+        return [(m, moved, ratio) for m, moved, ratio in found if ratio and self._model.can_predict(moved.counters)]
 
     def _tests(self, resource: Resource, saving_ms: float) -> Iterator[tuple[float, str]]:
         """Each move that undoes most of the change, after the most that it can have cost as a share of the model's."""
-        for move, counters, ratio in self._counted_moves():
-            restored = self._model.savings_ms(counters, self._fast.counters)
+        for move, moved, ratio in self._counted_moves:
+            restored = self._model.savings_ms(moved.counters, self._fast.counters)
             relief_ms = -sum(min(0.0, time_ms) for time_ms in restored.values())  # the move may gain elsewhere
             most_ms = ((ratio.interval[1] if ratio.interval else ratio.value) - 1) * self._fast.time_ms
             if restored[resource] >= saving_ms / 2:
@@ -130,7 +127,9 @@ class _Attributing:
             return math.log((value + 0.01 * before + 1e-9) / (after + 0.01 * before + 1e-9))
 
         costly = [
-            (m, c) for m, c, ratio in self._counted_moves() if ratio.verdict is not Verdict.TIE and ratio.value > 1
+            (move, moved.counters)
+            for move, moved, ratio in self._counted_moves
+            if ratio.verdict is not Verdict.TIE and ratio.value > 1
         ]
         way_back = [(distance(counters.get(counter, after)) / distance(before), move) for move, counters in costly]
         moves = [move for part, move in sorted(way_back, key=lambda pair: -pair[0]) if part >= _BRINGS_BACK]
@@ -143,37 +142,35 @@ class _Attributing:
         differing = [name for name in best if best[name] != other[name]]
         names = differing if len(differing) == 1 else self._responsible(found.counter)
         who = " with ".join(config_text({name: best[name]}) for name in names) or "The winner"
-        saved_ms = self._slow.time_ms - self._fast.time_ms
-        text = f"{who} {found.phrase}: {digits(share * saved_ms, 2)} of the {digits(saved_ms, 2)} ms saved."
+        caused_ms = share * self._saved_ms
+        text = f"{who} {found.phrase}: {digits(caused_ms, 2)} of the {digits(self._saved_ms, 2)} ms saved."
         numbers = (
             self._slow.counters[found.counter],
             self._fast.counters[found.counter],
             found.counter in self._slow.modelled,
         )
         place = (found.line.file, found.line.line) if found.line else (None, None)
-        return Cause(resource, share, share * saved_ms, text, names, found.counter, *numbers, *place)
+        return Cause(resource, share, caused_ms, text, names, found.counter, *numbers, *place)
 
     def _other_costs(self, causes: list[Cause]) -> Iterator[str]:
         """A parameter can matter to the winner and be no cause, as padding does when the other side has no tile."""
-        for move, _, ratio in sorted(self._counted_moves(), key=lambda moved: -moved[2].value):
+        for move, moved, ratio in sorted(self._counted_moves, key=lambda entry: -entry[2].value):
             is_costly = ratio.verdict is not Verdict.TIE and ratio.value >= _COSTLY_MOVE
             cost_ms = (ratio.value - 1) * self._fast.time_ms
             credited_ms = sum(cause.saved_ms for cause in causes if move.name in cause.parameters)
             is_alone = not move.also and move.contender.config != self._comparison.other.config
-            if is_costly and is_alone and credited_ms < min(cost_ms, self._slow.time_ms - self._fast.time_ms) / 2:
+            if is_costly and is_alone and credited_ms < min(cost_ms, self._saved_ms) / 2:
                 setting = config_text({move.name: self._comparison.best.config[move.name]})
-                reason = self._reason(self._sample(move.contender.measurement), cost_ms)
-                yield f"Within the winner, {setting} saves {digits(cost_ms, 2)} ms{reason}."
+                yield f"Within the winner, {setting} saves {digits(cost_ms, 2)} ms{self._reason(moved, cost_ms)}."
 
     def _reason(self, moved: Sample, cost_ms: float) -> str:
-        shares = _shares(self._model.savings_ms(moved.counters, self._fast.counters), cost_ms)
-        for resource in sorted(shares, key=lambda resource: -shares[resource]):
-            if shares[resource] >= _LEAST_EXPLAINED and (found := self._evidence(resource, moved)):
-                return f", {shares[resource]:.0%} of it (modelled) because it {found.phrase}"
+        for resource, share in _shares(self._model.savings_ms(moved.counters, self._fast.counters), cost_ms):
+            if share >= _LEAST_EXPLAINED and (found := self._evidence(resource, moved)):
+                return f", {share:.0%} of it (modelled) because it {found.phrase}"
         return "; no one counter accounts for that"
 
-    def _prices_paid(self, savings: dict[Resource, float], saved_ms: float) -> list[str]:
-        dearer = [resource for resource, saving in savings.items() if saving < -_SMALLEST_SHARE * saved_ms]
+    def _prices_paid(self, savings: dict[Resource, float]) -> list[str]:
+        dearer = [resource for resource, saving in savings.items() if saving < -_SMALLEST_SHARE * self._saved_ms]
         terms = [self._model.leading_term(resource, self._fast.counters, self._slow.counters) for resource in dearer]
         before, after = self._slow.counters, self._fast.counters
         risen = [term.counter for term in terms if term and after[term.counter] > before[term.counter]]
@@ -181,12 +178,13 @@ class _Attributing:
         return [f"The savings are net of what it pays in {' and '.join(rises)}."] if rises else []
 
 
-def _shares(savings: dict[Resource, float], saved_ms: float) -> dict[Resource, float]:
-    """Of the measured saving. A model that overshoots is as wrong as one that falls short."""
+def _shares(savings: dict[Resource, float], saved_ms: float) -> list[tuple[Resource, float]]:
+    """Of the measured saving, largest first. A model that overshoots is as wrong as one that falls short."""
     modelled_ms = sum(savings.values())
     explained = min(modelled_ms / saved_ms, saved_ms / modelled_ms) if modelled_ms > 0 else 0
     gains = {resource: gain for resource, gain in savings.items() if gain > 0}
-    return {resource: explained * gain / sum(gains.values()) for resource, gain in gains.items()}
+    shares = [(resource, explained * gain / sum(gains.values())) for resource, gain in gains.items()]
+    return sorted(shares, key=lambda pair: -pair[1])
 
 
 def _confidence(fitted_on: int, error: float | None, used: set[str], modelled: frozenset[str]) -> Confidence:
