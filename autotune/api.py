@@ -15,7 +15,7 @@ from autotune.errors import InputError, suggestion
 from autotune.explain import Explanation
 from autotune.export import Format
 from autotune.export.formats import export
-from autotune.files import write_file
+from autotune.files import Role, write_file
 from autotune.hardware import Device
 from autotune.search import Strategy
 from autotune.space.formats import load_any_space
@@ -52,13 +52,17 @@ def define_space(name: str, **keys: Any) -> Space:
     return read_space(keys, name, f"space {name}", Path())
 
 
-def init(kernel: str | Path, output: str | Path | None = None, kernel_name: str | None = None) -> Path:
-    """Write a starting space file, by default beside the kernel. Never overwrites one."""
+def init(
+    kernel: str | Path, output: str | Path | None = None, kernel_name: str | None = None, *, force: bool = False
+) -> Path:
+    """Write a starting space file, by default beside the kernel. Only `force` replaces one."""
     path = Path(output) if output else Path(kernel).with_suffix(".toml")
     text = starter_space(Path(kernel), path, kernel_name)
-    if path.is_file():
-        raise InputError(f"{path} exists already; remove it, or name another file with --output")
-    write_file(path, text.encode())
+    if path.is_file() and path.samefile(kernel):
+        raise InputError(f"{path} is the kernel itself; name another file with --output")
+    if path.is_file() and not force:  # even one that it wrote, since a space file is there to be edited
+        raise InputError(f"{path} exists already; name another file with --output, or replace it with --force")
+    write_file(path, text.encode(), Role("a space file", lambda _: False), force)
     return path
 
 
@@ -171,9 +175,11 @@ def explain_study(
         return explain(study, comparison_with(study, against, store, space))
 
 
-def export_study(study: Study, format: str, output: str | Path | None = None) -> str:
-    """Returns the text, and writes it to `output` if that is given."""
-    return export(study, _choice(Format, format), Path(output) if output else None)
+def export_study(
+    study: Study, format: str, output: str | Path | None = None, *, name: str | None = None, force: bool = False
+) -> str:
+    """Returns the text, and writes it to `output` if that is given. `name` prefixes a header's names."""
+    return export(study, _choice(Format, format), Path(output) if output else None, name, force)
 
 
 def _choice(choices: type[Choice], given: str) -> Choice:

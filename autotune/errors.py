@@ -20,6 +20,10 @@ class NoResultError(AutotuneError):
     """The input is fine, but there is no device or no correct configuration."""
 
 
+class NoAnswerError(NoResultError):
+    """There is nothing to hold configurations to, so an earlier winner does not stand either."""
+
+
 def suggestion(name: str, known: Iterable[str]) -> str:
     """The end of an "unknown name" message: the nearest known name, or all of them."""
     by_lower_case = {option.lower(): option for option in known}

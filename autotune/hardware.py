@@ -25,6 +25,7 @@ class Device:
     wave_width: int | None = None  # work-items that run in lockstep: a warp, a wavefront or SIMD lanes
     extensions: tuple[str, ...] = ()
     limits: dict[str, int] = field(default_factory=dict)
+    pci_address: str = ""  # of an NVIDIA GPU, by which NVML knows it
 
     @property
     def is_nvidia(self) -> bool:

@@ -1,7 +1,7 @@
 """What running one configuration yields."""
 
-from dataclasses import dataclass, field
-from enum import StrEnum
+from dataclasses import dataclass, field, replace
+from enum import IntEnum, StrEnum
 from typing import Literal
 
 
@@ -12,6 +12,14 @@ class Status(StrEnum):
     WRONG_RESULT = "wrong_result"
     CRASHED = "crashed"
     TIMEOUT = "timeout"
+
+
+class Depth(IntEnum):
+    """How far a configuration is checked beyond the space's own inputs. Each includes those before it."""
+
+    LEADER = 1  # on inputs that the device draws
+    FINALIST = 2  # on another result of the space's `inputs` function
+    WINNER = 3  # by a trace of the whole launch, and on inputs aimed at what that shows it to leave out
 
 
 @dataclass(frozen=True)
@@ -37,13 +45,17 @@ class LineCounters:
 
 @dataclass(frozen=True)
 class Finding:
-    """A fault in the kernel that its output did not show. Only a certain one bars it from winning."""
+    """A fault in the kernel that its output did not show. A certain one bars it from winning."""
 
     kind: Literal["out_of_bounds", "race"]
     file: str
     line: int
     text: str
     certain: bool
+    likely: bool = False  # not certain, but it bars a configuration if the default is free of such faults
+
+    def __str__(self) -> str:
+        return f"{self.file} line {self.line}: {self.text}"
 
 
 @dataclass(frozen=True)
@@ -70,9 +82,14 @@ class Measurement:
     def ok(self) -> bool:
         return self.status is Status.OK
 
+    def as_wrong(self, fault: str) -> "Measurement":
+        return replace(self, status=Status.WRONG_RESULT, reason=fault, time_ms=None)
+
 
 class TrialError(Exception):
     """Ends one configuration's evaluation; it becomes that trial's status and reason."""
+
+    is_damage = False
 
     def __init__(self, status: Status, reason: str, build_log: str = "") -> None:
         super().__init__(status, reason, build_log)
@@ -87,3 +104,5 @@ class TrialError(Exception):
 
 class DamageError(TrialError):
     """The configuration may have harmed its process or context, which must not be used again."""
+
+    is_damage = True

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -19,6 +20,7 @@ from autotune.device.setup import Setup
 from autotune.space.enumeration import Enumeration
 from autotune.space.model import Space
 from autotune.space.reader import load_space, read_space
+from autotune.study.store import Store
 from autotune.study.subject import DeviceSubject, Target
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
@@ -33,6 +35,7 @@ def own_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
     monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "pocl"))  # shared, to build less
+    monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.delenv("AUTOTUNE_DB", raising=False)
 
 
@@ -153,7 +156,9 @@ def evaluate(device):
 @pytest.fixture(scope="session")
 def calibrated(device, tmp_path_factory):
     path = tmp_path_factory.mktemp("calibrated") / "autotune.db"
-    autotune.calibrate(device, db=path, quick=True)
+    calibration = autotune.calibrate(device, db=path, quick=True)
+    with Store(path, writable=True) as store:  # other tests run beside it
+        store.save_calibration(device, replace(calibration, was_busy=False))
     return path
 
 

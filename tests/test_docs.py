@@ -41,7 +41,7 @@ def test_the_space_file_example(tmp_path, device):
     (tmp_path / "transpose.py").write_text(examples("spaces.md", "python")[0])
     (tmp_path / "transpose.cl").write_text("""
         __kernel void transpose(__global const float *src, __global float *dst, int n) {
-            const int x = get_global_id(0), top = get_group_id(1) * TILE;
+            const int x = get_global_id(0), top = get_group_id(1) * TILE + 0 * PAD;
             for (int y = top + get_local_id(1); y < top + TILE; y += ROWS) dst[x * n + y] = src[y * n + x];
         }""")
     assert autotune.check("example.toml", device=device, sizes={"n": 128}).measurement.ok

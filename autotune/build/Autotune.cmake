@@ -1,6 +1,7 @@
 # autotune_add_kernel(<target> SPACE <file or bundled name>
 #                     [NAME <name>] [SIZES <n=1024,4096>...] [DEFINES <NAME=VALUE>...] [DEVICE <part of a name>]
-#                     [TRIALS <count>] [LOCK <file>] [OPTIONS <more options for `autotune build`>...])
+#                     [VERIFY_SIZES <n=1000,5000>...] [TRIALS <count>] [LOCK <file>]
+#                     [OPTIONS <more options for `autotune build`>...])
 #
 # Builds <name>_tuned.h before <target>, and puts it on the target's include path. Paths are relative to the current
 # source folder. NAME is by default the space file's; LOCK is autotune.lock in the project's source folder.
@@ -12,10 +13,10 @@ find_program(AUTOTUNE_EXECUTABLE autotune REQUIRED DOC "The autotune command")
 option(AUTOTUNE_LOCKED "Never tune: build from the lock file, and fail if it is stale" OFF)
 
 function(autotune_add_kernel target)
-  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SPACE;NAME;DEVICE;TRIALS;LOCK" "SIZES;DEFINES;OPTIONS")
+  cmake_parse_arguments(PARSE_ARGV 1 arg "" "SPACE;NAME;DEVICE;TRIALS;LOCK" "SIZES;VERIFY_SIZES;DEFINES;OPTIONS")
   if(NOT TARGET "${target}" OR NOT DEFINED arg_SPACE OR DEFINED arg_UNPARSED_ARGUMENTS)
     message(FATAL_ERROR "autotune_add_kernel(${ARGV}): write autotune_add_kernel(<an existing target> SPACE <file>), "
-                        "then any of NAME, SIZES, DEFINES, DEVICE, TRIALS, LOCK and OPTIONS")
+                        "then any of NAME, SIZES, VERIFY_SIZES, DEFINES, DEVICE, TRIALS, LOCK and OPTIONS")
   endif()
   if(NOT DEFINED arg_NAME)
     cmake_path(GET arg_SPACE STEM LAST_ONLY arg_NAME)
@@ -34,8 +35,9 @@ function(autotune_add_kernel target)
   string(MAKE_C_IDENTIFIER "${arg_NAME}" name)
   set(header "${folder}/${name}_tuned.h")
   list(TRANSFORM arg_SIZES PREPEND "--size=")
+  list(TRANSFORM arg_VERIFY_SIZES PREPEND "--verify-size=")
   list(TRANSFORM arg_DEFINES PREPEND "--define=")
-  set(options ${arg_SIZES} ${arg_DEFINES})
+  set(options ${arg_SIZES} ${arg_VERIFY_SIZES} ${arg_DEFINES})
   if(DEFINED arg_DEVICE)
     list(APPEND options "--device=${arg_DEVICE}")
   endif()

@@ -14,6 +14,7 @@ from autotune.study.comparison import Verdict
 from autotune.study.race import race
 from autotune.study.record import Contender
 from autotune.study.subject import Subject, Target, open_subject
+from autotune.study.verifier import Verifier
 from autotune.wording import factor, milliseconds
 
 _ATTEMPTS = 3  # each in a new process; other load comes and goes, and a real slowdown stays
@@ -69,7 +70,8 @@ def _check(subject: Subject, winner: Winner, tolerance: float) -> Checked:
     for _ in range(_ATTEMPTS):
         with subject.turn(), contextlib.closing(subject.evaluator()) as evaluator:
             try:
-                entrants = [Contender(c, evaluator.retime(c)) for c in (config, subject.default)]
+                checked = Verifier(evaluator, subject.default).in_full(config)
+                entrants = [Contender(config, checked), Contender(subject.default, evaluator.retime(subject.default))]
             except NoResultError as error:  # the default is wrong, and nothing is held to it
                 return Checked(winner, subject.device.driver, None, str(error))
             best, default = race(evaluator, entrants)

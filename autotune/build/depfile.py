@@ -4,8 +4,16 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
+from autotune.files import Role, starts_like
+
 _NO_COMMON_ESCAPE = re.compile(r"[\x00-\x1f\\;=|%]|^~|\)$")
 _ALWAYS = "autotune-always-runs"  # no such file, so the step runs every time and its hashes decide
+# A compiler's depfile has a source on its first line.
+DEPFILE = Role(
+    "a depfile",
+    starts_like(r"[^\n]+: \\\r?\n(  [^\n]+\n)+([^\n]+:\r?\n)+\Z"),
+    "name another file with --depfile, or replace it with --force",
+)
 
 
 def depfile_text(target: Path, dependencies: Sequence[Path]) -> str:

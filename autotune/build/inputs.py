@@ -6,10 +6,9 @@ from typing import Any
 
 from autotune.build.folding import formula_of
 from autotune.build.formula import Formula
-from autotune.build.job import Job, relative
+from autotune.build.job import Job, relative, users_files
 from autotune.build.lock import Kernel
 from autotune.config import Config
-from autotune.export.header import BANNER
 from autotune.space.formats import is_t1
 from autotune.space.model import DataFill, Space
 from autotune.space.t1 import read_t1
@@ -38,12 +37,7 @@ def formula(subject: Subject, config: Config) -> Formula:
 
 def _files(space: Space, keys: dict[str, Any], folder: Path) -> list[Path]:
     home = (folder / keys["source"]).parent if "source" in keys else folder
-    # A kernel may include the header that the build writes, which must not make the build stale.
-    sources = [
-        home / name
-        for name, text in space.source.files.items()
-        if not text.startswith(BANNER) and ("source" in keys or name != space.source.name)
-    ]
-    hooks = [getattr(space, key) for key in ("reference", "inputs", "verify") if isinstance(keys.get(key), str)]
+    sources = [home / name for name in users_files(space.source) if "source" in keys or name != space.source.name]
+    hooks = [hook for key, hook in space.hooks.items() if isinstance(keys.get(key), str)]
     fills = [buffer.fill.file for buffer in space.buffers.values() if isinstance(buffer.fill, DataFill)]
     return [*sources, *(file for hook in hooks for file in hook.files), *filter(None, fills)]

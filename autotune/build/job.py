@@ -6,15 +6,18 @@ import os
 import re
 import tomllib
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from autotune.build.formula import Sizes, value_of
 from autotune.build.lock import NAME, Kernel, Lock, Winner, digest, read_lock
 from autotune.config import Value, config_text, macro_text
 from autotune.errors import InputError, suggestion
+from autotune.export.header import BANNER
+from autotune.files import real_path
 from autotune.hardware import Device
 from autotune.space.literals import evaluate
+from autotune.space.sources import KernelSource, read_source, split_include_folders
 
 _BUNDLED = Path(__file__).parents[1] / "search_spaces"
 _ONLY_FOR_RATES = ("bytes", "flops")
@@ -27,6 +30,7 @@ class Job:
     defines: Mapping[str, Value] = field(default_factory=dict)
     device: str | int | None = None
     lock: str | Path = NAME
+    verify_sizes: Mapping[str, Value | Sequence[Value]] = field(default_factory=dict)  # served without being tuned
 
     @property
     def is_bundled(self) -> bool:
@@ -43,7 +47,7 @@ class Job:
     @property
     def key(self) -> tuple[str, dict[str, str]]:
         """What the lock file knows this kernel by, wherever the checkout lies."""
-        place = relative(self.path.parent.resolve() / self.path.name, Path(self.lock).parent.resolve())
+        place = relative(self.path.parent.resolve() / self.path.name, real_path(Path(self.lock).parent))
         defines = {name: macro_text(value) for name, value in sorted(self.defines.items())}
         return str(self.space) if self.is_bundled else place, defines
 
@@ -54,6 +58,10 @@ class Job:
             raise InputError("a list of sizes is empty; give at least one value")
         return [dict(zip(self.sizes, values, strict=True)) for values in itertools.product(*lists)]
 
+    @property
+    def for_verifying(self) -> "Job":
+        return replace(self, sizes={**self.sizes, **self.verify_sizes})
+
     def file(self, name: str) -> Path:
         """A kernel's includes are found without following links, and a reference's file by following them."""
         plain = Path(os.path.normpath(self.path.parent / name))
@@ -62,14 +70,39 @@ class Job:
     def hashes(self, names: Iterable[str]) -> dict[str, str]:
         return {name: _hash(self.file(name), is_space=name == self.path.name) for name in sorted(names)}
 
+    def changed(self, kernel: Kernel) -> list[str]:
+        """The entry's files that differ now, and any include that is found where there was none."""
+        if changed := [name for name, now in self.hashes(kernel.files).items() if now != kernel.files[name]]:
+            return changed
+        source, known = self.source, {self.file(name).resolve() for name in kernel.files}
+        included = [source.home / name for name in users_files(source) if name != source.name] if source else []
+        return [relative(file, self.path.parent) for file in included if file.resolve() not in known]
+
+    @property
+    def source(self) -> KernelSource | None:
+        """As it would be compiled now. A recording has none."""
+        if self.path.suffix.lower() in (".csv", ".gz", ".json"):
+            from autotune.space.formats import is_t1, load_any_space  # numpy is slow to load
+
+            return load_any_space(self.path).source if is_t1(self.path) else None
+        keys = tomllib.loads(self.path.read_text("utf-8-sig"))
+        options = keys.get("options", [])
+        _, folders = split_include_folders(options if isinstance(options, str) else " ".join(options))
+        path = self.path.parent / keys.get("source", f"{self.name}.cl")
+        return read_source(path, [self.path.parent / folder for folder in folders], str(self.space), keys.get("code"))
+
     def dependencies(self, kernel: Kernel) -> list[Path]:
         return [*map(self.file, kernel.files), Path(self.lock)]
 
+    def watched_folders(self) -> list[Path]:
+        """Where a new file would shadow an include. A folder's time changes when it gains one."""
+        shadows = source.shadows if (source := self.source) else ()
+        folders = dict.fromkeys(next(filter(Path.is_dir, shadow.parents)) for shadow in shadows)
+        return [folder if self.path.is_absolute() else Path(relative(folder, Path())) for folder in folders]
+
     def require_apart(self, output: Path, kernel: Kernel) -> None:
-        if output.resolve() in (path.resolve() for path in self.dependencies(kernel)):
+        if real_path(output) in map(real_path, self.dependencies(kernel)):
             raise InputError(f"{output} is one of the build's own inputs; name another file to write")
-        if output.is_dir():
-            raise InputError(f"{output} is a folder; name a file to write")
 
     def devices(self, kernel: Kernel) -> list[str]:
         """The locked devices that `--device` may mean. A whole name means that device alone."""
@@ -93,9 +126,14 @@ def current_kernel(job: Job, lock: Lock | None = None) -> Kernel:
     if not (kernel := (lock or read_lock(Path(job.lock))).kernel(*job.key)):
         defines = f" with {config_text(job.defines)}" if job.defines else ""
         raise StaleError(job, f"it has no such kernel{defines}" if Path(job.lock).exists() else "it does not exist")
-    if changed := [name for name, now in job.hashes(kernel.files).items() if now != kernel.files[name]]:
+    if changed := job.changed(kernel):
         raise StaleError(job, f"{', '.join(changed)} changed")
     return kernel
+
+
+def users_files(source: KernelSource) -> list[str]:
+    """A kernel may include the header that the build writes, which must not make the build stale."""
+    return [name for name, text in source.files.items() if not text.startswith(BANNER)]
 
 
 def size_sets(job: Job, kernel: Kernel) -> list[Sizes]:
@@ -121,10 +159,20 @@ def answering(job: Job, kernel: Kernel, trials: int | None = None) -> list[Winne
     wanted, shortfalls = size_sets(job, kernel), []
     for device in job.devices(kernel):
         reasons = [reason for sizes in wanted if (reason := shortfall(kernel, device, sizes, trials))]
+        reasons += [f"no winner is verified {place(device, sizes)}" for sizes in unverified(job, kernel, device)]
         if not reasons:
             return [winner for sizes in wanted if (winner := kernel.winner(device, sizes))]
         shortfalls += reasons
     raise StaleError(job, shortfalls[0] if shortfalls else f"it has no winner on {job.device or 'any device'}")
+
+
+def unverified(job: Job, kernel: Kernel, device: str) -> list[Sizes]:
+    """Those of the job's `verify_sizes` that none of the header's winners on that device serves."""
+    if not job.verify_sizes:
+        return []
+    winners = [w for sizes in size_sets(job, kernel) if (w := kernel.winner(device, sizes)) and kernel.is_current(w)]
+    served = [sizes for winner in winners for sizes in (winner.sizes, *winner.also_verified)]
+    return [sizes for sizes in size_sets(job.for_verifying, kernel) if sizes not in served]
 
 
 def shortfall(kernel: Kernel, device: str, sizes: Sizes, trials: int | None = None) -> str | None:

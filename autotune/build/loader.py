@@ -12,14 +12,17 @@ import pyopencl as cl
 from autotune.build.formula import Sizes, distance
 from autotune.build.job import Job, StaleError, current_kernel, place
 from autotune.build.lock import NAME, read_lock
-from autotune.config import Config, Value
+from autotune.config import Config, Value, config_key
+from autotune.device.inputs import as_stored, filled, host_shape, starts_filled
+from autotune.device.memory import kernel_argument
 from autotune.device.opencl import describe
 from autotune.errors import InputError, NoResultError, suggestion
+from autotune.files import leave_receipt, receipt
 from autotune.hardware import Device
 from autotune.space.enumeration import Enumeration
 from autotune.space.formats import load_any_space
 from autotune.space.model import Space
-from autotune.space.plan import Argument, BufferArgument, LocalArgument, Plan, quoted
+from autotune.space.plan import Plan, quoted
 
 Match = Literal["exact", "nearest", "default"]
 Tuned = list[tuple[Sizes, Config]]
@@ -30,28 +33,48 @@ class TunedKernel:
 
     def __init__(self, queue: cl.CommandQueue, space: Space, plan: Plan, match: Match) -> None:
         self.queue, self.plan, self.config, self.match = queue, plan, plan.config, match
+        self.context = queue.context  # on Intel's runtime a queue does not keep it alive
         self.program = _program(queue, space, plan)
         self.kernels = [cl.Kernel(self.program, launch.kernel) for launch in plan.launches]
         self._scratch = {
-            name: cl.Buffer(queue.context, cl.mem_flags.READ_WRITE, buffer.bytes)
+            name: cl.Buffer(self.context, cl.mem_flags.READ_WRITE, buffer.bytes)
             for name, buffer in plan.buffers.items()
             if buffer.access == "scratch"
         }
+        # What the kernel was verified to start from, in buffers whose contents are not the caller's input.
+        self._fills = {
+            name: cl.Buffer(
+                self.context,
+                cl.mem_flags.COPY_HOST_PTR,
+                hostbuf=as_stored(filled(name, spec, plan.buffers[name]), plan.buffers[name]),
+            )
+            for name, spec in space.buffers.items()
+            if starts_filled(spec)
+            and (spec.access == "scratch" or (spec.access == "write" and isinstance(spec.fill, int | float)))
+        }
+        self._last_call: list[cl.Event] = []
 
     def __call__(self, /, wait_for: Sequence[cl.Event] = (), **given: Any) -> cl.Event:
         """Enqueues every launch, and returns the last one's event."""
         buffers = self._scratch | {name: self._buffer(name, buffer) for name, buffer in given.items()}
         if missing := [name for name in self.plan.buffers if name not in buffers]:
             raise InputError(f"the kernel also needs {', '.join(missing)}; pass each buffer by its name")
+        for name in (name for name in self._fills if list(buffers.values()).count(buffers[name]) > 1):
+            raise InputError(
+                f"{name} is filled before each call, which would wipe another argument; pass its own buffer"
+            )
         arrays = [array for array in given.values() if hasattr(array, "events")]
-        events = [*wait_for, *(event for array in arrays for event in array.events)]
+        events = [*wait_for, *(event for array in arrays for event in array.events), *self._last_call]
+        for name, fill in self._fills.items():
+            events = [cl.enqueue_copy(self.queue, buffers[name], fill, byte_count=fill.size, wait_for=events)]
         for kernel, launch in zip(self.kernels, self.plan.launches, strict=True):
-            kernel.set_args(*(_argument(argument, buffers) for argument in launch.arguments))
+            kernel.set_args(*(kernel_argument(argument, buffers) for argument in launch.arguments))
             events = [
                 cl.enqueue_nd_range_kernel(self.queue, kernel, launch.global_size, launch.local_size, None, events)
             ]
         for array in arrays:
             array.add_event(events[0])
+        self._last_call = events if self._scratch else []  # an out-of-order queue would let two calls share them
         return events[0]
 
     def _buffer(self, name: str, given: Any) -> Any:
@@ -61,10 +84,15 @@ class TunedKernel:
         if not isinstance(buffer, cl.MemoryObjectHolder):
             raise InputError(f"{name} is a {type(given).__name__}; pass a pyopencl Buffer or Array")
         if buffer is not given:
-            if given.offset or not given.flags.forc:
-                raise InputError(f"{name} is a view into another array; pass a contiguous copy")
+            if given.offset or not given.flags.c_contiguous:
+                raise InputError(f"{name} is a view, or is in Fortran order; pass a contiguous copy in C order")
             if given.dtype.kind in "iuf" and given.dtype != wanted.element.dtype:
                 raise InputError(f"{name} holds {given.dtype}, but the space says {wanted.element}; convert it")
+            shape = host_shape(wanted) if given.dtype.kind in "iuf" and wanted.element.lanes != 3 else wanted.shape
+            if given.ndim == len(shape) and given.shape[1:] != shape[1:]:  # its rows would be read at the wrong pitch
+                raise InputError(
+                    f"{name} has the shape {given.shape}, but these sizes need {shape}; load it for your sizes"
+                )
         if (size := getattr(given, "nbytes", buffer.size)) < wanted.bytes:
             raise InputError(f"{name} has {size} bytes, but these sizes need {wanted.bytes}; load it for your sizes")
         return buffer
@@ -80,27 +108,60 @@ def load_kernel(
     db: str | Path | None = None,
     exact: bool = False,
 ) -> TunedKernel:
-    """The lock file's winner at these sizes, else the database's, else the nearest that is valid, else the default.
+    """The lock file's winner at these sizes, else the database's, else the nearest winner, else the default.
 
-    With `exact`, the last two are an error. `lock` is by default the nearest one at or above the space file.
+    The last two are first verified at these sizes, in a process of their own; with `exact` they are an error.
+    `lock` is by default the nearest one at or above the space file.
     """
     if isinstance(space, Space) and (sizes or defines):
         raise InputError("this space is already read; give the sizes and defines where it is loaded or defined")
+    try:
+        _context, device = queue.context, describe(0, queue.device)
+    except cl.Error:
+        raise InputError("the queue's context is gone; keep it in a variable until load_kernel returns") from None
     loaded = space if isinstance(space, Space) else load_any_space(space, sizes, defines)
-    device = describe(0, queue.device)
-    tuned, default_is_sound = ([], True) if isinstance(space, Space) else _locked(space, defines or {}, lock, device)
+    tuned, verified = ([], []) if isinstance(space, Space) else _locked(space, defines or {}, lock, device)
     if loaded.sizes not in (at for at, _ in tuned):
         tuned += _cached(loaded, device, db)
-    config, match = _choice(loaded, device, tuned)
-    if match != "exact" and (exact or (match == "default" and not default_is_sound)):
-        raise NoResultError(f"{loaded.name} has no winner {place(device.name, loaded.sizes)}; run `autotune build`")
-    return TunedKernel(queue, loaded, loaded.plan(config, device), match)
+    enumeration = Enumeration(loaded, device)
+    tuned.sort(key=lambda pair: (pair[0] != loaded.sizes, distance(pair[0], loaded.sizes)))
+    valid = [(at, config) for at, config in tuned if _is_valid(config, enumeration)]
+    if valid and valid[0][0] == loaded.sizes:
+        return TunedKernel(queue, loaded, loaded.plan(valid[0][1], device), "exact")
+    missing = f"{loaded.name} has no winner {place(device.name, loaded.sizes)}"
+    if exact:
+        raise NoResultError(f"{missing}; run `autotune build`")
+    winners = [config for _, config in valid]
+    try:
+        known = (config for at, config in verified if at == loaded.sizes and config in winners)
+        config = next(known, None) or _first_correct(loaded, device, [*winners, enumeration.default])
+    except NoResultError as error:
+        raise NoResultError(f"{missing}, and nothing else is correct there: {error}") from None
+    return TunedKernel(queue, loaded, loaded.plan(config, device), "nearest" if config in winners else "default")
+
+
+def _first_correct(space: Space, device: Device, configs: list[Config]) -> Config:
+    """A receipt spares the next run of the application this wait."""
+    facts = space.identity(device), sorted(space.files_read().items()), config_key(configs[-1])
+    receipts = [receipt("verified", *facts, config_key(config)) for config in configs]
+    if known := next((config for config, path in zip(configs, receipts, strict=True) if path.exists()), None):
+        return known
+    from autotune.device.selection import list_devices
+    from autotune.study.subject import Target, open_subject
+    from autotune.study.verifier import first_correct
+
+    same = [found for found in list_devices() if (found.name, found.platform) == (device.name, device.platform)]
+    if not same:
+        raise NoResultError("the tuner does not see this device, so it cannot verify anything on it")
+    config = first_correct(open_subject(Target(space, same[0])), configs)
+    leave_receipt(receipts[configs.index(config)])
+    return config
 
 
 def _locked(
     space: str | Path, defines: Mapping[str, Value], lock: str | Path | None, device: Device
-) -> tuple[Tuned, bool]:
-    """The device's winners, and whether the default was right wherever it was tried."""
+) -> tuple[Tuned, Tuned]:
+    """The device's winners: where each won, and where else it was verified."""
     if lock and not Path(lock).is_file():
         raise InputError(f"there is no lock file {lock}; check the path, or make it with `autotune build`")
     nearby = [folder / NAME for folder in (*Path(space).resolve().parents, Path())]
@@ -111,10 +172,10 @@ def _locked(
             except StaleError as error:
                 warnings.warn(f"{job.lock} is stale, and is not used: {error.reason}", stacklevel=3)
                 break
-            current = list(filter(kernel.is_current, kernel.winners))
-            tuned = [(winner.sizes, winner.formula.config) for winner in current if winner.device == device.name]
-            return tuned, all(winner.default_ms for winner in current)
-    return [], True
+            current = [w for w in kernel.winners if w.device == device.name and kernel.is_current(w)]
+            verified = [(sizes, winner.formula.config) for winner in current for sizes in winner.also_verified]
+            return [(winner.sizes, winner.formula.config) for winner in current], verified
+    return [], []
 
 
 def _cached(space: Space, device: Device, db: str | Path | None) -> Iterator[tuple[Sizes, Config]]:
@@ -125,16 +186,9 @@ def _cached(space: Space, device: Device, db: str | Path | None) -> Iterator[tup
         for study in store.summaries():
             sizes = study.description.sizes
             same_names = sizes.keys() == space.sizes.keys()
-            if study.ending and same_names and study.identity == replace(space, sizes=sizes).identity(device):
+            is_same = same_names and study.identity == replace(space, sizes=sizes).identity(device)
+            if study.ending and is_same and space.still_has(study.description.files_read):
                 yield sizes, study.ending.best.config
-
-
-def _choice(space: Space, device: Device, tuned: Tuned) -> tuple[Config, Match]:
-    enumeration = Enumeration(space, device)
-    for sizes, config in sorted(tuned, key=lambda pair: (pair[0] != space.sizes, distance(pair[0], space.sizes))):
-        if _is_valid(config, enumeration):
-            return config, "exact" if sizes == space.sizes else "nearest"
-    return enumeration.default, "default"
 
 
 def _is_valid(config: Config, enumeration: Enumeration) -> bool:
@@ -146,17 +200,11 @@ def _is_valid(config: Config, enumeration: Enumeration) -> bool:
 
 def _program(queue: cl.CommandQueue, space: Space, plan: Plan) -> cl.Program:
     with tempfile.TemporaryDirectory(prefix="autotune-") as folder:
-        home = space.source.write(Path(folder)).parent
+        home = (path := space.source.write(Path(folder))).parent
         folders = [home, *((home / name).resolve() for name in space.source.include_folders)]
-        includes = [f"-I{quoted(path.as_posix())}" for path in folders] if len(space.source.files) > 1 else []
+        includes = [f"-I{quoted(one.as_posix())}" for one in folders] if len(space.source.files) > 1 else []
         # The folder's name is new each time, so pyopencl's cache would only grow.
         cache: Any = False if includes else None
-        program = cl.Program(queue.context, space.source.text)
+        program = cl.Program(queue.context, path.read_text(encoding="utf-8"))
         program.build([*includes, *plan.build_options], [queue.device], cache)
     return program
-
-
-def _argument(argument: Argument, buffers: Mapping[str, cl.MemoryObjectHolder]) -> Any:
-    if isinstance(argument, BufferArgument):
-        return buffers[argument.name]
-    return cl.LocalMemory(argument.bytes) if isinstance(argument, LocalArgument) else argument.data

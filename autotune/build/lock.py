@@ -12,13 +12,16 @@ from msgspec import Struct
 
 from autotune.build.formula import Formula, Sizes, Term
 from autotune.errors import InputError
-from autotune.files import write_file
+from autotune.files import Role, real_path, require_replaceable, starts_like, write_file
 from autotune.hardware import DeviceKind
 
 NAME = "autotune.lock"
 VERSION = 1
 _HEADING = "# Written by `autotune build`. Commit this file, and do not edit it.\n"
 _WAIT_S = 60
+LOCK = Role(
+    "a lock file", starts_like(r"# Written by `autotune build`|.*\[kernels\.files\]"), "name another file with --lock"
+)
 
 
 class Winner(Struct, kw_only=True, omit_defaults=True):
@@ -32,6 +35,8 @@ class Winner(Struct, kw_only=True, omit_defaults=True):
     default_ms: float | None = None  # None if the default is wrong or does not run
     trials: int
     budget: int = 0  # the most trials asked for, which a small space may not have
+    also_verified: list[Sizes] = []  # other sizes, at which it is correct but was not tuned
+    default_verified: list[Sizes] = []  # those of them at which the default is correct too
     checksum: str = ""
     formula: Formula
 
@@ -46,11 +51,26 @@ class Kernel(Struct, kw_only=True, omit_defaults=True):
 
     def checksum(self, winner: Winner) -> str:
         """Ties a winner to the files that it was verified with, and shows an edit by hand."""
-        verified = [self.files, self.defines, winner.device, winner.sizes, winner.formula]
+        verified = [
+            self.files,
+            self.defines,
+            winner.device,
+            winner.sizes,
+            winner.formula,
+            *winner.also_verified,
+            *winner.default_verified,
+        ]
         return digest(msgspec.json.encode(verified, order="deterministic"))
 
     def is_current(self, winner: Winner) -> bool:
         return winner.checksum == self.checksum(winner)
+
+    def add_files(self, hashes: dict[str, str]) -> None:
+        """For files that a later study was the first to read. They make no current winner stale."""
+        current = list(filter(self.is_current, self.winners))
+        self.files = dict(sorted((hashes | self.files).items()))
+        for winner in current:
+            winner.checksum = self.checksum(winner)
 
     def winner(self, device: str, sizes: Sizes) -> Winner | None:
         return next((winner for winner in self.winners if (winner.device, winner.sizes) == (device, sizes)), None)
@@ -71,11 +91,12 @@ def digest(content: bytes) -> str:
 def read_lock(path: Path) -> Lock:
     """A missing file reads as empty."""
     try:
-        document = tomllib.loads(path.read_text(encoding="utf-8-sig")) if path.exists() else {}
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig")) if real_path(path).exists() else {}
         if document.keys() - {"version", "kernels"} and "kernels" not in document:
             raise InputError(f"{path} is not an autotune lock file; name another with --lock")
         if document and (version := document.get("version")) != VERSION:
             raise InputError(f"{path} has format {version}, and this autotune reads {VERSION}; upgrade it")
+        require_replaceable(path, LOCK)
         return msgspec.convert(document, Lock)
     except (ValueError, RecursionError, IsADirectoryError) as error:
         fix = "resolve any merge conflict, restore it from version control, or delete it to tune again"
@@ -87,12 +108,12 @@ def editing(path: Path) -> Iterator[Lock]:
     """One process at a time reads, changes and replaces the file, so parallel builds lose nothing."""
     from filelock import SoftFileLock, Timeout  # the kind that leaves no file in the source tree
 
-    guard = path.resolve().with_name(f".{path.name}.writing")
+    guard = real_path(path).with_name(f".{path.name}.writing")
     try:
         with SoftFileLock(guard, timeout=_WAIT_S):
             lock = read_lock(path)
             yield lock
-            write_file(path, _text(lock).encode())
+            write_file(path, _text(lock).encode(), LOCK)
     except Timeout:
         raise InputError(f"{guard} blocks the lock file; if no other build is running, delete it") from None
 

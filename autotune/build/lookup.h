@@ -1,5 +1,6 @@
-#ifndef AUTOTUNE_LOOKUP_1 /* shared by every header from `autotune build` */
-#define AUTOTUNE_LOOKUP_1
+#ifndef AUTOTUNE_LOOKUP_2 /* shared by every header from `autotune build` */
+#define AUTOTUNE_LOOKUP_2
+/* Private names end in an underscore, to be safe from a parameter's macro of the same name. */
 #include <stddef.h>
 #include <stdio.h>
 #include <string.h>
@@ -9,9 +10,9 @@
 #define AUTOTUNE_MAX_SIZES 32
 
 typedef enum {
-    AUTOTUNE_NONE,    /* no configuration is valid at these sizes */
+    AUTOTUNE_NONE,    /* no configuration was verified at these sizes */
     AUTOTUNE_DEFAULT, /* the space's default */
-    AUTOTUNE_NEAREST, /* the winner of the nearest tuned size whose constraints hold here */
+    AUTOTUNE_NEAREST, /* this device's winner at other sizes */
     AUTOTUNE_EXACT    /* tuned and verified on this device at these sizes */
 } autotune_match;
 
@@ -35,82 +36,82 @@ typedef struct {
 } autotune_kernel;
 
 /* NULL where the space leaves the local size to the runtime. */
-static inline const size_t *autotune_local_size(const autotune_launch *launch) {
-    return launch->local_size[0] ? launch->local_size : NULL;
+static inline const size_t *autotune_local_size(const autotune_launch *launch_) {
+    return launch_->local_size[0] ? launch_->local_size : NULL;
 }
 
 /* A parameter's or define's value; NULL for an unknown name. */
-static inline const autotune_value *autotune_macro(const autotune_kernel *k, const char *name) {
-    for (int i = 0; i < k->macro_count; i++)
-        if (!strcmp(k->macros[i].name, name)) return &k->macros[i].value;
+static inline const autotune_value *autotune_macro(const autotune_kernel *k_, const char *name) {
+    for (int i_ = 0; i_ < k_->macro_count; i_++)
+        if (!strcmp(k_->macros[i_].name, name)) return &k_->macros[i_].value;
     return NULL;
 }
 
 /* The rest serves the look-up. First, the arithmetic of a space's expressions, exact below 2^53. */
 typedef autotune_value autotune_V;
 static inline autotune_V autotune_of(autotune_type type, double number, const char *text) {
-    autotune_V v = {number - number == 0 ? type : AUTOTUNE_UNDEFINED, number, text};
-    return v;
+    autotune_V v_ = {number - number == 0 ? type : AUTOTUNE_UNDEFINED, number, text};
+    return v_;
 }
-static inline autotune_V autotune_of_whole(double n) { return autotune_of(AUTOTUNE_WHOLE, n, ""); }
-static inline autotune_V autotune_of_real(double x) { return autotune_of(AUTOTUNE_REAL, x, ""); }
+static inline autotune_V autotune_of_whole(double n_) { return autotune_of(AUTOTUNE_WHOLE, n_, ""); }
+static inline autotune_V autotune_of_real(double x_) { return autotune_of(AUTOTUNE_REAL, x_, ""); }
 static inline autotune_V autotune_of_text(const char *text) { return autotune_of(AUTOTUNE_TEXT, *text != 0, text); }
 static inline autotune_V autotune_undefined(void) { return autotune_of(AUTOTUNE_UNDEFINED, 0, ""); }
-static inline int autotune_is_number(autotune_V a) { return a.type == AUTOTUNE_WHOLE || a.type == AUTOTUNE_REAL; }
-static inline int autotune_is_exact(double x) { return -9007199254740992.0 < x && x < 9007199254740992.0; }
-static inline int autotune_has_bits(autotune_V a) { return a.type == AUTOTUNE_WHOLE && autotune_is_exact(a.number); }
+static inline int autotune_is_number(autotune_V a_) { return a_.type == AUTOTUNE_WHOLE || a_.type == AUTOTUNE_REAL; }
+static inline int autotune_is_exact(double x_) { return -9007199254740992.0 < x_ && x_ < 9007199254740992.0; }
+static inline int autotune_has_bits(autotune_V a_) { return a_.type == AUTOTUNE_WHOLE && autotune_is_exact(a_.number); }
 
-static inline autotune_V autotune_result(autotune_V a, autotune_V b, double x) {
-    if (!autotune_is_number(a) || !autotune_is_number(b)) return autotune_undefined();
-    return a.type == AUTOTUNE_WHOLE && b.type == AUTOTUNE_WHOLE ? autotune_of_whole(x) : autotune_of_real(x);
+static inline autotune_V autotune_result(autotune_V a_, autotune_V b_, double x_) {
+    if (!autotune_is_number(a_) || !autotune_is_number(b_)) return autotune_undefined();
+    return a_.type == AUTOTUNE_WHOLE && b_.type == AUTOTUNE_WHOLE ? autotune_of_whole(x_) : autotune_of_real(x_);
 }
-static inline autotune_V autotune_add(autotune_V a, autotune_V b) { return autotune_result(a, b, a.number + b.number); }
-static inline autotune_V autotune_sub(autotune_V a, autotune_V b) { return autotune_result(a, b, a.number - b.number); }
-static inline autotune_V autotune_mul(autotune_V a, autotune_V b) { return autotune_result(a, b, a.number * b.number); }
-static inline autotune_V autotune_min(autotune_V a, autotune_V b) { return autotune_result(a, b, (a.number < b.number ? a : b).number); }
-static inline autotune_V autotune_max(autotune_V a, autotune_V b) { return autotune_result(a, b, (a.number > b.number ? a : b).number); }
-static inline autotune_V autotune_pos(autotune_V a) { return autotune_result(a, a, a.number); }
-static inline autotune_V autotune_neg(autotune_V a) { return autotune_result(a, a, -a.number); }
-static inline autotune_V autotune_abs(autotune_V a) { return autotune_max(a, autotune_neg(a)); }
-static inline autotune_V autotune_invert(autotune_V a) { return autotune_sub(autotune_of_whole(-1), a); }
-static inline autotune_V autotune_int(autotune_V a) {
-    if (!autotune_is_number(a) || !autotune_is_exact(a.number)) return autotune_undefined();
-    return autotune_of_whole((double)(long long)a.number);
+static inline autotune_V autotune_add(autotune_V a_, autotune_V b_) { return autotune_result(a_, b_, a_.number + b_.number); }
+static inline autotune_V autotune_sub(autotune_V a_, autotune_V b_) { return autotune_result(a_, b_, a_.number - b_.number); }
+static inline autotune_V autotune_mul(autotune_V a_, autotune_V b_) { return autotune_result(a_, b_, a_.number * b_.number); }
+static inline autotune_V autotune_min(autotune_V a_, autotune_V b_) { return autotune_result(a_, b_, (a_.number < b_.number ? a_ : b_).number); }
+static inline autotune_V autotune_max(autotune_V a_, autotune_V b_) { return autotune_result(a_, b_, (a_.number > b_.number ? a_ : b_).number); }
+static inline autotune_V autotune_pos(autotune_V a_) { return autotune_result(a_, a_, a_.number); }
+static inline autotune_V autotune_neg(autotune_V a_) { return autotune_result(a_, a_, -a_.number); }
+static inline autotune_V autotune_abs(autotune_V a_) { return autotune_max(a_, autotune_neg(a_)); }
+static inline autotune_V autotune_invert(autotune_V a_) { return autotune_sub(autotune_of_whole(-1), a_); }
+static inline autotune_V autotune_int(autotune_V a_) {
+    if (!autotune_is_number(a_) || !autotune_is_exact(a_.number)) return autotune_undefined();
+    return autotune_of_whole((double)(long long)a_.number);
 }
-static inline autotune_V autotune_div(autotune_V a, autotune_V b) {
-    return b.number == 0 ? autotune_undefined() : autotune_result(autotune_mul(a, autotune_of_real(1)), b, a.number / b.number);
+static inline autotune_V autotune_div(autotune_V a_, autotune_V b_) {
+    return b_.number == 0 ? autotune_undefined() : autotune_result(autotune_mul(a_, autotune_of_real(1)), b_, a_.number / b_.number);
 }
-static inline autotune_V autotune_floor_div(autotune_V a, autotune_V b) {
-    const autotune_V q = autotune_div(a, b), cut = autotune_int(q);
-    if (!cut.type || !autotune_is_exact(a.number)) return autotune_undefined();
-    return autotune_result(a, b, cut.number - (cut.number > q.number));
+static inline autotune_V autotune_floor_div(autotune_V a_, autotune_V b_) {
+    const autotune_V q_ = autotune_div(a_, b_), cut_ = autotune_int(q_);
+    if (!cut_.type || !autotune_is_exact(a_.number)) return autotune_undefined();
+    return autotune_result(a_, b_, cut_.number - (cut_.number > q_.number));
 }
-static inline autotune_V autotune_mod(autotune_V a, autotune_V b) { return autotune_sub(a, autotune_mul(autotune_floor_div(a, b), b)); }
-static inline autotune_V autotune_ceil_div(autotune_V a, autotune_V b) { return autotune_neg(autotune_floor_div(autotune_neg(a), b)); }
-static inline autotune_V autotune_round_up(autotune_V a, autotune_V b) { return autotune_mul(autotune_ceil_div(a, b), b); }
-static inline autotune_V autotune_power(double (*power)(double, double), autotune_V a, autotune_V b) {
-    return autotune_result(b.number < 0 ? autotune_mul(a, autotune_of_real(1)) : a, b, power(a.number, b.number));
+static inline autotune_V autotune_mod(autotune_V a_, autotune_V b_) { return autotune_sub(a_, autotune_mul(autotune_floor_div(a_, b_), b_)); }
+static inline autotune_V autotune_ceil_div(autotune_V a_, autotune_V b_) { return autotune_neg(autotune_floor_div(autotune_neg(a_), b_)); }
+static inline autotune_V autotune_round_up(autotune_V a_, autotune_V b_) { return autotune_mul(autotune_ceil_div(a_, b_), b_); }
+static inline autotune_V autotune_power(double (*power_)(double, double), autotune_V a_, autotune_V b_) {
+    return autotune_result(b_.number < 0 ? autotune_mul(a_, autotune_of_real(1)) : a_, b_, power_(a_.number, b_.number));
 }
-static inline autotune_V autotune_two_to(autotune_V a) {
-    return autotune_has_bits(a) && 0 <= a.number && a.number < 63 ? autotune_of_whole((double)(1LL << (int)a.number)) : autotune_undefined();
+static inline autotune_V autotune_two_to(autotune_V a_) {
+    return autotune_has_bits(a_) && 0 <= a_.number && a_.number < 63 ? autotune_of_whole((double)(1LL << (int)a_.number)) : autotune_undefined();
 }
-static inline autotune_V autotune_left(autotune_V a, autotune_V b) { return autotune_mul(a, autotune_two_to(b)); }
-static inline autotune_V autotune_right(autotune_V a, autotune_V b) { return autotune_floor_div(a, autotune_two_to(b)); }
+static inline autotune_V autotune_left(autotune_V a_, autotune_V b_) { return autotune_mul(a_, autotune_two_to(b_)); }
+static inline autotune_V autotune_right(autotune_V a_, autotune_V b_) { return autotune_floor_div(a_, autotune_two_to(b_)); }
 
-#define AUTOTUNE_BITWISE(name, op) \
-    static inline autotune_V name(autotune_V a, autotune_V b) { \
-        if (!autotune_has_bits(a) || !autotune_has_bits(b)) return autotune_undefined(); \
-        return autotune_of_whole((double)((long long)a.number op (long long)b.number)); \
+#define AUTOTUNE_BITWISE(name, op_) \
+    static inline autotune_V name(autotune_V a_, autotune_V b_) { \
+        if (!autotune_has_bits(a_) || !autotune_has_bits(b_)) return autotune_undefined(); \
+        return autotune_of_whole((double)((long long)a_.number op_ (long long)b_.number)); \
     }
 AUTOTUNE_BITWISE(autotune_bit_and, &)
 AUTOTUNE_BITWISE(autotune_bit_or, |)
 AUTOTUNE_BITWISE(autotune_bit_xor, ^)
 
-#define AUTOTUNE_COMPARISON(name, op) \
-    static inline autotune_V name(autotune_V a, autotune_V b) { \
-        if (!a.type || !b.type) return autotune_undefined(); \
-        if (autotune_is_number(a) && autotune_is_number(b)) return autotune_of_whole(a.number op b.number); \
-        return autotune_of_whole((a.type == b.type ? strcmp(a.text, b.text) : 1) op 0); \
+#define AUTOTUNE_COMPARISON(name, op_) \
+    static inline autotune_V name(autotune_V a_, autotune_V b_) { \
+        if (!a_.type || !b_.type) return autotune_undefined(); \
+        if (autotune_is_number(a_) && autotune_is_number(b_)) return autotune_of_whole(a_.number op_ b_.number); \
+        return autotune_of_whole((a_.type == b_.type ? strcmp(a_.text, b_.text) : 1) op_ 0); \
     }
 AUTOTUNE_COMPARISON(autotune_eq, ==)
 AUTOTUNE_COMPARISON(autotune_ne, !=)
@@ -119,96 +120,107 @@ AUTOTUNE_COMPARISON(autotune_le, <=)
 AUTOTUNE_COMPARISON(autotune_gt, >)
 AUTOTUNE_COMPARISON(autotune_ge, >=)
 
-static inline autotune_V autotune_if(autotune_V test, autotune_V yes, autotune_V no) { return !test.type ? test : test.number != 0 ? yes : no; }
-static inline autotune_V autotune_and(autotune_V a, autotune_V b) { return autotune_if(a, b, a); }
-static inline autotune_V autotune_or(autotune_V a, autotune_V b) { return autotune_if(a, a, b); }
-static inline autotune_V autotune_not(autotune_V a) { return autotune_if(a, autotune_of_whole(0), autotune_of_whole(1)); }
+static inline autotune_V autotune_if(autotune_V test_, autotune_V yes_, autotune_V no_) { return !test_.type ? test_ : test_.number != 0 ? yes_ : no_; }
+static inline autotune_V autotune_and(autotune_V a_, autotune_V b_) { return autotune_if(a_, b_, a_); }
+static inline autotune_V autotune_or(autotune_V a_, autotune_V b_) { return autotune_if(a_, a_, b_); }
+static inline autotune_V autotune_not(autotune_V a_) { return autotune_if(a_, autotune_of_whole(0), autotune_of_whole(1)); }
 
 /* Filling in a kernel. Whatever is undefined or does not fit makes it invalid. */
-static inline void autotune_require(autotune_kernel *k, autotune_V test) { k->valid &= test.type && test.number != 0; }
+static inline void autotune_require(autotune_kernel *k_, autotune_V test_) { k_->valid &= test_.type && test_.number != 0; }
 
-static inline void autotune_append(autotune_kernel *k, char *to, size_t room, autotune_V a) {
-    const size_t used = strlen(to);
-    int length = -1;
-    if (a.type == AUTOTUNE_TEXT) length = snprintf(to + used, room - used, "%s", a.text);
-    if (autotune_has_bits(a)) length = snprintf(to + used, room - used, "%lld", (long long)a.number);
-    if (a.type == AUTOTUNE_REAL) {
-        const int is_round = autotune_is_exact(a.number) && autotune_int(a).number == a.number;
-        length = snprintf(to + used, room - used, is_round ? "%.1f" : "%.17g", a.number);
-        char *const comma = strchr(to + used, ','); /* the locale's */
-        if (comma) *comma = '.';
+static inline void autotune_append(autotune_kernel *k_, char *to_, size_t room_, autotune_V a_) {
+    const size_t used_ = strlen(to_);
+    int length_ = -1;
+    if (a_.type == AUTOTUNE_TEXT) length_ = snprintf(to_ + used_, room_ - used_, "%s", a_.text);
+    if (autotune_has_bits(a_)) length_ = snprintf(to_ + used_, room_ - used_, "%lld", (long long)a_.number);
+    if (a_.type == AUTOTUNE_REAL) {
+        const int is_round_ = autotune_is_exact(a_.number) && autotune_int(a_).number == a_.number;
+        length_ = snprintf(to_ + used_, room_ - used_, is_round_ ? "%.1f" : "%.17g", a_.number);
+        char *const comma_ = strchr(to_ + used_, ','); /* the locale's */
+        if (comma_) *comma_ = '.';
     }
-    k->valid &= length >= 0 && (size_t)length < room - used;
+    k_->valid &= length_ >= 0 && (size_t)length_ < room_ - used_;
 }
-static inline void autotune_add_option(autotune_kernel *k, autotune_V a) { autotune_append(k, k->options, sizeof k->options, a); }
-static inline void autotune_add_macro(autotune_kernel *k, const char *name, autotune_V a) {
-    const char *const quote = strchr(a.text, ' ') ? "\"" : "";
-    autotune_add_option(k, autotune_of_text(*k->options ? " -D" : "-D"));
-    autotune_add_option(k, autotune_of_text(name));
-    autotune_add_option(k, autotune_of_text(*quote ? "=\"" : "="));
-    autotune_add_option(k, a);
-    autotune_add_option(k, autotune_of_text(quote));
-    k->macros[k->macro_count].name = name;
-    k->macros[k->macro_count++].value = a;
+static inline void autotune_add_option(autotune_kernel *k_, autotune_V a_) { autotune_append(k_, k_->options, sizeof k_->options, a_); }
+static inline void autotune_add_macro(autotune_kernel *k_, const char *name, autotune_V a_) {
+    const char *const quote_ = strchr(a_.text, ' ') ? "\"" : "";
+    autotune_add_option(k_, autotune_of_text(*k_->options ? " -D" : "-D"));
+    autotune_add_option(k_, autotune_of_text(name));
+    autotune_add_option(k_, autotune_of_text(*quote_ ? "=\"" : "="));
+    autotune_add_option(k_, a_);
+    autotune_add_option(k_, autotune_of_text(quote_));
+    k_->macros[k_->macro_count].name = name;
+    k_->macros[k_->macro_count++].value = a_;
 }
-static inline void autotune_add_launch(autotune_kernel *k) { k->launch_count++; }
-static inline void autotune_add_to_name(autotune_kernel *k, autotune_V a) {
-    autotune_launch *const launch = &k->launches[k->launch_count - 1];
-    autotune_append(k, launch->kernel, sizeof launch->kernel, a);
+static inline void autotune_add_launch(autotune_kernel *k_) { k_->launch_count++; }
+static inline void autotune_add_to_name(autotune_kernel *k_, autotune_V a_) {
+    autotune_launch *const launch_ = &k_->launches[k_->launch_count - 1];
+    autotune_append(k_, launch_->kernel, sizeof launch_->kernel, a_);
 }
-static inline size_t autotune_count(autotune_kernel *k, autotune_V a) {
-    k->valid &= autotune_int(a).type && 0 <= a.number && a.number <= (double)(size_t)-1;
-    return k->valid ? (size_t)a.number : 0;
+static inline size_t autotune_count(autotune_kernel *k_, autotune_V a_) {
+    k_->valid &= autotune_int(a_).type && 0 <= a_.number && a_.number <= (double)(size_t)-1;
+    return k_->valid ? (size_t)a_.number : 0;
 }
-static inline void autotune_add_axis(autotune_kernel *k, autotune_V items, autotune_V group) {
-    autotune_launch *const launch = &k->launches[k->launch_count - 1];
-    launch->global_size[launch->dimensions] = autotune_count(k, items);
-    launch->local_size[launch->dimensions++] = autotune_count(k, group);
+static inline void autotune_add_axis(autotune_kernel *k_, autotune_V items_, autotune_V group_) {
+    autotune_launch *const launch_ = &k_->launches[k_->launch_count - 1];
+    launch_->global_size[launch_->dimensions] = autotune_count(k_, items_);
+    launch_->local_size[launch_->dimensions++] = autotune_count(k_, group_);
 }
 
 typedef void (*autotune_maker)(autotune_kernel *, autotune_V *);
-typedef struct { const char *device; double sizes[AUTOTUNE_MAX_SIZES]; autotune_maker make; } autotune_entry;
+/* A configuration, and sizes at which it was verified. The default's entries serve every device. */
+typedef struct { const char *device_; double sizes_[AUTOTUNE_MAX_SIZES]; autotune_maker make_; autotune_match match_; } autotune_entry;
 
-static inline int autotune_make(autotune_kernel *k, autotune_maker make, autotune_V *values) {
-    memset(k, 0, sizeof *k);
-    k->valid = make != NULL;
-    if (make) make(k, values);
-    if (!k->valid) memset(k, 0, sizeof *k);
-    return k->valid;
+static inline int autotune_make(autotune_kernel *k_, autotune_maker make_, autotune_V *values_) {
+    memset(k_, 0, sizeof *k_);
+    k_->valid = make_ != NULL;
+    if (make_) make_(k_, values_);
+    if (!k_->valid) memset(k_, 0, sizeof *k_);
+    return k_->valid;
 }
 
 /* Some drivers pad the name with spaces. */
-static inline int autotune_is_device(const char *given, const char *tuned) {
-    const size_t length = strlen(tuned);
-    if (!given) return 0;
-    given += strspn(given, " ");
-    return !strncmp(given, tuned, length) && !given[length + strspn(given + length, " ")];
+static inline int autotune_is_device(const char *given_, const char *tuned_) {
+    const size_t length_ = strlen(tuned_);
+    if (!given_) return 0;
+    given_ += strspn(given_, " ");
+    return !strncmp(given_, tuned_, length_) && !given_[length_ + strspn(given_ + length_, " ")];
 }
 
 /* The product of the sizes' ratios, and 0 if all are equal. */
-static inline double autotune_distance(const autotune_V *sizes, const double *tuned, int count) {
-    double total = 1;
-    int equal = 1;
-    for (int i = 0; i < count; i++) {
-        const double size = sizes[i].number, low = size < tuned[i] ? size : tuned[i], high = size < tuned[i] ? tuned[i] : size;
-        total *= low > 0 ? high / low : 1 + high - low;
-        equal &= low == high;
+static inline double autotune_distance(const autotune_V *sizes_, const double *tuned_, int count_) {
+    double total_ = 1;
+    int equal_ = 1;
+    for (int i_ = 0; i_ < count_; i_++) {
+        const double size_ = sizes_[i_].number, low_ = size_ < tuned_[i_] ? size_ : tuned_[i_], high_ = size_ < tuned_[i_] ? tuned_[i_] : size_;
+        total_ *= low_ > 0 ? high_ / low_ : 1 + high_ - low_;
+        equal_ &= low_ == high_;
     }
-    return equal ? 0 : total;
+    return equal_ ? 0 : total_;
 }
 
-static inline autotune_match autotune_find(autotune_kernel *k, const char *device, autotune_V *values, int size_count,
-                                           const autotune_entry *entries, int count, autotune_maker make_default) {
-    const autotune_entry *nearest = NULL;
-    double least = 0;
-    for (const autotune_entry *entry = entries; entry < entries + count; entry++) {
-        const double distance = autotune_distance(values, entry->sizes, size_count);
-        if (autotune_is_device(device, entry->device) && (!nearest || distance < least) && autotune_make(k, entry->make, values)) {
-            nearest = entry;
-            least = distance;
+/* A program that defines this vouches for its kernels at any sizes, and gets the nearest winner whose constraints hold. */
+#ifdef AUTOTUNE_UNVERIFIED_SIZES
+#define AUTOTUNE_ANYWHERE 1
+#else
+#define AUTOTUNE_ANYWHERE 0
+#endif
+
+static inline autotune_match autotune_find(autotune_kernel *k_, const char *device_, autotune_V *values_, int size_count_,
+                                           const autotune_entry *entries_, int count_) {
+    const autotune_entry *nearest_ = NULL;
+    double least_ = 0;
+    for (const autotune_entry *entry_ = entries_; entry_ < entries_ + count_; entry_++) {
+        const double distance_ = autotune_distance(values_, entry_->sizes_, size_count_);
+        const int is_default_ = entry_->match_ == AUTOTUNE_DEFAULT;
+        if ((distance_ != 0 && !AUTOTUNE_ANYWHERE) || !(is_default_ || autotune_is_device(device_, entry_->device_))) continue;
+        if (nearest_ && (is_default_ ? least_ == 0 || distance_ != 0 : least_ <= distance_)) continue;
+        if (autotune_make(k_, entry_->make_, values_)) {
+            nearest_ = entry_;
+            least_ = distance_;
         }
     }
-    if (!autotune_make(k, nearest ? nearest->make : make_default, values)) return AUTOTUNE_NONE;
-    return !nearest ? AUTOTUNE_DEFAULT : least == 0 ? AUTOTUNE_EXACT : AUTOTUNE_NEAREST;
+    if (!autotune_make(k_, nearest_ ? nearest_->make_ : NULL, values_)) return AUTOTUNE_NONE;
+    return nearest_->match_ == AUTOTUNE_EXACT && least_ != 0 ? AUTOTUNE_NEAREST : nearest_->match_;
 }
 #endif

@@ -16,9 +16,7 @@ _MOST_LAUNCHES, _MOST_MACROS, _MOST_SIZES = 16, 128, 32  # as in lookup.h
 
 
 def lookup_header(name: str, winners: Sequence[Winner], default: Formula) -> str:
-    """The default is a fallback only if it was right wherever it was tried."""
-    fallback = default if all(winner.default_ms for winner in winners) else None
-    code = "\n\n".join(_functions(macro_prefix(name).lower(), winners, fallback))
+    code = "\n\n".join(_functions(macro_prefix(name).lower(), winners, default))
     body = [
         "#if !defined(__OPENCL_VERSION__) && !defined(__OPENCL_C_VERSION__)",
         _RUNTIME.read_text(encoding="utf-8"),
@@ -42,18 +40,25 @@ def _constants(winner: Winner) -> Constants:
     return Constants(winner.device, winner.sizes, macros, options, launches)
 
 
-def _functions(prefix: str, winners: Sequence[Winner], default: Formula | None) -> Iterator[str]:
-    sizes = {name: 0.0 if any(isinstance(w.sizes[name], float) for w in winners) else 0 for name in winners[0].sizes}
-    rows = []
-    for at, winner in enumerate(winners):
-        yield f"/* The winner {c_comment(place(winner.device, winner.sizes))} */\n" + _maker(
-            f"{prefix}_make_{at}", winner.formula, sizes
-        )
-        tuned = ", ".join(repr(float(winner.sizes[name])) for name in sizes) or "0"
-        rows.append(f"{{{c_string(winner.device)}, {{{tuned}}}, {prefix}_make_{at}}}")
-    if default:
+def _functions(prefix: str, winners: Sequence[Winner], default: Formula) -> Iterator[str]:
+    every = [at for winner in winners for at in (winner.sizes, *winner.also_verified)]
+    sizes = {name: 0.0 if any(isinstance(at[name], float) for at in every) else 0 for name in winners[0].sizes}
+
+    def row(device: str, at: Sizes, maker: object, match: str) -> str:
+        numbers = ", ".join(repr(float(at[name])) for name in sizes) or "0"
+        return f"{{{c_string(device)}, {{{numbers}}}, {prefix}_make_{maker}, AUTOTUNE_{match}}}"
+
+    for number, winner in enumerate(winners):
+        about = f"/* The winner {c_comment(place(winner.device, winner.sizes))} */\n"
+        yield about + _maker(f"{prefix}_make_{number}", winner.formula, sizes)
+    rows = [row(winner.device, winner.sizes, number, "EXACT") for number, winner in enumerate(winners)]
+    rows += [row(w.device, at, number, "NEAREST") for number, w in enumerate(winners) for at in w.also_verified]
+    if all(winner.default_ms for winner in winners):  # it was right wherever it was tried
         yield "/* The default */\n" + _maker(f"{prefix}_make_default", default, sizes)
-    yield _lookup(prefix, sizes, rows, f"{prefix}_make_default" if default else "NULL")
+        rows += dict.fromkeys(
+            row("", at, "default", "DEFAULT") for w in winners for at in (w.sizes, *w.default_verified)
+        )
+    yield _lookup(prefix, sizes, rows)
 
 
 def _maker(function: str, formula: Formula, sizes: Sizes) -> str:
@@ -94,7 +99,7 @@ def _pieces(template: str, c: Translator) -> list[str]:
     return [c.term(part) if at % 2 else c_constant(part) for at, part in parts if part]
 
 
-def _lookup(prefix: str, sizes: Sizes, rows: list[str], default: str) -> str:
+def _lookup(prefix: str, sizes: Sizes, rows: list[str]) -> str:
     types = {
         name: ("double", "real") if isinstance(size, float) else ("long long", "whole") for name, size in sizes.items()
     }
@@ -109,12 +114,9 @@ def _lookup(prefix: str, sizes: Sizes, rows: list[str], default: str) -> str:
             f"autotune_v[{at}] = autotune_of_{kind}((double)autotune_size_{name});"
             for at, (name, (_, kind)) in enumerate(types.items())
         ),
-        f"return autotune_find(autotune_k, autotune_device, autotune_v, {len(sizes)}, autotune_entries, {len(rows)},"
-        f" {default});",
+        f"return autotune_find(autotune_k, autotune_device, autotune_v, {len(sizes)}, autotune_entries, {len(rows)});",
     ]
-    about = (
-        "/* Fills in the kernel for a device (its CL_DEVICE_NAME) and sizes. Returns AUTOTUNE_NONE if nothing fits. */"
-    )
+    about = "/* Fills in the kernel for a device (its CL_DEVICE_NAME) and sizes, or returns AUTOTUNE_NONE. */"
     return _block(f"{about}\nstatic inline autotune_match {prefix}_lookup({', '.join(parameters)})", lines)
 
 

@@ -6,13 +6,14 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from autotune.build.depfile import depfile_text
+from autotune.build.depfile import DEPFILE, depfile_text
 from autotune.build.effort import Effort
 from autotune.build.job import Job, StaleError, answering, current_kernel, place, size_sets
 from autotune.build.lock import Kernel, Winner, editing
 from autotune.build.lookup import lookup_header
 from autotune.errors import InputError
-from autotune.files import write_file
+from autotune.export.header import HEADER
+from autotune.files import Role, database_path, real_path, require_replaceable, write_file
 
 if TYPE_CHECKING:
     from autotune.study.progress import Report
@@ -58,20 +59,30 @@ def build_header(
     prune: bool = False,
     name: str | None = None,
     depfile: str | Path | None = None,
+    force: bool = False,
     watch: Watch = lambda: contextlib.nullcontext(lambda _: None),
 ) -> Built:
     """Tune what the lock file lacks, unless `locked`, and write the header and its depfile from the lock file."""
     effort, output = effort or Effort(), Path(output)
     if locked and (effort.fresh or prune):
         raise InputError("--locked never changes the lock file; leave out --fresh and --prune")
+    rules = _depfile_path(output, depfile)
+    for path, role in [(output, HEADER), (rules, DEPFILE)] if rules else [(output, HEADER)]:  # before any tuning
+        if real_path(path) == real_path(database_path(effort.db)):
+            raise InputError(f"{path} is the database itself; name another file")
+        require_replaceable(path, role, force)
     job, studies = (_by_name(job), []) if locked else _brought_up_to_date(job, effort, output, watch)
     if prune:
         _prune(job)
     kernel = current_kernel(job)
     winners, (exported, warnings) = answering(job, kernel), _exported(job, kernel, locked)
     job.require_apart(output, kernel)
-    _write_depfile(job, kernel, output, Path(depfile) if depfile else None)
-    written = _write_if_changed(output, lookup_header(name or job.name, exported, kernel.default))
+    if rules:
+        job.require_apart(rules, kernel)
+        _write_if_changed(
+            rules, depfile_text(output, [*job.watched_folders(), *job.dependencies(kernel)]), DEPFILE, force
+        )
+    written = _write_if_changed(output, lookup_header(name or job.name, exported, kernel.default), HEADER, force)
     return Built(kernel, winners, studies, written, warnings)
 
 
@@ -116,19 +127,17 @@ def _prune(job: Job) -> None:
         kernel.winners = [winner for winner in kernel.winners if kernel.is_current(winner) and winner.sizes in wanted]
 
 
-def _write_depfile(job: Job, kernel: Kernel, output: Path, depfile: Path | None) -> None:
-    if not depfile and output.parent == Path("/dev"):  # such as /dev/stdout
-        return
-    depfile = depfile or output.with_name(f"{output.name}.d")
-    job.require_apart(depfile, kernel)
-    if depfile.resolve() == output.resolve():
-        raise InputError(f"--depfile {depfile} is the header itself; name another file")
-    _write_if_changed(depfile, depfile_text(output, job.dependencies(kernel)))
+def _depfile_path(output: Path, given: str | Path | None) -> Path | None:
+    if given and real_path(Path(given)) == real_path(output):
+        raise InputError(f"--depfile {given} is the header itself; name another file")
+    if not given and output.parent == Path("/dev"):  # such as /dev/stdout
+        return None
+    return Path(given) if given else output.with_name(f"{output.name}.d")
 
 
-def _write_if_changed(path: Path, text: str) -> bool:
+def _write_if_changed(path: Path, text: str, role: Role, force: bool) -> bool:
     content = text.encode(errors="surrogateescape")
     if path.is_file() and path.read_bytes().replace(b"\r\n", b"\n") == content:
         return False
-    write_file(path, content)
+    write_file(path, content, role, force)
     return True

@@ -1,17 +1,22 @@
 """The slow half of a build: tune what the lock file lacks, and put the winners in it."""
 
 import contextlib
+from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from autotune.build.effort import Effort
+from autotune.build.formula import distance
 from autotune.build.inputs import formula, new_entry
-from autotune.build.job import Job, place, shortfall
+from autotune.build.job import Job, current_kernel, place, shortfall, size_sets, unverified
 from autotune.build.lock import Kernel, Winner, editing, read_lock
 from autotune.config import Config, config_text
 from autotune.device.selection import choose_device
 from autotune.errors import NoResultError
 from autotune.log import logger
+from autotune.measurement import Depth
 from autotune.space.formats import is_recording
 from autotune.study.comparison import Verdict, median_interval
 from autotune.study.counting import Counting
@@ -23,6 +28,7 @@ from autotune.study.store import Store
 from autotune.study.subject import Subject, Target, open_subject
 from autotune.study.trials import Trials
 from autotune.study.tuning import Request, tune
+from autotune.study.verifier import Verifier, first_correct
 
 
 @dataclass(frozen=True)
@@ -42,6 +48,9 @@ def tune_missing(job: Job, effort: Effort, output: Path, report: Report) -> Tune
     job.require_apart(output, entry)
     distinct = {config_text(subject.description.sizes): subject for subject in subjects}
     studies = [_tune_one(job, effort, subject, entry, report) for subject in distinct.values()]
+    kernel = current_kernel(job)
+    for sizes in unverified(job, kernel, subjects[0].device.name):
+        _verify_at(job, kernel, open_subject(Target(job.space, device, sizes, job.defines, *timeouts_s)))
     return Tuned(subjects[0].device.name, list(filter(None, studies)))
 
 
@@ -49,7 +58,7 @@ def _tune_one(job: Job, effort: Effort, subject: Subject, entry: Kernel, report:
     device, sizes = subject.device.name, subject.description.sizes
     with subject.turn():  # a job that had its turn before may have done this very work
         locked = read_lock(Path(job.lock)).kernel(*job.key)
-        is_done = locked and locked.files == entry.files and not shortfall(locked, device, sizes, effort.trials)
+        is_done = locked and _is_of(locked, entry, job) and not shortfall(locked, device, sizes, effort.trials)
         if is_done and not effort.fresh:
             return None
         logger.info("tuning {} {}", job.name, place(device, sizes))
@@ -59,8 +68,38 @@ def _tune_one(job: Job, effort: Effort, subject: Subject, entry: Kernel, report:
             best, default = study.finished.best, study.finished.default
             if incumbent and incumbent.formula.config != best.config and incumbent.formula.config in subject.candidates:
                 best, default = _title_match(subject, effort, store, study, incumbent.formula.config)
-        _save(job, entry, _winner(subject, effort, study, best, default))
+        _save(job, entry, _winner(subject, effort, study, best, default), study.description.files_read)
     return study
+
+
+def _is_of(locked: Kernel, entry: Kernel, job: Job) -> bool:
+    """Whether the lock file's entry is of the same files. It may also list those that a study turned out to read."""
+    others = locked.files.keys() - entry.files.keys()
+    return locked.files == entry.files | job.hashes(others) and "missing" not in locked.files.values()
+
+
+def _verify_at(job: Job, kernel: Kernel, subject: Subject) -> None:
+    """Note in the lock file the nearest winner that is correct at the subject's sizes."""
+    device, sizes = subject.device.name, subject.description.sizes
+    winners = [winner for tuned in size_sets(job, kernel) if (winner := kernel.winner(device, tuned))]
+    winners.sort(key=lambda winner: distance(winner.sizes, sizes))
+    logger.info("verifying {} {}", job.name, place(device, sizes))
+    try:
+        config = first_correct(subject, [winner.formula.config for winner in winners])
+    except NoResultError as error:
+        fix = "mend the kernel, or tune at that size with --size"
+        raise NoResultError(f"no winner is correct {place(device, sizes)}; {fix}: {error}") from None
+    default_is_correct = False
+    with contextlib.suppress(NoResultError):  # it serves other devices
+        default_is_correct = subject.default == kernel.default.config == first_correct(subject, [subject.default])
+    chosen = next(winner for winner in winners if winner.formula.config == config)
+    with editing(Path(job.lock)) as lock:
+        kernel = current_kernel(job, lock)
+        for winner in filter(kernel.is_current, kernel.winners):
+            if (winner.device, winner.formula) == (device, chosen.formula) and winner.sizes == chosen.sizes:
+                winner.also_verified = [*winner.also_verified, sizes]
+                winner.default_verified = winner.default_verified + [sizes] * default_is_correct
+                winner.checksum = kernel.checksum(winner)
 
 
 def _study(subject: Subject, effort: Effort, store: Store, report: Report) -> Study:
@@ -76,7 +115,9 @@ def _title_match(
     configs = [{name: incumbent[name] for name in study.best}, study.best, subject.default]
     with contextlib.closing(subject.evaluator()) as evaluator:
         counting = Counting(evaluator, subject.device, store, effort.counters, None)
-        arena = Arena(subject.candidates, evaluator, counting, Trials(store, study.name))
+        verifier = Verifier(evaluator, subject.default)
+        arena = Arena(subject.candidates, evaluator, counting, Trials(store, study.name), verifier)
+        arena.sound(configs[:1], Depth.WINNER)  # it won on other sources, or before some check existed
         raced = arena.race(arena.contenders(configs)).values()
     holder, challenger, default = (next(entrant for entrant in raced if entrant.config == c) for c in configs)
     if keeps_title(holder, challenger):
@@ -115,13 +156,14 @@ def _winner(subject: Subject, effort: Effort, study: Study, best: Contender, def
     )
 
 
-def _save(job: Job, entry: Kernel, winner: Winner) -> None:
+def _save(job: Job, entry: Kernel, winner: Winner, files_read: Collection[str]) -> None:
     """Other devices' and sizes' winners stay even if they are now stale, since each is an incumbent."""
     with editing(Path(job.lock)) as lock:
         if not (kernel := lock.kernel(*job.key)):
-            lock.kernels.append(kernel := entry)
-        if kernel.files != entry.files:
+            lock.kernels.append(kernel := replace(entry))
+        if not _is_of(kernel, entry, job):
             kernel.files, kernel.sizes, kernel.default = entry.files, entry.sizes, entry.default
+        kernel.add_files(job.hashes(files_read))
         winner.checksum = kernel.checksum(winner)
         replaced = kernel.winner(winner.device, winner.sizes)
         kernel.winners = [*(other for other in kernel.winners if other is not replaced), winner]

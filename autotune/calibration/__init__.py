@@ -51,3 +51,16 @@ class Calibration:
     peaks: dict[str, float] = field(default_factory=dict)  # the unit is in each name
     sources: dict[str, SourceTrust] = field(default_factory=dict)
     quick: bool = True
+    was_busy: bool = False  # other programs were using the device, so the peaks may be too low
+
+    @property
+    def sure_peaks(self) -> dict[str, float]:
+        return {} if self.was_busy else self.peaks
+
+    def bettered_by(self, later: "Calibration") -> "Calibration":
+        """Load only ever lowers a peak, so the better of two measurements is the truer."""
+        peaks = self.peaks | {
+            name: (min if name == "launch_us" else max)(value, self.peaks.get(name, value))
+            for name, value in later.peaks.items()
+        }
+        return replace(self, peaks=peaks, was_busy=later.was_busy)

@@ -1,11 +1,13 @@
 """Measure the most that a device's memory and arithmetic can do."""
 
 import contextlib
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from autotune.calibration import PEAKS
+from autotune.calibration import PEAKS, Calibration
 from autotune.device.evaluator import DeviceEvaluator
+from autotune.device.load import is_busy
 from autotune.hardware import Device
 from autotune.measurement import Measurement
 from autotune.space.model import Space
@@ -13,6 +15,7 @@ from autotune.space.plan import Plan
 from autotune.space.reader import read_space
 
 _WIDTHS = (1, 4, 8, 16)
+_BEATEN = 1.02  # beyond the noise of two timings
 
 # kernel -> its peak, work-items, arguments, and the bytes or operations that it gets through
 _KERNELS: dict[str, tuple[str, str, list[str], str]] = {
@@ -26,16 +29,29 @@ _KERNELS: dict[str, tuple[str, str, list[str], str]] = {
 }
 
 
-def measure_peaks(device: Device, quick: bool) -> dict[str, float]:
+def measure_peaks(device: Device, quick: bool) -> Calibration:
     """The best of several runs. The quick form tries only the vector width that usually wins."""
     usual = device.wave_width if device.kind == "cpu" and device.wave_width in _WIDTHS else 4
-    space = _space(device)
+    space, was_busy = _space(device), is_busy(device)
     with contextlib.closing(DeviceEvaluator(space, device, {"VEC": usual})) as evaluator:
         measured = [(usual, evaluator.measure_default())]
         measured += [(width, evaluator.retime({"VEC": width})) for width in ([usual] if quick else _WIDTHS * 5)]
+        was_busy = was_busy or is_busy(device)
     runs = [_rates(run, space.plan({"VEC": width}, device)) for width, run in measured if run.ok]
     best = {name: [run[name] for run in runs if name in run] for name in PEAKS}
-    return {name: (min if name == "launch_us" else max)(values) for name, values in best.items() if values}
+    peaks = {name: (min if name == "launch_us" else max)(values) for name, values in best.items() if values}
+    return Calibration(peaks, quick=quick, was_busy=was_busy)
+
+
+def beaten_peak(
+    counters: Mapping[str, float], time_ms: float | None, peaks: Mapping[str, float], is_warm: bool
+) -> str | None:
+    """One that a kernel with these counters and this time has passed. From a warm cache, memory is no limit."""
+    memory = "cache_gb_per_s" if is_warm else max(("read_gb_per_s", "copy_gb_per_s"), key=lambda n: peaks.get(n, 0))
+    traffic = counters.get("problem_bytes") or counters.get("dram_read_bytes", 0) + counters.get("dram_write_bytes", 0)
+    arithmetic = "double_gflop_per_s" if counters.get("float_bits") == 64 else "float_gflop_per_s"
+    work = {memory: traffic, arithmetic: counters.get("problem_flops", 0)}
+    return next((n for n in work if time_ms and n in peaks and work[n] / time_ms / 1e6 > _BEATEN * peaks[n]), None)
 
 
 def _rates(measurement: Measurement, plan: Plan) -> dict[str, float]:

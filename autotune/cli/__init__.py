@@ -1,13 +1,25 @@
 """The `autotune` command. It only parses and prints, and loads what a command needs when that command runs."""
 
 import sys
+from typing import Any
 
 import typer
+from typer.core import TyperGroup
 
 from autotune.cli import building, measuring, reading, reviewing, tuning
 from autotune.errors import AutotuneError
 
+
+class _Commands(TyperGroup):
+    def invoke(self, ctx: Any) -> Any:
+        try:
+            return super().invoke(ctx)
+        except KeyboardInterrupt:  # which Typer would swallow without a word
+            raise RuntimeError("interrupted") from None
+
+
 app = typer.Typer(
+    cls=_Commands,
     help="Tune OpenCL kernels, and learn why the winner wins.",
     no_args_is_help=True,
     add_completion=False,

@@ -31,6 +31,9 @@ def build(
     sizes: Annotated[
         list[str] | None, Option("--size", metavar="n=1024,4096", help="Tune at each value, and each combination.")
     ] = None,
+    verify_sizes: Annotated[
+        list[str] | None, Option("--verify-size", metavar="n=1000,5000", help="Serve these sizes too, without tuning.")
+    ] = None,
     defines: o.Defines = None,
     device: Annotated[
         str | None, Option(envvar="AUTOTUNE_DEVICE", help="Part of a name, or an index. [default: any locked device]")
@@ -43,7 +46,8 @@ def build(
     ] = None,
     fresh: Annotated[bool, Option("--fresh", help="Tune again, in a new study. Ties keep the locked winner.")] = False,
     prune: Annotated[bool, Option("--prune", help="Drop this kernel's stale winners, and other sizes'.")] = False,
-    name: Annotated[str | None, Option(help="Prefixes the header's names. [default: the space's name]")] = None,
+    name: o.HeaderName = None,
+    force: o.Force = False,
     depfile: Annotated[Path | None, Option(metavar="PATH", help="For Make and Ninja. [default: FILE.h.d]")] = None,
     trials: Annotated[int | None, Option(help="For each size. [default: until further gain is unlikely]")] = None,
     time: Annotated[str | None, Option(metavar="90s", help="Stop searching each size after this long.")] = None,
@@ -67,7 +71,9 @@ def build(
     """
     import autotune.build as building
 
-    job = building.Job(space, o.size_lists(sizes), o.assignments(defines, "--define"), device, lock)
+    job = building.Job(
+        space, o.size_lists(sizes), o.assignments(defines, "--define"), device, lock, o.size_lists(verify_sizes)
+    )
     effort = building.Effort(
         trials, o.seconds(time), strategy, seed, study, fresh, origins or True, counters, db, timeout, compile_timeout
     )
@@ -80,7 +86,7 @@ def build(
     if output is None:
         raise InputError("name the header to write, as in --output kernel_tuned.h")
     built = building.build_header(
-        job, output, effort, locked=locked, prune=prune, name=name, depfile=depfile,
+        job, output, effort, locked=locked, prune=prune, name=name, depfile=depfile, force=force,
         watch=lambda: _watching(verbose, quiet),
     )  # fmt: skip
     return _show_built(built, output, json, quiet)

@@ -55,6 +55,8 @@ def show_calibration(device: Device, calibration: Calibration, as_json: bool) ->
     say(f"Measured peaks of {device.name}", "bold")
     peaks = calibration.peaks.items()
     show_table(["", ">", ""], [(PEAKS[name][0], digits(value), PEAKS[name][1]) for name, value in peaks])
+    if calibration.was_busy:
+        say("Other programs were using the device, so these may be too low. They are measured again when it is idle.")
     for name, trust in calibration.sources.items():
         _show_trust(name, trust)
     return None

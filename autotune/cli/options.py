@@ -30,6 +30,8 @@ Sources = Annotated[
     Option("--source", metavar="NAME", help="Use only this counter source: trace, nvidia, amd or perf."),
 ]
 SearchStrategy = Annotated[Strategy, Option("--strategy", help="How to choose trials.")]
+Force = Annotated[bool, Option("--force", help="Replace the output even if autotune did not write it.")]
+HeaderName = Annotated[str | None, Option(help="Prefixes the header's names. [default: the space's name]")]
 Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Log every trial.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress, and log only warnings.")]

@@ -77,7 +77,7 @@ def _show_profile(profile: Profile) -> None:
 
 
 def _peak(name: str, profile: Profile) -> str | None:
-    share = share_of_peak(name, profile.counters, profile.calibration.peaks)
+    share = share_of_peak(name, profile.counters, profile.calibration.sure_peaks)
     return None if share is None else f"{share:.0%}"
 
 

@@ -10,6 +10,7 @@ from autotune.cli import options as o
 from autotune.config import config_text, macro_text
 from autotune.errors import InputError
 from autotune.export import Format
+from autotune.files import database_path
 from autotune.wording import digits, factor
 
 
@@ -87,18 +88,18 @@ def export(
     study: o.StudyName = None,
     format: Annotated[Format, Option("--format", "-f", help="header and options hold the winner.")] = Format.HEADER,
     output: Annotated[Path | None, Option("--output", "-o", help="[default: standard output]")] = None,
+    name: o.HeaderName = None,
+    force: o.Force = False,
     named: o.StudyOption = None,
     db: o.Db = None,
     verbose: o.Verbose = False,
     quiet: o.Quiet = False,
 ) -> None:
     """Write the winner, or the whole study, for other programs."""
-    from autotune.study.database import database_path
-
     found = autotune.load_study(study or named, db)
     output = None if str(output) == "-" else output
     if output and output.exists() and output.samefile(database_path(db)):
         raise InputError(f"--output {output} is the database itself; name another file")
-    text = autotune.export_study(found, format, output)
+    text = autotune.export_study(found, format, output, name=name, force=force)
     if not output:
         print(text, end="")

@@ -21,6 +21,7 @@ def dashboard(
     port: Annotated[
         int | None, Option(min=0, max=65535, metavar="N", help="0 takes any free one. [default: 8377 if it is free]")
     ] = None,
+    force: o.Force = False,
     named: o.StudyOption = None,
     db: o.Db = None,
     verbose: o.Verbose = False,
@@ -33,7 +34,7 @@ def dashboard(
         raise InputError("--output writes a file and --port serves pages; give one")
     from autotune.dashboard.report import write_report
 
-    write_report(output, study or named, db)
+    write_report(output, study or named, db, force)
     return print(output)
 
 

@@ -16,6 +16,7 @@ def init(
     kernel: Annotated[Path, Argument(help="An OpenCL source file.")],
     output: Annotated[Path | None, Option("--output", "-o", help="[default: the kernel's name with .toml]")] = None,
     name: Annotated[str | None, Option("--kernel", help="Which kernel, if the file has several.")] = None,
+    force: Annotated[bool, Option("--force", help="Replace the space file if it exists.")] = False,
     json: o.Json = False,
     verbose: o.Verbose = False,
     quiet: o.Quiet = False,
@@ -25,7 +26,7 @@ def init(
 
     from autotune.cli.terminal import say, show_json
 
-    path = autotune.init(kernel, output, name)
+    path = autotune.init(kernel, output, name, force=force)
     if json:
         return show_json({"space": str(path)})
     return say(f"Wrote {path}. Review the lines marked `guess`, then run: autotune check {shlex.quote(str(path))}")

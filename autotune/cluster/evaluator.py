@@ -15,9 +15,9 @@ from autotune.config import Config
 from autotune.errors import NoResultError
 from autotune.hardware import Device
 from autotune.log import logger
-from autotune.measurement import Measurement, Reading, Status
+from autotune.measurement import Depth, Measurement, Reading, Status
 from autotune.study.evaluator import Evaluator
-from autotune.study.subject import Subject
+from autotune.study.subject import DeviceSubject, Subject
 
 _MOST_IN_FLIGHT = 256
 _POLL_S = 1.0
@@ -27,6 +27,9 @@ class ClusterEvaluator:
     def __init__(self, client: Client, subject: Subject, assigned: Mapping[Any, Device]) -> None:
         self.repeats = subject.device.kind != "recording"
         self._client, self._device, self._name = client, subject.device, f"autotune-{uuid.uuid4().hex}"
+        self._space = subject.space if isinstance(subject, DeviceSubject) and subject.space.hooks else None
+        for hook in self._space.hooks.values() if self._space else ():
+            hook.require_portable()
         client.register_plugin(Station(self._name, subject, assigned), name=self._name)
         self._threads = ThreadPoolExecutor(_MOST_IN_FLIGHT)
         self._judge: str | None = None  # the one worker that times the finalists
@@ -47,6 +50,9 @@ class ClusterEvaluator:
         self._judge = self._judge or min(self._workers(), default=None)
         return self._run(lambda there: there.retime(config), self._judge)
 
+    def cross_check(self, configs: Sequence[Config], depth: Depth) -> list[str | None]:
+        return self._run(lambda there: there.cross_check(configs, depth), self._judge)
+
     def count(self, configs: Sequence[Config], source: str) -> list[Reading]:
         return self._run(lambda there: there.count(configs, source))
 
@@ -61,6 +67,15 @@ class ClusterEvaluator:
 
     def require_usable_default(self) -> None:
         self._run(lambda there: there.require_usable_default())
+
+    def require_proof(self) -> None:
+        self._run(lambda there: there.require_proof())
+
+    def files_read(self) -> dict[str, str]:
+        """Only those that this machine has too, since a worker may keep its modules elsewhere."""
+        there = self._run(lambda there: there.files_read(), self._judge) if self._space else {}
+        here = {name: digest for name, digest in there.items() if self._space and self._space.still_has({name: digest})}
+        return here | (self._space.files_read() if self._space else {})
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)

@@ -23,7 +23,7 @@ def plot_data(study: Study, standing: Standing, explanation: Explanation | None)
         "layouts": list(runs.layouts),
         "logs": list(runs.logs),
         "catalogue": CATALOGUE,
-        "peaks": study.calibration.peaks if study.calibration else {},
+        "peaks": study.calibration.sure_peaks if study.calibration else {},
         "is_recording": study.device.kind == "recording",
         "explanation": explanation and _explanation(explanation),
     }

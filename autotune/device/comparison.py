@@ -2,20 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from pathlib import Path
 
 import numpy as np
 import pyopencl as cl
 
-from autotune.device.answer import bits, element_name
+from autotune.device.answer import Tolerance, bits, element_name
+from autotune.device.element_kernels import ElementKernels, real_type
 from autotune.device.memory import GuardedBuffer
 from autotune.device.worker import allow
 from autotune.measurement import DamageError, Status, TrialError
-from autotune.space.elements import OPENCL_NAMES, Element
 
 _CHUNK = 2**30  # offsets within it fit the 32-bit atomics that every device has
 _NONE = np.uint32(2**32 - 1)
-_KINDS = {"float16": "HALF", "float32": "FLOAT", "float64": "DOUBLE"}
+_EXACT = Tolerance()
 
 
 @dataclass(frozen=True)
@@ -23,51 +22,39 @@ class Expectation:
     name: str
     buffer: GuardedBuffer
     expected: cl.Buffer | None = None  # without it an input must be unchanged, and anything else is free
-    tolerance: tuple[float, float] = (0.0, 0.0)
+    tolerance: Tolerance = _EXACT
+    slack: cl.Buffer | None = None  # a further allowance for each lane
+    only_finite: bool = False  # where the answer is infinite or NaN, anything passes
 
     @property
     def wanted(self) -> cl.Buffer:
         return self.expected or self.buffer.initial
 
 
-class Comparer:
-    def __init__(self, queue: cl.CommandQueue) -> None:
-        self.queue = queue
-        self._kernels: dict[str, cl.Kernel] = {}
+def first_fault(kernels: ElementKernels, expectations: Sequence[Expectation]) -> TrialError | None:
+    allow("checking the result", 300)
+    chunks = [(e, start) for e in expectations for start in range(0, e.buffer.end + e.buffer.begin, _CHUNK)]
+    offsets = np.full(len(chunks), _NONE)
+    found = cl.Buffer(kernels.queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=offsets)
+    for slot, (expectation, start) in enumerate(chunks):
+        _enqueue(kernels, expectation, start, found, slot)
+    cl.enqueue_copy(kernels.queue, offsets, found)
+    faults = [_fault(e, start + int(at)) for (e, start), at in zip(chunks, offsets, strict=True) if at != _NONE]
+    return max(faults, key=lambda fault: fault.is_damage, default=None)
 
-    def first_fault(self, expectations: Sequence[Expectation]) -> TrialError | None:
-        allow("checking the result", 300)
-        chunks = [(e, start) for e in expectations for start in range(0, e.buffer.end + e.buffer.begin, _CHUNK)]
-        offsets = np.full(len(chunks), _NONE)
-        found = cl.Buffer(self.queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=offsets)
-        for slot, (expectation, start) in enumerate(chunks):
-            self._enqueue(expectation, start, found, slot)
-        cl.enqueue_copy(self.queue, offsets, found)
-        faults = [_fault(e, start + int(at)) for (e, start), at in zip(chunks, offsets, strict=True) if at != _NONE]
-        return max(faults, key=lambda fault: isinstance(fault, DamageError), default=None)
 
-    def _enqueue(self, expectation: Expectation, start: int, found: cl.Buffer, slot: int) -> None:
-        buffer, element = expectation.buffer, expectation.buffer.plan.element
-        count, real = buffer.end + buffer.begin, np.float64 if element.base == "float64" else np.float32
-        end = buffer.begin if buffer.plan.access == "read" else buffer.end
-        flags = expectation.expected is None, element.lanes == 3
-        items = -(-min(count - start, _CHUNK) // 1024) * 1024
-        self._kernel(element)(
-            self.queue, (items,), None, buffer.whole, expectation.wanted,
-            *map(np.uint64, (start, count, buffer.begin, end)), *map(np.uint32, flags), bits(buffer.poison)[0],
-            *np.array(expectation.tolerance, real), found, np.uint32(slot),
-        )  # fmt: skip
-
-    def _kernel(self, element: Element) -> cl.Kernel:
-        if element.base not in self._kernels:
-            unsigned = OPENCL_NAMES[f"uint{8 * element.dtype.itemsize}"]
-            kind = _KINDS.get(element.base, "SIGNED" if element.dtype.kind == "i" else "UNSIGNED")
-            options = [f"-DBITS={unsigned}", f"-DKIND={kind}", f"-DWHOLE={OPENCL_NAMES[element.base]}"]
-            source = Path(__file__).with_name("compare.cl").read_text(encoding="utf-8")
-            self._kernels[element.base] = cl.Kernel(
-                cl.Program(self.queue.context, source).build(options), "first_fault"
-            )
-        return self._kernels[element.base]
+def _enqueue(kernels: ElementKernels, expectation: Expectation, start: int, found: cl.Buffer, slot: int) -> None:
+    buffer, element = expectation.buffer, expectation.buffer.plan.element
+    count, end = buffer.end + buffer.begin, buffer.begin if buffer.plan.access == "read" else buffer.end
+    flags = expectation.expected is None, element.lanes == 3, expectation.only_finite
+    ulp = np.finfo(element.dtype).eps if element.dtype.kind == "f" else 0
+    with np.errstate(over="ignore"):
+        tolerance = np.array([*expectation.tolerance, ulp], real_type(element))
+    kernels.launch(
+        "first_fault", element, min(count - start, _CHUNK), buffer.whole, expectation.wanted, buffer.initial,
+        expectation.slack, *map(np.uint64, (start, count, buffer.begin, end)), *map(np.uint32, flags),
+        bits(buffer.poison)[0], tolerance.tobytes(), found, np.uint32(slot),
+    )  # fmt: skip
 
 
 def _fault(expectation: Expectation, index: int) -> TrialError:
@@ -84,6 +71,10 @@ def _fault(expectation: Expectation, index: int) -> TrialError:
     if bits(wanted) == bits(buffer.poison) == bits(initial):
         return TrialError(Status.WRONG_RESULT, f"{place} is {got[0]!s}, but the default leaves it unwritten")
     if bits(got) == bits(initial):
-        return TrialError(Status.WRONG_RESULT, f"{place} was not written; expected {wanted[0]!s}")
-    allowed = "rtol {:.3g}, atol {:.3g}".format(*expectation.tolerance)
+        left = f"is still {got[0]!s}" if buffer.plan.access == "readwrite" else "was not written"
+        return TrialError(Status.WRONG_RESULT, f"{place} {left}; expected {wanted[0]!s}")
+    rtol, atol, update_atol, *_ = expectation.tolerance
+    allowed = f"rtol {rtol:.3g}, atol {atol:.3g}"
+    if update_atol < atol:
+        allowed = f"it was {initial[0]!s}; rtol {rtol:.3g} of the update, atol {update_atol:.3g}"
     return TrialError(Status.WRONG_RESULT, f"{place} is {got[0]!s}; expected {wanted[0]!s} ({allowed})")

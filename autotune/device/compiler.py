@@ -24,13 +24,14 @@ class Compiler:
         self.include_folders = [self._usable(folder, number) for number, folder in enumerate(include_folders)]
         self.context, self.queue = open_queue(device)
 
-    def build(self, plan: Plan, *extra_options: str) -> tuple[cl.Program, str]:
-        """The program and its build log."""
+    def build(self, plan: Plan, *extra_options: str, source_path: Path | None = None) -> tuple[cl.Program, str]:
+        """The program and its build log. `source_path` is that of an edited copy."""
         allow("compiling", self.timeout_s)
+        path = source_path or self.source_path
         # For the file's name in messages. NVIDIA's compiler would count the directive as a line and ignore it.
-        named = "" if self.device.is_nvidia else f'#line 1 "{self.source_path.name}"\n'
-        source = named + self.source_path.read_text(encoding="utf-8")
-        folders = [f"-I{quoted(folder.as_posix())}" for folder in (self.source_path.parent, *self.include_folders)]
+        named = "" if self.device.is_nvidia else f'#line 1 "{path.name}"\n'
+        source = named + path.read_text(encoding="utf-8")
+        folders = [f"-I{quoted(folder.as_posix())}" for folder in (path.parent, *self.include_folders)]
         verbose = ["-cl-nv-verbose"] if self.device.is_nvidia else []
         program = cl.Program(self.context, source)
         try:

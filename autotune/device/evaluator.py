@@ -1,6 +1,7 @@
 """Evaluate a space's configurations on a real device, through worker processes."""
 
 import contextlib
+import functools
 import os
 import queue
 import threading
@@ -14,15 +15,18 @@ from autotune.counters.launch import launch_reading
 from autotune.counters.registry import SOURCES
 from autotune.counters.source import UnavailableError
 from autotune.device.binary import Binary, BuildLogs
+from autotune.device.further_inputs import FurtherInputs
 from autotune.device.process import Worker
-from autotune.device.scratch import ScratchFolder
+from autotune.device.scratch import ScratchFolder, temporary_files
 from autotune.device.selection import source_fault
 from autotune.device.setup import COMPILE_TIMEOUT_S, Setup
-from autotune.errors import NoResultError
+from autotune.device.worker import call_parent
+from autotune.errors import NoAnswerError
 from autotune.hardware import Device
 from autotune.log import logger
-from autotune.measurement import Measurement, Reading, Status, TrialError
+from autotune.measurement import Depth, Measurement, Reading, Status, TrialError
 from autotune.space.model import Space
+from autotune.space.plan import Plan
 
 _DEFAULTS_TIMEOUT_S = 60.0
 _SHORTEST_TIMEOUT_S = 2.0
@@ -48,11 +52,20 @@ class DeviceEvaluator:
         default: Config,
         timeout_s: float | None = None,
         compile_timeout_s: float = COMPILE_TIMEOUT_S,
+        assorted: Sequence[Config] = (),
     ) -> None:
-        self.space, self.device, self.default = space, device, default
+        """`assorted` are some other valid configurations, which show what the source does with each parameter."""
+        self.space, self.device, self.default, self._assorted = space, device, default, assorted
         self._timeout_s = timeout_s
-        self._folder = ScratchFolder()
-        self._setup = setup = Setup.in_folder(self._folder.path, space, device, compile_timeout_s)
+        self._staying = {key: hook for key, hook in space.hooks.items() if not hook.portable}
+        stand_ins: dict[str, Any] = {
+            key: replace(hook, function=functools.partial(call_parent, key)) for key, hook in self._staying.items()
+        }
+        with temporary_files():
+            self._folder = ScratchFolder()
+            self._setup = setup = Setup.in_folder(
+                self._folder.path, replace(space, **stand_ins), device, compile_timeout_s
+            )
         self._runner = self._worker("session:Session", setup)
         arguments = device, setup.source_path, setup.include_folders, compile_timeout_s
         self._compilers = [self._worker("compiler:Compiler", *arguments) for _ in range(_compiler_count(device))]
@@ -64,10 +77,13 @@ class DeviceEvaluator:
         self._logs = BuildLogs()
         self._on_device = threading.RLock()
         self._default_measurement: Measurement | None = None
+        self._files_read: dict[str, str] = {}
 
     def _worker(self, factory: str, *arguments: Any) -> Worker:
         holds, environment = self._folder.holds, self._setup.environment
-        return Worker(f"autotune.device.{factory}", *arguments, holds=holds, environment=environment)
+        return Worker(
+            f"autotune.device.{factory}", *arguments, holds=holds, environment=environment, functions=self._staying
+        )
 
     def start(self) -> None:
         runner_started = self._threads.submit(self._start_runner)
@@ -104,6 +120,42 @@ class DeviceEvaluator:
         self.require_usable_default()
         return self._measure(config, samples=1)
 
+    def cross_check(self, configs: Sequence[Config], depth: Depth) -> list[str | None]:
+        self.require_proof()  # which may find that only other inputs than the declared ones tell anything
+        with self._on_device:
+            return self._further_inputs.faults([self.space.plan(config, self.device) for config in configs], depth)
+
+    def require_proof(self) -> None:
+        self.require_usable_default()
+        with self._on_device:
+            if reason := self._lack_of_proof:
+                fix = "give inputs that exercise the kernel, with `fill` or an `inputs` function, or mend the launch"
+                raise NoAnswerError(
+                    f"{self.space.origin}: {reason}, and no other inputs give a correct answer that says more, so a"
+                    f" configuration that skips its work would pass; {fix}"
+                )
+
+    @functools.cached_property
+    def _lack_of_proof(self) -> str | None:
+        if self.device.kind == "gpu" and "inputs" not in self._staying:
+            self._further_inputs.start_generating()
+        return self._further_inputs.lack_of_proof()
+
+    @functools.cached_property
+    def _further_inputs(self) -> FurtherInputs:
+        default, timeout_s = self.space.plan(self.default, self.device), self._timeout_s or _DEFAULTS_TIMEOUT_S
+        return FurtherInputs(self._runner, self.space, default, self.measure_default().ok, timeout_s)
+
+    def files_read(self) -> dict[str, str]:
+        self.measure_default()
+        with self._on_device:
+            self._note_files()
+            return self.space.files_read() | self._files_read
+
+    def _note_files(self) -> None:
+        """The worker that follows a crash has not seen what the one before it read."""
+        self._files_read |= self._runner.call("files_read") if self.space.hooks else {}
+
     def count(self, configs: Sequence[Config], source: str) -> list[Reading]:
         self.require_usable_default()
         size = SOURCES[source].batch
@@ -130,12 +182,14 @@ class DeviceEvaluator:
         with self._on_device:
             if self._default_measurement is None:
                 try:
-                    self._runner.call("check_arguments", self.space.plan(self.default, self.device))
+                    default, *others = (self.space.plan(c, self.device) for c in (self.default, *self._assorted))
+                    self._runner.call("check_space", default, others)
                     self._default_measurement = self._measure(self.default)
                 except TrialError as error:
-                    self._default_measurement = error.measurement()
+                    self._default_measurement = self._failure(error)
                 if self._default_measurement.ok:
-                    self._mention_unwritten()
+                    self._note_files()
+                    self._mention_oddities(default)
             return self._default_measurement
 
     def require_usable_default(self) -> None:
@@ -143,7 +197,7 @@ class DeviceEvaluator:
         default = self.measure_default()
         has_own_answer = bool(self.space.reference or self.space.verify)
         if not default.ok and (default.status is Status.WRONG_RESULT or not has_own_answer):
-            raise NoResultError(default_failure(self.default, default, has_own_answer))
+            raise NoAnswerError(default_failure(self.default, default, has_own_answer))
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -158,9 +212,12 @@ class DeviceEvaluator:
                 with self._idle_compiler() as compiler:
                     binary = self._logs.completed(compiler.call("binary", self.space.plan(config, self.device)))
             except TrialError as error:
-                return error.measurement()
+                return self._failure(error)
         self.require_usable_default()
-        return self._measure(config, binary, best_ms)
+        measured = self._measure(config, binary, best_ms)
+        with self._on_device:
+            fault = measured.ok and self._further_inputs.trial_fault(self.space.plan(config, self.device))
+        return measured.as_wrong(fault) if fault else measured
 
     def _measure(
         self, config: Config, binary: Binary | None = None, best_ms: float | None = None, samples: int | None = None
@@ -172,7 +229,7 @@ class DeviceEvaluator:
                 binary = binary and self._logs.completed(binary)  # its twin may have come back since
                 measured: Measurement = self._runner.call("measure", plan, timeout_s, binary, best_ms, samples)
             except TrialError as error:
-                return error.measurement()
+                return self._failure(error)
             if not self._timeout_s:
                 self._timeout_s = max(_SHORTEST_TIMEOUT_S, _TIMES_THE_DEFAULT * max(measured.samples_ms) / 1000)
         return replace(measured, readings={"launch": launch_reading(plan, self.device), **measured.readings})
@@ -187,7 +244,17 @@ class DeviceEvaluator:
                 return [reading for config in configs for reading in self._read([config], source)]
             return [Reading(note=str(error))]
 
-    def _mention_unwritten(self) -> None:
+    def _failure(self, error: TrialError) -> Measurement:
+        if error.status is not Status.WRONG_RESULT:
+            self._folder.require_space(error.reason + error.build_log)
+        return error.measurement()
+
+    def _mention_oddities(self, default: Plan) -> None:
+        if (scale := self._runner.call("event_scale", default)) != 1:
+            remedy = (
+                f"are multiplied by {scale:.3g}" if scale else "give way to it, which includes the cost of a launch"
+            )
+            logger.warning("{}'s event times disagree with the wall clock, so they {}", self.device.name, remedy)
         for name, count in self._runner.call("unwritten").items():
             if count:
                 logger.info(

@@ -60,7 +60,14 @@ def describe(index: int, device: cl.Device) -> Device:
         wave_width=wave_width,
         extensions=tuple(device.extensions.split()),
         limits=limits,
+        pci_address=_pci_address(device),
     )
+
+
+def _pci_address(device: cl.Device) -> str:
+    if "cl_nv_device_attribute_query" not in device.extensions:
+        return ""
+    return f"{device.pci_domain_id_nv:08x}:{device.pci_bus_id_nv:02x}:{device.pci_slot_id_nv:02x}.0"
 
 
 def _kind(device: cl.Device) -> DeviceKind:

@@ -9,13 +9,14 @@ import subprocess
 import sys
 import tempfile
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import IO, Any
 
 import cloudpickle
 
-from autotune.device.worker import Deadline
+from autotune.device.scratch import temporary_files
+from autotune.device.worker import CallBack, Deadline
 from autotune.errors import NoResultError
 from autotune.log import logger
 from autotune.measurement import DamageError, Status, TrialError
@@ -24,17 +25,28 @@ _START = Deadline("starting the OpenCL runtime", 120)
 _GRACE_S = 1.0  # for the transfers around a launch, and a busy machine
 _ENDED = object()
 
+Functions = Mapping[str, Callable[[dict[str, Any]], Any]]
+
 
 class Worker:
     """Starts on the first call, and again on the first call after a fault. One call at a time."""
 
     def __init__(
-        self, factory: str, *arguments: Any, holds: Sequence[int] = (), environment: Mapping[str, str] | None = None
+        self,
+        factory: str,
+        *arguments: Any,
+        holds: Sequence[int] = (),
+        environment: Mapping[str, str] | None = None,
+        functions: Functions | None = None,
     ) -> None:
-        """`factory` is "module:name". The worker keeps the descriptors in `holds` open for as long as it lives."""
+        """`factory` is "module:name". The worker keeps the descriptors in `holds` open for as long as it lives.
+
+        It can call the `functions`, which run in this process.
+        """
         self._module, _, name = factory.partition(":")
         self._setup = name, arguments
         self._holds, self._environment = holds, environment or {}
+        self._functions = functions or {}
         self._child: _Child | None = None
         self._closed = False
         self._starting = threading.Lock()
@@ -47,7 +59,8 @@ class Worker:
             if self._child and self._child.process.poll() is None:
                 return self._child
             self.stop()
-            child = self._child = _Child(self._module, self._holds, self._environment)
+            with temporary_files():
+                child = self._child = _Child(self._module, self._holds, self._environment)
             return child
 
     def start(self) -> "_Child":
@@ -68,14 +81,23 @@ class Worker:
     def _exchange(self, child: "_Child", request: object) -> Any:
         try:
             reply = child.exchange(request)
+            while isinstance(reply, CallBack):
+                reply = child.exchange(self._called(reply))
         except BaseException:
             self.stop()
             raise
         if isinstance(reply, BaseException):
             if isinstance(reply, DamageError) or request is self._setup:
                 self.stop()
-            raise reply
+            with temporary_files():
+                raise reply
         return reply
+
+    def _called(self, call: CallBack) -> Any:
+        try:
+            return self._functions[call.function](call.keywords)
+        except (Exception, SystemExit) as error:
+            return error
 
     def stop(self) -> None:
         child, self._child = self._child, None

@@ -1,6 +1,7 @@
 """One built configuration on the device: launch it, verify it, time it."""
 
 import contextlib
+import functools
 import statistics
 import sys
 import time
@@ -11,16 +12,20 @@ import cloudpickle
 import pyopencl as cl
 
 from autotune.counters.sweep import CacheSweep
+from autotune.device.clock import Clock, Timed
+from autotune.device.memory import GuardedBuffer, kernel_argument
 from autotune.device.sampling import batch_size, enough, warm_up_runs
 from autotune.device.setup import Setup
 from autotune.device.worker import allow
 from autotune.device.workload import Workload
 from autotune.measurement import DamageError, Event, Status, TrialError
-from autotune.space.plan import Argument, BufferArgument, LocalArgument, Plan
+from autotune.space.plan import LocalArgument, Plan
 
 _SHORTEST_MS = 1e-6  # a launch that ends within the tick it began in still took some time
 _AROUND_A_RUN_S = 2.0  # to restore buffers and sweep the cache
 _NEEDS_NO_WARM_UP_MS = 100
+
+Logged = tuple[Literal["launch", "transfer"], str, Timed]
 
 
 class DeviceRig:
@@ -29,17 +34,18 @@ class DeviceRig:
     def __init__(
         self,
         setup: Setup,
-        queue: cl.CommandQueue,
+        clock: Clock,
         workload: Workload,
         plan: Plan,
         program: cl.Program,
         timeout_s: float,
         sweep: CacheSweep | None,
     ) -> None:
-        self.device, self.queue, self.plan, self.program = setup.device, queue, plan, program
+        self.device, self.queue, self.plan, self.program = setup.device, clock.queue, plan, program
+        self.clock = clock
         self.source_path, self.include_folders = setup.source_path, setup.include_folders
         self.sweep, self._setup, self._workload, self._timeout_s = sweep, setup, workload, timeout_s
-        self._events: list[tuple[Literal["launch", "transfer"], str, cl.Event]] = []
+        self._events: list[Logged] = []
         with _failing_as(Status.LAUNCH_ERROR, "the kernel cannot be created"):
             self.kernels = [cl.Kernel(program, launch.kernel) for launch in plan.launches]
         self._require_local_memory()
@@ -54,19 +60,15 @@ class DeviceRig:
         self._workload.restore()
 
     def tolerance(self, buffer: str) -> tuple[float, float]:
-        return self._workload.tolerance(buffer)
+        return self._workload.tolerance(buffer)[:2]
 
     def fault(self) -> str | None:
         fault = self._workload.fault(self.plan)
         return fault.reason if fault else None
 
     def arguments(self, launch: int) -> list[Any]:
-        return [self._argument(argument) for argument in self.plan.launches[launch].arguments]
-
-    def _argument(self, argument: Argument) -> Any:
-        if isinstance(argument, BufferArgument):
-            return self._workload.buffers[argument.name].data
-        return cl.LocalMemory(argument.bytes) if isinstance(argument, LocalArgument) else argument.data
+        buffers = self.buffers
+        return [kernel_argument(argument, buffers) for argument in self.plan.launches[launch].arguments]
 
     def launch(self, launch: int) -> cl.Event:
         kernel, plan = self.kernels[launch], self.plan.launches[launch]
@@ -86,7 +88,7 @@ class DeviceRig:
             self.sweep()
         else:
             self._sample(warm_up_runs(self._sample(1)))
-            self._workload.restore_in_place()
+            self._restore(self._workload.in_place)
         self.queue.finish()
 
     def time_ms(self) -> float:
@@ -112,11 +114,16 @@ class DeviceRig:
         if needed > limit + 64:  # NVIDIA's figure includes a few bytes of its own
             raise TrialError(Status.LAUNCH_ERROR, f"needs {needed} bytes of local memory; the device has {limit}")
 
-    def verify(self) -> float:
-        """Run once from restored inputs and poisoned outputs, and check. Returns that run's time."""
+    def run_once(self) -> float:
+        """From restored inputs and poisoned outputs. Returns its time."""
         with _failing_as(Status.CRASHED, "the device failed"):
-            self._events = [("transfer", f"restore {name}", e) for name, e in self._workload.restore().items()]
-            time_ms = self._run_watched()
+            self._events = self._restore(self._workload.buffers)
+            return self._run_watched()
+
+    def verify(self) -> float:
+        """Run once, and check. Returns that run's time."""
+        time_ms = self.run_once()
+        with _failing_as(Status.CRASHED, "the device failed"):
             self._check("")
         return time_ms
 
@@ -140,9 +147,15 @@ class DeviceRig:
 
     def timeline(self) -> list[Event]:
         """The verified run and the first timed one."""
-        origin = min(event.profile.queued for _, _, event in self._events)
-        stamps = [(kind, name, event.profile) for kind, name, event in self._events]
-        return [Event(k, name, *(t - origin for t in (p.queued, p.submit, p.start, p.end))) for k, name, p in stamps]
+        events = [(kind, name, timed.stamps_ns) for kind, name, timed in self._events]
+        origin = min(stamps[0] for _, _, stamps in events)
+        return [Event(kind, name, *(stamp - origin for stamp in stamps)) for kind, name, stamps in events]
+
+    def _restore(self, buffers: Mapping[str, GuardedBuffer]) -> list[Logged]:
+        return [("transfer", f"restore {name}", self.clock.timed(buffer.restore)) for name, buffer in buffers.items()]
+
+    def _timed_launch(self, launch: int) -> Timed:
+        return self.clock.timed(functools.partial(self.launch, launch))
 
     def _allow_timing(self, runs: int) -> None:
         allow("being timed", self._timeout_s * len(self.kernels) + runs * _AROUND_A_RUN_S)
@@ -159,35 +172,31 @@ class DeviceRig:
         total_ms = 0.0
         for at, launch in enumerate(self.plan.launches):
             allow("compiling", self._setup.compile_timeout_s)
-            event = self.launch(at)
+            event = (timed := self._timed_launch(at)).event
             self.queue.flush()
             # PoCL compiles for each local size at its first launch, before the event starts running.
             while self.device.is_pocl and event.command_execution_status > cl.command_execution_status.RUNNING:
                 time.sleep(0.001)
             allow(f"running {launch.kernel}", self._timeout_s)
             event.wait()
-            self._events.append(("launch", launch.kernel, event))
-            total_ms += (time_ms := _duration_ms(event))
+            self._events.append(("launch", launch.kernel, timed))
+            total_ms += (time_ms := timed.duration_ms)
             if time_ms > 1000 * self._timeout_s:
                 raise TrialError(Status.TIMEOUT, f"{launch.kernel} ran for longer than {self._timeout_s:.3g} s")
         return total_ms
 
     def _sample(self, runs: int, recorded: bool = False) -> float:
-        batch = []
+        batch, in_place = [], self._workload.in_place
         for run in range(runs):
-            restores = self._workload.restore_in_place()
+            restores = self._restore(in_place)
             if self.sweep:
                 self.sweep()
-            batch.append([self.launch(at) for at in range(len(self.kernels))])
+            batch.append([self._timed_launch(at) for at in range(len(self.kernels))])
             if recorded and run == 0:
-                self._events += [("transfer", f"restore {name}", event) for name, event in restores.items()]
+                self._events += restores
                 self._events += [("launch", p.kernel, e) for p, e in zip(self.plan.launches, batch[0], strict=True)]
-        batch[-1][-1].wait()
-        return max(_SHORTEST_MS, statistics.fmean(sum(map(_duration_ms, events)) for events in batch))
-
-
-def _duration_ms(event: cl.Event) -> float:
-    return float(event.profile.end - event.profile.start) / 1e6
+        batch[-1][-1].event.wait()
+        return max(_SHORTEST_MS, statistics.fmean(sum(timed.duration_ms for timed in run) for run in batch))
 
 
 @contextlib.contextmanager

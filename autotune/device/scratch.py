@@ -1,18 +1,34 @@
 """A study's temporary folder, which goes even if the tuner is killed outright."""
 
+import contextlib
+import errno
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
 import uuid
+from collections.abc import Iterator
 from pathlib import Path
+
+from autotune.errors import AutotuneError
 
 _KEEPER = """
 import shutil, sys
 sys.stdin.read()
 shutil.rmtree(sys.argv[1], ignore_errors=True)
 """
+_LEAST_FREE_BYTES = 2**20
+
+
+@contextlib.contextmanager
+def temporary_files() -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        folder = tempfile.tempdir or os.environ.get("TMPDIR", "/tmp")
+        fix = "free some space there, or name another in TMPDIR"
+        raise AutotuneError(f"the temporary folder {folder} cannot be written ({error.strerror}); {fix}") from None
 
 
 class ScratchFolder:
@@ -28,6 +44,14 @@ class ScratchFolder:
             start_new_session=True,
         )
         self.path.mkdir(mode=0o700)
+
+    def require_space(self, complaint: str) -> None:
+        """A compiler that has no room for its files fails as if the kernel were at fault."""
+        with temporary_files(), tempfile.TemporaryFile(dir=self.path) as probe:
+            if (full := os.strerror(errno.ENOSPC)) in complaint:
+                raise OSError(errno.ENOSPC, full)
+            probe.write(bytes(_LEAST_FREE_BYTES))
+            probe.flush()
 
     @property
     def holds(self) -> list[int]:

@@ -1,5 +1,7 @@
 """Check a launch's arguments against its kernel's declaration."""
 
+from collections.abc import Callable
+
 import pyopencl as cl
 
 from autotune.errors import InputError, suggestion
@@ -9,8 +11,10 @@ from autotune.space.plan import Argument, BufferArgument, LaunchPlan, LocalArgum
 ARGUMENT_INFO_OPTION = "-cl-kernel-arg-info"
 
 
-def check_signature(program: cl.Program, plan: Plan, launch: LaunchPlan, where: str) -> None:
-    """The program must have been built with ARGUMENT_INFO_OPTION."""
+def check_signature(
+    program: cl.Program, plan: Plan, launch: LaunchPlan, where: str, resolved: Callable[[str], list[str | None]]
+) -> None:
+    """The program must have been built with ARGUMENT_INFO_OPTION. `resolved` sees through a kernel's typedefs."""
     names = [name for name in program.kernel_names.split(";") if name]
     if launch.kernel not in names:
         raise InputError(
@@ -21,13 +25,15 @@ def check_signature(program: cl.Program, plan: Plan, launch: LaunchPlan, where: 
     if len(declared) != len(launch.arguments):
         wanted = f"{len(declared)} arguments ({', '.join(declared)})"
         raise InputError(f"{where}.arguments: {launch.kernel} takes {wanted}, but {len(launch.arguments)} are given")
-    for at, argument in enumerate(launch.arguments):
-        spelling = str(kernel.get_arg_info(at, cl.kernel_arg_info.TYPE_NAME))
-        is_local = (
-            kernel.get_arg_info(at, cl.kernel_arg_info.ADDRESS_QUALIFIER) == cl.kernel_arg_address_qualifier.LOCAL
-        )
-        if fix := _fix(argument, spelling, is_local, plan):
-            raise InputError(f"{where}.arguments[{at}]: {launch.kernel} declares `{spelling} {declared[at]}`; {fix}")
+    spellings = [str(kernel.get_arg_info(at, cl.kernel_arg_info.TYPE_NAME)) for at in range(kernel.num_args)]
+    is_plain = all(element_in_kernel(spelling.rstrip("*")) for spelling in spellings)
+    meanings = [] if is_plain else resolved(launch.kernel)
+    for at, (argument, spelling) in enumerate(zip(launch.arguments, spellings, strict=True)):
+        space = kernel.get_arg_info(at, cl.kernel_arg_info.ADDRESS_QUALIFIER)
+        meaning = (meanings[at] if len(meanings) == len(spellings) else None) or spelling
+        if fix := _fix(argument, meaning, space == cl.kernel_arg_address_qualifier.LOCAL, plan):
+            shown = f"`{spelling} {declared[at]}`" + (f", which is {meaning}" if meaning != spelling else "")
+            raise InputError(f"{where}.arguments[{at}]: {launch.kernel} declares {shown}; {fix}")
 
 
 def _fix(argument: Argument, spelling: str, is_local: bool, plan: Plan) -> str | None:

@@ -1,5 +1,6 @@
 """The child's side of `process.Worker`: build one object, then answer calls to it."""
 
+import errno
 import importlib
 import os
 import pickle
@@ -15,12 +16,28 @@ from autotune.errors import AutotuneError
 from autotune.measurement import TrialError
 
 _replies: IO[bytes] | None = None
+_requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
 
 
 @dataclass(frozen=True)
 class Deadline:
     stage: str
     seconds: float | None
+
+
+@dataclass(frozen=True)
+class CallBack:
+    function: str
+    keywords: dict[str, Any]
+
+
+def call_parent(function: str, /, **keywords: Any) -> Any:
+    """For a function that holds something which cannot leave the parent, such as an open file."""
+    _send(CallBack(function, keywords))
+    reply = pickle.loads(_requests.get())
+    if isinstance(reply, BaseException):
+        raise reply
+    return reply
 
 
 def allow(stage: str, seconds: float | None) -> None:
@@ -39,32 +56,32 @@ def _send(message: object) -> None:
 
 def serve(module_name: str) -> None:
     global _replies
-    requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     pipe, _replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what compilers, kernels and references print must not enter the pipe
-    threading.Thread(target=_listen, args=(pipe, requests), daemon=True).start()
+    threading.Thread(target=_listen, args=(pipe,), daemon=True).start()
     module = importlib.import_module(module_name)
     target: Any = None
     while True:
         try:
-            name, arguments = pickle.loads(requests.get())
+            name, arguments = pickle.loads(_requests.get())
             if target is None:
                 target, reply = getattr(module, name)(*arguments), None
             else:
                 reply = getattr(target, name)(*arguments)
         except (AutotuneError, TrialError) as error:
             reply = error
-        except Exception:
-            reply = RuntimeError(f"a worker failed:\n{traceback.format_exc()}")
+        except Exception as error:
+            is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            reply = error if is_full else RuntimeError(f"a worker failed:\n{traceback.format_exc()}")
         _send(reply)
 
 
-def _listen(pipe: IO[bytes], requests: queue.SimpleQueue[bytes]) -> NoReturn:
+def _listen(pipe: IO[bytes]) -> NoReturn:
     """The pipe closes when the parent dies, however it dies. Then nothing may be left behind."""
     try:
         while True:
-            requests.put(pickle.load(pipe))
+            _requests.put(pickle.load(pipe))
     finally:
         _vanish()
 

@@ -42,7 +42,7 @@ class Limit:
 
     text: str
     bound: str  # the busiest part of the device
-    share_of_peak: float
+    share_of_peak: float | None  # None if the peaks were measured on a busy device
     most_speedup: float | None  # if its time fell to the roofline
     time_shares: dict[str, float]  # compute, memory and waiting; modelled; they sum to 1
 

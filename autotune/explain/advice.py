@@ -22,7 +22,7 @@ _BUSY = 0.85  # at this share of a peak, more waves have nothing to hide
 def next_steps(study: Study, winner: Sample, limit: Limit | None) -> list[str]:
     if limit and limit.most_speedup and limit.most_speedup < _NOTHING_LEFT:
         return ["Tuning has little left to give; a faster kernel must move fewer bytes or do less arithmetic."]
-    is_busy = limit is not None and limit.most_speedup is not None and limit.share_of_peak >= _BUSY
+    is_busy = limit is not None and limit.most_speedup is not None and (limit.share_of_peak or 0) >= _BUSY
     if limit and is_busy and limit.bound == "memory bandwidth":  # which hides all that happens on the chip
         return list(_edges(study))
     on_device = _cpu_steps(study, winner) if study.device.kind == "cpu" else _gpu_steps(winner, is_busy)

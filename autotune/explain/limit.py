@@ -25,6 +25,10 @@ def limit(study: Study, counters: Counters, time_ms: float) -> Limit | None:
         return None
     time_shares = _time_shares(loads, _traced_issue_share(study, counters, peaks, time_ms))
     bound = max(loads, key=lambda part: loads[part])
+    if study.calibration and study.calibration.was_busy:
+        fix = "The next study on an idle device measures them again, as does `autotune calibrate`."
+        text = f"The peaks were measured while other programs used the device, so the winner's limit is unknown. {fix}"
+        return Limit(text, bound, None, None, time_shares)
     if loads[bound] > _IMPOSSIBLE:
         doubt = "Run `autotune calibrate` on an idle device, and check the space's `bytes` and `flops`."
         text = f"The winner seems to reach {loads[bound]:.0%} of the peak for {bound}, so its limit is unknown. {doubt}"

@@ -7,11 +7,18 @@ from typing import TYPE_CHECKING
 
 from autotune.config import Value, config_text, macro_text
 from autotune.errors import InputError
+from autotune.files import Role, starts_like
 
 if TYPE_CHECKING:
     from autotune.study.record import Study
 
 BANNER = "/* Written by autotune"
+HEADER = Role("a header", starts_like(re.escape(BANNER)))
+# What an application writes to use a build's look-up, and what that look-up calls. As macros they would break it.
+_OWN_WORDS = re.compile(
+    r"autotune_\w*|AUTOTUNE_\w*|kernel|dimensions|global_size|local_size|options|launch_count|launches|macro_count"
+    r"|macros|name|value|valid|type|number|text|memset|pow|snprintf|strchr|strcmp|strlen|strncmp|strspn"
+)
 _CLOSED_QUOTES = re.compile(r"""(?:[^"']|"[^"]*"|'[^']*')*""")
 _ESCAPES_ITS_LINE = re.compile(r"[^ -~]|[\\#]|/[/*]|\*/|\?\?|%:")
 
@@ -27,18 +34,19 @@ class Constants:
     launches: Sequence[tuple[str, Sequence[int], Sequence[int]]]  # the kernel, its global and its local size
 
 
-def header(study: "Study") -> str:
+def header(study: "Study", name: str | None = None) -> str:
     recipe, about = study.finished.recipe, study.description
     launches = [(launch.kernel, launch.global_size, launch.local_size or []) for launch in recipe.launches]
     winner = Constants(study.device.name, about.sizes, recipe.macros, " ".join(recipe.options), launches)
-    return header_text(about.space, winner, short_names=True)
+    return header_text(name or about.space, winner, short_names=True)
 
 
 def header_text(name: str, winner: Constants, short_names: bool, body: str = "") -> str:
     prefix = macro_prefix(name)
     about = ", ".join(filter(None, [f"{name} on {winner.device}", config_text(winner.sizes)]))
     parts = [
-        f"{BANNER} for {c_comment(about)}. */\n#ifndef {prefix}_AUTOTUNE_H\n#define {prefix}_AUTOTUNE_H",
+        f"{BANNER} for {c_comment(about)}. */",
+        _guard(prefix),
         "\n".join(f"#define {prefix}_{macro} {text}" for macro, text in _macros(winner).items()),
         body,
         _short_names(winner.macros) if short_names else "",
@@ -47,16 +55,31 @@ def header_text(name: str, winner: Constants, short_names: bool, body: str = "")
     return "\n\n".join(filter(None, parts))
 
 
+def _guard(prefix: str) -> str:
+    """An ordinary guard would skip another space's header of the same name, whose kernel would get this one's sizes."""
+    return f"""\
+#if !defined(__INCLUDE_LEVEL__) || __INCLUDE_LEVEL__
+#pragma once
+#endif
+#ifdef {prefix}_AUTOTUNE_H
+#error "two different headers use the prefix {prefix}; write one of them with another --name (NAME in CMake)"
+#else
+#define {prefix}_AUTOTUNE_H"""
+
+
 def _macros(winner: Constants) -> dict[str, str]:
     macros = {"TUNED_DEVICE": c_string(winner.device), "BUILD_OPTIONS": c_string(winner.options)}
-    macros |= {f"TUNED_{c_name(name)}": macro_text(size) for name, size in winner.sizes.items()}
     for at, (kernel, global_size, local_size) in enumerate(winner.launches):
         macros |= {f"LAUNCH{at}_KERNEL": c_string(kernel), f"LAUNCH{at}_DIMENSIONS": str(len(global_size))}
         for kind, sizes in (("GLOBAL", global_size), ("LOCAL", local_size)):
             macros |= {f"LAUNCH{at}_{kind}_{axis}": str(size) for axis, size in zip("XYZ", sizes, strict=False)}
-    for name in macros.keys() & winner.macros.keys():
-        raise InputError(f"a header uses the name {name} for itself; rename that parameter or define")
-    return {c_name(name): _macro_body(text) for name, text in winner.macros.items()} | macros
+    sizes_tuned = {f"TUNED_{c_name(name)}": macro_text(size) for name, size in winner.sizes.items()}
+    users: dict[str, str] = {}
+    for name, text in [*winner.macros.items(), *sizes_tuned.items()]:
+        while name in (*macros, *users, "AUTOTUNE_H"):
+            name += "_"
+        users[c_name(name)] = _macro_body(text)
+    return users | macros
 
 
 def _short_names(macros: Mapping[str, str]) -> str:
@@ -65,7 +88,9 @@ def _short_names(macros: Mapping[str, str]) -> str:
         "#ifndef AUTOTUNE_NO_SHORT_NAMES",
     ]
     for name, text in macros.items():
-        lines += [f"#if defined(AUTOTUNE_GAVE_{name})", f"#undef {name}", f"#elif !defined({name})"]
+        only_kernels = " && (defined(__OPENCL_VERSION__) || defined(__OPENCL_C_VERSION__))"
+        is_free = f"!defined({name}){only_kernels if _OWN_WORDS.fullmatch(name) else ''}"
+        lines += [f"#if defined(AUTOTUNE_GAVE_{name})", f"#undef {name}", f"#elif {is_free}"]
         lines += [f"#define AUTOTUNE_GAVE_{name}", f"#define {name} {_macro_body(text)}", "#endif"]
     return "\n".join([*lines, "#endif"])
 

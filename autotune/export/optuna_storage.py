@@ -14,9 +14,8 @@ from optuna.distributions import BaseDistribution, CategoricalDistribution
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.pool import StaticPool
 
-from autotune.errors import InputError
 from autotune.export.documents import Document, result_document, trial_document
-from autotune.files import write_file
+from autotune.files import Role, write_file
 from autotune.study.record import Study, Trial
 
 _APPLICATION_ID = 0x4F434C4F  # "OCLO"; it marks a file as our export
@@ -28,17 +27,13 @@ _IS_UNTOUCHED = f"""
 _ADD_ATTRIBUTE = "insert into trial_user_attributes (key, value_json, trial_id) values (?, ?, ?)"
 
 
-def write_optuna(study: Study, path: Path) -> None:
-    """It replaces an earlier export, but no other file, nor an export that has gained studies, trials or notes."""
-    if path.is_file() and path.stat().st_size and not _is_own_output(path):
-        raise InputError(
-            f"{path} exists, and is not an unchanged Optuna export; remove it, or name another file with --output"
-        )
+def write_optuna(study: Study, path: Path, force: bool = False) -> None:
+    """It replaces an earlier export, unless that has gained studies, trials or notes."""
     # In memory, since Optuna commits each trial, and so that the file appears whole or not at all.
     with contextlib.closing(sqlite3.connect(":memory:")) as memory:
         _fill(memory, study)
         memory.executescript(f"pragma application_id = {_APPLICATION_ID}; pragma user_version = {len(study.trials)}")
-        write_file(path, memory.serialize())
+        write_file(path, memory.serialize(), Role("an unchanged Optuna export", _is_own_output), force)
 
 
 def _is_own_output(path: Path) -> bool:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import os
 import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
@@ -10,8 +11,9 @@ from typing import Any, Literal
 
 import numpy as np
 
-from autotune.config import Config, Value, macro_text
+from autotune.config import Config, Value, config_key, macro_text
 from autotune.errors import InputError
+from autotune.files import file_digest
 from autotune.hardware import Device
 from autotune.space.elements import Element, element_named
 from autotune.space.expression import Array, Expression, Scope
@@ -129,6 +131,7 @@ class LaunchSpec:
 class Space:
     name: str
     origin: str  # its file, as messages name it
+    folder: Path  # where its paths start from
     source: KernelSource
     parameters: dict[str, tuple[Value, ...]]
     buffers: dict[str, BufferSpec]
@@ -144,6 +147,29 @@ class Space:
     cache: Literal["cold", "warm"] | None = None
     bytes: Expression | None = None
     flops: Expression | None = None
+
+    @property
+    def hooks(self) -> dict[str, Hook]:
+        return {key: hook for key in ("reference", "inputs", "verify") if (hook := getattr(self, key))}
+
+    @property
+    def layout_parameters(self) -> set[str]:
+        """Those that the inputs or the answer depend on. Each set of their values is a layout."""
+        names = [hook.names for hook in (self.inputs, self.reference) if hook]
+        names += [spec.names for spec in self.buffers.values() if spec.access != "scratch"]
+        return self.parameters_behind(frozenset().union(*names))
+
+    def layout(self, config: Mapping[str, Value]) -> str:
+        return config_key({name: config[name] for name in self.layout_parameters})
+
+    def files_read(self) -> dict[str, str]:
+        """The hashes of the modules and data files that its functions have read in this process."""
+        files = {file for hook in self.hooks.values() for file in hook.imports.files}
+        return {Path(os.path.relpath(file, self.folder.resolve())).as_posix(): file_digest(file) for file in files}
+
+    def still_has(self, files_read: Mapping[str, str]) -> bool:
+        files = {self.folder.resolve() / name: digest for name, digest in files_read.items()}
+        return all(file.is_file() and file_digest(file) == digest for file, digest in files.items())
 
     def fixed_scope(self, device: Device) -> dict[str, Any]:
         return self.sizes | {f"device.{name}": limit for name, limit in device.limits.items()}
@@ -200,4 +226,4 @@ def _essence(part: Any) -> Any:
         return part.text
     if isinstance(part, DataFill):
         return [str(part.data.dtype), hashlib.sha256(np.ascontiguousarray(part.data).data).hexdigest()]
-    return {name: value for name, value in vars(part).items() if name != "where"}
+    return {name: value for name, value in vars(part).items() if name not in ("where", "home", "shadows")}

@@ -16,7 +16,7 @@ from autotune.space.expression import Expression
 from autotune.space.hooks import Hook, read_hook
 from autotune.space.launches import read_launch
 from autotune.space.model import BufferSpec, Space, Template
-from autotune.space.sources import KernelSource, read_source, require_file
+from autotune.space.sources import KernelSource, read_source, require_file, split_include_folders
 from autotune.space.table import Table, expression, plain_value, template, text
 
 MAX_FILE_BYTES = 2**20
@@ -26,7 +26,6 @@ KEYS = (
     "source", "code", "options", "reference", "inputs", "verify", "constraints", "bytes", "flops", "cache",
     "sizes", "parameters", "defines", "default", "buffers", "launch",
 )  # fmt: skip
-_INCLUDE_OPTION = re.compile(r'(?:^|\s)-I\s*(?:"([^"]+)"|(.+?)(?=\s+[-{]|\s*$))')
 
 Overrides = Mapping[str, Value] | None
 
@@ -73,6 +72,7 @@ def read_space(
     space = Space(
         name=name,
         origin=origin,
+        folder=folder.absolute(),
         source=_source(table, name, folder, include_folders),
         parameters=parameters,
         buffers=buffers,
@@ -186,11 +186,11 @@ def _buffers(table: Table, known: list[str], fixed: Mapping[str, Value], folder:
 def _options(table: Table, known: list[str], folder: Path) -> tuple[tuple[Template, ...], list[Path]]:
     """The compiler's options, and apart from them the folders given with -I."""
     line = template(" ".join(text(*entry) for entry in table.entries("options")), table.where("options"), known)
-    folders = [folder / (in_quotes or bare) for in_quotes, bare in _INCLUDE_OPTION.findall(line.text)]
+    rest, names = split_include_folders(line.text)
+    folders = [folder / name for name in names]
     for include_folder in folders:
         if not include_folder.is_dir():
             raise table.error("options", f"there is no folder {include_folder}; -I is relative to the space file")
-    rest = _INCLUDE_OPTION.sub("", line.text).strip()
     return ((Template(rest, line.where),) if rest else ()), folders
 
 

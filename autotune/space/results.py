@@ -31,6 +31,7 @@ _CACHE_FAILURES = {
     "CompilationFailedConfig": Status.COMPILE_ERROR, "RuntimeFailedConfig": Status.LAUNCH_ERROR,
     "ErrorConfig": Status.LAUNCH_ERROR, "InvalidConfig": None,
 }  # fmt: skip
+_FAILED = 1e20  # the time that Kernel Tuner gave a failure before it had names for them
 _UNIT_MS = {
     "seconds": 1e3, "s": 1e3, "milliseconds": 1, "ms": 1, "microseconds": 1e-3, "us": 1e-3, "nanoseconds": 1e-6,
     "ns": 1e-6, "miliseconds": 1,  # as Kernel Tuner once spelt it
@@ -114,7 +115,7 @@ def _cache_rows(cache: _Cache, path: Path) -> Iterator[_Row]:
             raise InputError(f"{where} has no value for {name}; add it, or remove the entry")
         # Where the failure is named depends on the version and the objective.
         failures = (_CACHE_FAILURES[v] for v in entry.values() if isinstance(v, str) and v in _CACHE_FAILURES)
-        if status := next(failures, Status.OK):
+        if status := next(failures, Status.LAUNCH_ERROR if _marks_failure(entry.get("time")) else Status.OK):
             config = _config({name: entry[name] for name in cache.tune_params_keys})
             yield _Row(where, config, status, _time(entry.get("time"), where) if status is Status.OK else math.nan)
 
@@ -125,16 +126,26 @@ def _t4_rows(t4: _T4, path: Path) -> Iterator[_Row]:
         status = _meaning(result.invalidity, _T4_STATUSES, f"{where}.invalidity")
         if status is Status.OK and not result.correctness:
             status = Status.WRONG_RESULT
+        if status is Status.OK and _marks_failure(_t4_time(result).value):
+            status = Status.LAUNCH_ERROR
         if status:
-            time_ms = _t4_time_ms(result, t4.metadata or _Metadata(), where) if status is Status.OK else math.nan
+            time_ms = _in_ms(_t4_time(result), t4.metadata or _Metadata(), where) if status is Status.OK else math.nan
             counters = {m.name: m.value for m in result.measurements if _is_number(m.value)}
             yield _Row(where, _config(result.configuration), status, time_ms, counters)
 
 
-def _t4_time_ms(result: _T4Result, metadata: _Metadata, where: str) -> float:
+def _t4_time(result: _T4Result) -> _Measurement:
     runtimes = result.times.runtimes if result.times else []
     mean = _Measurement(value=statistics.fmean(runtimes) if runtimes else None)
-    time = next((measured for measured in result.measurements if measured.name.lower() == "time"), mean)
+    return next((measured for measured in result.measurements if measured.name.lower() == "time"), mean)
+
+
+def _marks_failure(time: object) -> bool:
+    """A little less counts too, since a file may hold it in single precision."""
+    return isinstance(time, int | float) and time >= 0.999 * _FAILED
+
+
+def _in_ms(time: _Measurement, metadata: _Metadata, where: str) -> float:
     return _time(time.value, where) * float(_meaning(time.unit or metadata.timeunit, _UNIT_MS, f"{where}: time unit"))
 
 

@@ -2,14 +2,17 @@
 
 import os
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from autotune.errors import InputError
 
 MAX_SOURCE_BYTES = 16 * 2**20
-_INCLUDE = re.compile(r'^[ \t]*#[ \t]*include\b[ \t]*(?:["<]([^">\n]+)[">])?', re.MULTILINE)
+_BLANK = r"(?:[ \t]|\\\n|/\*[^\n]*?\*/)*"
+_INCLUDE = re.compile(rf'^({_BLANK}#{_BLANK}include\b{_BLANK})(?:(["<])([^">\n]+)[">])?', re.MULTILINE)
+_NAMED_BY_MACRO = re.compile(r'^[ \t]*#[ \t]*define[ \t]+\w+[ \t]+(["<])([^">\n]+)[">]', re.MULTILINE)
+_INCLUDE_OPTION = re.compile(r'(?:^|\s)-I\s*(?:"([^"]+)"|(.+?)(?=\s+[-{]|\s*$))')
 _HEADER_SUFFIXES = (".h", ".cl", ".clh", ".inc", ".hpp", ".opencl")
 
 
@@ -18,39 +21,66 @@ class KernelSource:
     name: str
     files: dict[str, str]  # by path relative to the kernel's folder; `name` is among them
     include_folders: tuple[str, ...] = ()  # relative to the same
+    home: Path = Path()  # the kernel's folder
+    shadows: tuple[Path, ...] = ()  # where a new file would be found in place of one of these
 
     @property
     def text(self) -> str:
         return self.files[self.name]
 
     def write(self, folder: Path) -> Path:
-        """Lay the files out under `folder` as they were found, and return the kernel's path."""
+        """Lay the files out under `folder` as they were found, and return the kernel's path.
+
+        Each include names its copy in full, since compilers would look in the working folder first.
+        """
         levels_up = max(Path(path).parts.count("..") for path in [*self.files, *self.include_folders])
-        home = folder.joinpath(*["_"] * levels_up)
-        home.mkdir(parents=True, exist_ok=True)
-        for name, text in self.files.items():
-            (home / name).resolve().parent.mkdir(parents=True, exist_ok=True)
-            (home / name).write_text(text, encoding="utf-8")
+        home = folder.absolute().joinpath(*["_"] * levels_up)
+        copies = {_absolute(self.home / name): _absolute(home / name) for name in self.files}
+        folders = [_absolute(self.home / name) for name in (".", *self.include_folders)]
+        for (original, copy), text in zip(copies.items(), self.files.values(), strict=True):
+            copy.parent.mkdir(parents=True, exist_ok=True)
+            copy.write_text(_INCLUDE.sub(_pinning(original, folders, copies), text), encoding="utf-8")
         return home / self.name
 
 
+def _pinning(file: Path, folders: Sequence[Path], copies: dict[Path, Path]) -> Callable[[re.Match[str]], str]:
+    def pinned(include: re.Match[str]) -> str:
+        places = _places(file, folders, include[2], include[3]) if include[3] else []
+        return next((f'{include[1]}"{copies[place].as_posix()}"' for place in places if place in copies), include[0])
+
+    return pinned
+
+
+def split_include_folders(options: str) -> tuple[str, list[str]]:
+    """The compiler's other options, and the folders given with -I."""
+    folders = [in_quotes or bare for in_quotes, bare in _INCLUDE_OPTION.findall(options)]
+    return _INCLUDE_OPTION.sub("", options).strip(), folders
+
+
 def read_source(path: Path, include_folders: Sequence[Path], where: str, text: str | None = None) -> KernelSource:
-    """`text` stands in for the file at `path`, for a kernel given in code."""
+    """`text` stands in for the file at `path`, for a kernel given in code. The working folder is the last resort."""
     path = _absolute(path)
-    folders = [path.parent, *map(_absolute, include_folders)]
+    folders, shadows = [path.parent, *map(_absolute, include_folders)], set[Path]()
     files = {path: read_kernel_text(path, where) if text is None else text}
     unscanned = [path]
     while unscanned:
         file = unscanned.pop()
-        for included in _included(files[file], [file.parent, *folders]):
-            if included not in files:
-                files[included] = read_kernel_text(included, where)
-                unscanned.append(included)
+        for mark, name in _included(files[file], files.values(), [file.parent, *folders]):
+            if not any(map(Path.is_file, _places(file, folders, mark, name))) and Path(name).is_file():
+                folders.append(Path.cwd())
+            places = _places(file, folders, mark, name)
+            found = [place for place in places if place.is_file()]
+            shadows.update(places[: places.index(found[0])] if found else ())
+            unscanned += [included for included in found if included not in files]
+            files |= {included: read_kernel_text(included, where) for included in found if included not in files}
+    if any(not include[2] for text in files.values() for include in _INCLUDE.findall(text)):
+        _require_unshadowed(files, folders, where)
 
     def relative(other: Path) -> str:
         return Path(os.path.relpath(other, path.parent)).as_posix()
 
-    return KernelSource(path.name, {relative(p): t for p, t in files.items()}, tuple(map(relative, folders[1:])))
+    texts = {relative(file): text for file, text in files.items()}
+    return KernelSource(path.name, texts, tuple(map(relative, folders[1:])), path.parent, tuple(sorted(shadows)))
 
 
 def read_kernel_text(path: Path, where: str) -> str:
@@ -73,11 +103,28 @@ def _absolute(path: Path) -> Path:
     return Path(os.path.normpath(path.absolute()))
 
 
-def _included(text: str, folders: Sequence[Path]) -> Iterator[Path]:
-    """Every file that the text might include, whichever way its conditions go."""
-    for name in _INCLUDE.findall(text):
+def _places(file: Path, folders: Sequence[Path], mark: str, name: str) -> list[Path]:
+    """Where an include is looked for, in order."""
+    ordered = [file.parent, *folders] if mark == '"' else [*folders, file.parent]
+    return list(dict.fromkeys(_absolute(folder / name) for folder in ordered))
+
+
+def _included(text: str, all_texts: Iterable[str], folders: Sequence[Path]) -> Iterator[tuple[str, str]]:
+    """The opening mark and name of every file that the text might include, whichever way its conditions go."""
+    for _, mark, name in _INCLUDE.findall(text):
         if name:
-            paths = [folder / name for folder in folders]
-        else:  # a macro names the file
-            paths = [path for folder in folders for path in sorted(folder.glob("*")) if path.suffix in _HEADER_SUFFIXES]
-        yield from (_absolute(path) for path in paths if path.is_file())
+            yield mark, name
+            continue
+        # A macro names the file.
+        beside = [path for folder in folders for path in sorted(folder.glob("*")) if path.suffix in _HEADER_SUFFIXES]
+        yield from [('"', path.name) for path in beside]
+        yield from [named for other in list(all_texts) for named in _NAMED_BY_MACRO.findall(other)]
+
+
+def _require_unshadowed(files: dict[Path, str], folders: Sequence[Path], where: str) -> None:
+    """An include that a macro names cannot be pinned to its copy, so the working folder must not hold another."""
+    for file in list(files)[1:]:
+        for rival in (Path.cwd() / file.relative_to(folder) for folder in folders if file.is_relative_to(folder)):
+            if rival not in files and rival.is_file() and read_kernel_text(rival, where) != files[file]:
+                fix = "rename one, or work in another folder"
+                raise InputError(f"{where}: a macro names an include, which could be {file} or {rival}; {fix}")

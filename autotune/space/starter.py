@@ -18,7 +18,8 @@ def starter_space(kernel_path: Path, space_path: Path, kernel_name: str | None =
     source = read_source(kernel_path, [], "KERNEL")
     code = code_only("\n".join(source.files.values()))
     kernel = _chosen(kernels(code), kernel_name, kernel_path)
-    given = overridable_macros(code)
+    # One that only its own guard and definition name would be a parameter that changes nothing.
+    given = {name: text for name, text in overridable_macros(code).items() if len(re.findall(rf"\b{name}\b", code)) > 2}
     types = {argument.type for argument in kernel.arguments}
     macros = {name: given.get(name) for name in [*given, *undefined_macros(code)]}
     defines = {name: text or "float" for name, text in macros.items() if name in types or not (text or "0").isdecimal()}

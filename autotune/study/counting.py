@@ -5,12 +5,14 @@ import time
 from collections.abc import Sequence
 from dataclasses import replace
 
-from autotune.calibration import Calibration, SourceTrust
+from autotune.calibration import PEAKS, Calibration, SourceTrust
 from autotune.calibration.known_answers import check_sources
-from autotune.calibration.peaks import measure_peaks
+from autotune.calibration.peaks import beaten_peak, measure_peaks
 from autotune.config import Config
 from autotune.counters import Coverage
+from autotune.counters.derived import counters
 from autotune.counters.registry import SOURCES, sources_for
+from autotune.device.load import is_busy
 from autotune.errors import AutotuneError, InputError, suggestion
 from autotune.hardware import Device
 from autotune.log import logger
@@ -48,18 +50,39 @@ class Counting:
         # A source that gave nothing is tried again, since the user may have mended it.
         trust = {name: trust for name, trust in (stored.sources if stored else {}).items() if not trust.failure}
         unchecked = [name for name in self._open_sources if name not in trust]
+        there = self._evaluator.beside_device
+        if stored and stored.was_busy and not there(is_busy):
+            stored = self._with_new_peaks(stored, "they were taken on a busy machine")
         if stored and not unchecked:
             return stored
         logger.info("calibrating {} (once; `autotune calibrate` is more thorough)", self._device.name)
         try:
-            there = self._evaluator.beside_device
-            calibration = stored or Calibration(there(functools.partial(measure_peaks, quick=True)))
+            calibration = stored or there(functools.partial(measure_peaks, quick=True))
             calibration = replace(
                 calibration, sources=trust | there(functools.partial(check_sources, sources=unchecked))
             )
         except AutotuneError as error:
             logger.warning("the calibration failed, so counters are unchecked and peaks unknown: {}", error)
             return stored or Calibration()
+        self._store.save_calibration(self._device, calibration)
+        return calibration
+
+    def check_peaks(self, measurement: Measurement, is_warm: bool) -> None:
+        """Nothing is faster than a true peak, so one that has been beaten is measured again."""
+        if peak := beaten_peak(
+            counters(measurement, self._device), measurement.time_ms, self.calibration.peaks, is_warm
+        ):
+            self.calibration = self._with_new_peaks(self.calibration, f"a kernel beat the one for {PEAKS[peak][0]}")
+
+    def _with_new_peaks(self, old: Calibration, why: str) -> Calibration:
+        logger.info("measuring {}'s peaks again, since {}", self._device.name, why)
+        try:
+            calibration = old.bettered_by(
+                self._evaluator.beside_device(functools.partial(measure_peaks, quick=old.quick))
+            )
+        except AutotuneError as error:
+            logger.warning("the calibration failed, so the old peaks stay: {}", error)
+            return old
         self._store.save_calibration(self._device, calibration)
         return calibration
 
@@ -132,11 +155,9 @@ class Counting:
 def bar(measurement: Measurement) -> str | None:
     """The fault that bars a configuration from winning although its output was right."""
     findings = (finding for reading in measurement.readings.values() for finding in reading.findings)
-    return next((f"{f.file} line {f.line}: {f.text}" for f in findings if f.certain), None)
+    return next((str(finding) for finding in findings if finding.certain), None)
 
 
 def judged(measurement: Measurement) -> Measurement:
     """A trial with a certain fault is wrong, although its output happened to be right."""
-    if fault := bar(measurement):
-        return replace(measurement, status=Status.WRONG_RESULT, reason=fault, time_ms=None)
-    return measurement
+    return measurement.as_wrong(fault) if (fault := bar(measurement)) else measurement

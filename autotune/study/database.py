@@ -9,36 +9,47 @@ from pathlib import Path
 from sqlite_utils import Database
 
 from autotune.errors import AutotuneError, InputError
+from autotune.files import real_path
 
 APPLICATION_ID = 0x4F434C54  # "OCLT"
 VERSION = 1
 _BUSY_TIMEOUT_S = 60
 
 
-def database_path(given: str | Path | None) -> Path:
-    return Path(given or os.environ.get("AUTOTUNE_DB") or "studies/autotune.db").expanduser()
-
-
 def open_database(path: Path, writable: bool) -> Database:
     """A missing file reads as empty, and is made only for writing."""
     with explained(path, InputError):
         if writable:
-            path.parent.mkdir(parents=True, exist_ok=True)
-        db = _connect(path, writable) if writable or path.exists() else Database(memory=True)
-        if not _is_new(db, path):
-            return db
-        if not writable:
-            db.close()
-            db = Database(memory=True)
-        _create(db)
+            real_path(path).parent.mkdir(parents=True, exist_ok=True)
+        db = _connect(path, writable) if real_path(path).exists() or writable else Database(memory=True)
+        if _is_new(db, path):
+            if not writable:
+                db.close()
+                db = Database(memory=True)
+            _create(db)
+        elif writable:
+            with transaction(db):  # so that a read-only file is refused now, and not after the first trial
+                db.execute(f"pragma user_version = {VERSION}")
+            _leave_write_ahead_log(db)
         return db
+
+
+def _leave_write_ahead_log(db: Database) -> None:
+    """Its index is shared memory, so two machines on one network folder would corrupt the file."""
+    with contextlib.suppress(sqlite3.OperationalError):  # another process has it open, and the next will try again
+        db.disable_wal()
 
 
 def _connect(path: Path, writable: bool) -> Database:
     # Reading a write-ahead log makes files beside it. In a folder where nobody can, there is no log to read.
-    frozen = not writable and not os.access(path.parent, os.W_OK) and not Path(f"{path}-wal").exists()
+    frozen = not writable and not os.access(path.parent, os.W_OK) and _has_empty_log(path)
     uri = f"{path.resolve().as_uri()}?{'mode=ro&immutable=1' if frozen else 'mode=rwc' if writable else 'mode=rw'}"
     return Database(sqlite3.connect(uri, uri=True, timeout=_BUSY_TIMEOUT_S, isolation_level=None))
+
+
+def _has_empty_log(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(19)[18:] == b"\x02" and not Path(f"{path}-wal").exists()
 
 
 def _is_new(db: Database, path: Path) -> bool:
@@ -48,12 +59,12 @@ def _is_new(db: Database, path: Path) -> bool:
         raise InputError(f"{path} is another program's database; name a different file with --db")
     if version > VERSION:
         raise InputError(f"{path} has format {version}, from a newer autotune; upgrade, or name another file with --db")
+    if not entries and path.is_file() and path.stat().st_size == 1:  # which SQLite takes for an empty database
+        raise InputError(f"{path} is not a sound autotune database; name another file with --db")
     return not entries
 
 
 def _create(db: Database) -> None:
-    with contextlib.suppress(sqlite3.OperationalError):  # another tuner is making the same switch
-        db.enable_wal()  # so that a reader never holds up the tuner
     with transaction(db):
         study = {"name": str, "identity": str, "space": str, "updated": str}
         documents = dict.fromkeys(["device", "description", "settings", "ending"], str)
@@ -93,4 +104,5 @@ def explained(path: Path, kind: type[AutotuneError] = AutotuneError) -> Iterator
                 f"{path} is not a sound autotune database ({error}); name another file with --db"
             ) from None
         fix = "free some space" if code.startswith(("SQLITE_FULL", "SQLITE_IOERR")) else "check its permissions"
+        fix = "end the program that holds it locked" if code.startswith("SQLITE_BUSY") else fix
         raise kind(f"the database {path} cannot be used ({error}); {fix}, or name another file with --db") from None

@@ -9,7 +9,7 @@ from autotune.counters.catalogue import CATALOGUE
 from autotune.counters.nvidia_metrics import from_nvidia
 from autotune.errors import NoResultError
 from autotune.hardware import Device
-from autotune.measurement import Measurement, Reading, Status
+from autotune.measurement import Depth, Measurement, Reading, Status
 from autotune.space.recording import Recording
 
 _RENAMED = {"local_memory_bytes": "local_mem_bytes", "private_memory_bytes": "private_mem_bytes"}
@@ -33,6 +33,9 @@ class Evaluator(Protocol):
     def retime(self, config: Config) -> Measurement:
         """Verify it again and take one more sample."""
 
+    def cross_check(self, configs: Sequence[Config], depth: Depth) -> list[str | None]:
+        """What is wrong with each on further inputs; None for one that is right."""
+
     def count(self, configs: Sequence[Config], source: str) -> list[Reading]:
         """A source that fails gives a note in place of counters."""
 
@@ -46,7 +49,13 @@ class Evaluator(Protocol):
         """Call `job` on the machine that has the device."""
 
     def require_usable_default(self) -> None:
-        """Raises NoResultError if the default's failure leaves nothing to hold the others to."""
+        """Raises NoAnswerError if the default's failure leaves nothing to hold the others to."""
+
+    def require_proof(self) -> None:
+        """The same, and also if on every input the answer is one that a wrong configuration would give too."""
+
+    def files_read(self) -> dict[str, str]:
+        """The hashes of the modules and data files that the space's functions have read, by path from its folder."""
 
     def close(self) -> None: ...
 
@@ -73,6 +82,9 @@ class RecordingEvaluator:
             return Measurement(status, "as recorded", readings=readings)
         return Measurement(Status.OK, None, time_ms, [time_ms], readings)
 
+    def cross_check(self, configs: Sequence[Config], depth: Depth) -> list[str | None]:
+        return [None] * len(configs)
+
     def count(self, configs: Sequence[Config], source: str) -> list[Reading]:
         return [Reading(note=self.source_fault(source)) for _ in configs]
 
@@ -87,6 +99,12 @@ class RecordingEvaluator:
 
     def require_usable_default(self) -> None:
         """Each row's status stands by itself."""
+
+    def require_proof(self) -> None:
+        """Its tuner did the verifying."""
+
+    def files_read(self) -> dict[str, str]:
+        return {}
 
     def close(self) -> None:
         """It holds nothing open."""

@@ -20,11 +20,13 @@ from autotune.study.progress import Progress, Report
 from autotune.study.record import Trial
 from autotune.study.subject import Subject
 from autotune.study.trials import Trials, nothing_correct
+from autotune.study.verifier import Verifier
 
 if TYPE_CHECKING:
     from autotune.search.search import Search
 
 _FAILURES_BEFORE_GIVING_UP = 20
+_TRIALS_AFTER_A_FALL = 20
 _LINGER = 0.05  # of a trial's time
 SHORTLIST = 10
 
@@ -37,8 +39,18 @@ class Budget:
 
 class SearchLoop:
     def __init__(
-        self, subject: Subject, evaluator: Evaluator, counting: Counting, search: Search, trials: Trials, report: Report
+        self,
+        subject: Subject,
+        evaluator: Evaluator,
+        counting: Counting,
+        verifier: Verifier,
+        search: Search,
+        trials: Trials,
+        report: Report,
     ) -> None:
+        self._verifier = verifier
+        # Trials that turned out wrong led the search astray, so its lull since the last true gain means little.
+        self._least_trials = len(trials) + _TRIALS_AFTER_A_FALL if verifier.fallen else 0
         self._subject, self._evaluator, self._counting = subject, evaluator, counting
         self._search, self._trials, self._report = search, trials, report
         self._pending: dict[Future[Measurement], tuple[int, Config]] = {}
@@ -85,7 +97,7 @@ class SearchLoop:
             return "the time is up"
         if (free := capacity - len(self._pending)) < max(1, capacity // 4):  # a batch costs one fit, as does one
             return None
-        if budget == Budget() and self._search.converged():
+        if budget == Budget() and proposed >= self._least_trials and self._search.converged():
             return "further gain is unlikely"
         if self._looks_ahead:
             self._look_ahead()
@@ -108,7 +120,7 @@ class SearchLoop:
                 self._search.learn(config, self._counters(self._counting.sketch(config)))
 
     def _commit(self, number: int, config: Config, measurement: Measurement) -> None:
-        trial = Trial(number, config, measurement, self._earlier_s + self._elapsed_s)
+        trial = Trial(number, config, self._verifier.screened(config, measurement), self._earlier_s + self._elapsed_s)
         self._trials.save(trial)  # before counting, which takes longer than the trial did
         self._tell(trial)
         outcome = trial.measurement.reason or f"{trial.measurement.time_ms:.4g} ms"

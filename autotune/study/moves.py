@@ -6,13 +6,14 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 
 from autotune.config import Config, config_key
-from autotune.measurement import Measurement
+from autotune.measurement import Depth, Measurement
 from autotune.space.candidates import Candidates
-from autotune.study.counting import Counting, bar, judged
+from autotune.study.counting import Counting, Measured, bar, judged
 from autotune.study.evaluator import Evaluator
 from autotune.study.race import FINAL, Length, race
 from autotune.study.record import Comparison, Contender, Move
 from autotune.study.trials import Trials
+from autotune.study.verifier import Verifier
 
 _PAIRED = 3  # the costliest parameters, which are also moved two at a time
 _COSTLY = 1.05
@@ -21,9 +22,13 @@ _COSTLY = 1.05
 class Arena:
     """Where configurations are checked in full and raced. A trial that fails here is marked so."""
 
-    def __init__(self, candidates: Candidates, evaluator: Evaluator, counting: Counting, trials: Trials) -> None:
+    def __init__(
+        self, candidates: Candidates, evaluator: Evaluator, counting: Counting, trials: Trials, verifier: Verifier
+    ) -> None:
         self._candidates, self._evaluator, self._counting, self._trials = candidates, evaluator, counting, trials
+        self._verifier = verifier
         self._checked: dict[str, Contender] = {}
+        self._untried: dict[str, Measurement] = {}
 
     def compare(self, best: Config, other: Config) -> Comparison:
         moved = {name: moved_back(best, name, other, self._candidates) for name in best if best[name] != other[name]}
@@ -40,27 +45,67 @@ class Arena:
     def contenders(self, configs: Sequence[Config]) -> list[Contender]:
         """Verified, counted by every source, and checked for bounds and races."""
         unchecked = {config_key(config): config for config in configs if config_key(config) not in self._checked}
-        untried = {key: self._evaluator.submit(c) for key, c in unchecked.items() if not self._usable_trial(c)}
-        uncounted = [(config, self._usable_trial(config) or untried[key].result()) for key, config in unchecked.items()]
-        for (key, config), measurement in zip(unchecked.items(), self._counting.in_full(uncounted), strict=True):
-            if key not in untried:
+        counted = self._counting.in_full(self.measured(list(unchecked.values())))
+        for (key, config), measurement in zip(unchecked.items(), counted, strict=True):
+            if key not in self._untried:
                 self._trials.remeasured(config, judged(measurement))
             self._checked[key] = Contender(config, measurement, bar(measurement))
         return [self._checked[config_key(config)] for config in configs]
+
+    def sound(self, configs: Sequence[Config], depth: Depth) -> list[Contender]:
+        """Those that may win, once they are also checked on further inputs. Counting, which costs more, comes last."""
+        for contender in self.contenders(self._passing(configs, min(depth, Depth.FINALIST))):
+            if contender.barred and all(contender.config != config for _, config in self._verifier.fallen):
+                self._verifier.fell(contender.config, contender.measurement, contender.barred, Depth.WINNER)
+        return [contender for contender in self.contenders(self._passing(configs, depth)) if contender.may_win]
+
+    def _passing(self, configs: Sequence[Config], depth: Depth) -> list[Config]:
+        hopeful, passing = [], []
+        for config in configs:
+            if (known := self._checked.get(config_key(config))) and not known.may_win:
+                self._trials.remeasured(config, judged(known.measurement))  # it may have become a trial since
+            else:
+                hopeful.append(config)
+        for config, after in zip(hopeful, self._verifier.checked(self.measured(hopeful), depth), strict=True):
+            if after.ok:
+                passing.append(config)
+            else:
+                self._fail(config, after)
+        return passing
+
+    def verify_again(self, config: Config) -> str | None:
+        """What is wrong with it now, whatever was found before."""
+        if not (measurement := self._verifier.in_full(config)).ok:
+            self._fail(config, measurement)
+        return measurement.reason
+
+    def _fail(self, config: Config, measurement: Measurement) -> None:
+        self._checked[config_key(config)] = Contender(config, measurement)
+        self._trials.remeasured(config, measurement)
+
+    def measured(self, configs: Sequence[Config]) -> list[Measured]:
+        """With the fullest measurement that there is. One that is no trial is run now."""
+        known = [self._known(config) for config in configs]
+        running = {config_key(c): self._evaluator.submit(c) for c, m in zip(configs, known, strict=True) if not m}
+        self._untried |= {key: future.result() for key, future in running.items()}
+        return [
+            (config, found or self._untried[config_key(config)]) for config, found in zip(configs, known, strict=True)
+        ]
 
     def race(self, contenders: Iterable[Contender], length: Length = FINAL) -> dict[str, Contender]:
         entrants = {config_key(contender.config): contender for contender in contenders}
         raced = dict(zip(entrants, race(self._evaluator, list(entrants.values()), length), strict=True))
         for key, contender in raced.items():
             if entrants[key].measurement.ok and not contender.measurement.ok:
-                self._checked[key] = contender
-                self._trials.remeasured(contender.config, contender.measurement)
+                self._fail(contender.config, contender.measurement)
         return raced
 
-    def _usable_trial(self, config: Config) -> Measurement | None:
+    def _known(self, config: Config) -> Measurement | None:
         """A barred trial has lost its time, which a comparison still needs."""
+        if checked := self._checked.get(config_key(config)):
+            return checked.measurement
         trial = self._trials.get(config)
-        return trial.measurement if trial and not bar(trial.measurement) else None
+        return trial.measurement if trial and not bar(trial.measurement) else self._untried.get(config_key(config))
 
     def _pairs(self, best: Config, moved: dict[str, Contender], leader: Contender) -> dict[tuple[str, str], Config]:
         times_ms = {

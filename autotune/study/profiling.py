@@ -1,8 +1,9 @@
 """Measure chosen configurations, outside any study."""
 
 import contextlib
+import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autotune.calibration import Calibration, SourceTrust
 from autotune.calibration.known_answers import check_sources
@@ -45,7 +46,8 @@ class Profile:
 def check(subject: Subject) -> Profile:
     """Raises NoResultError unless the default is correct."""
     with contextlib.closing(subject.evaluator()) as evaluator:
-        measurement = evaluator.submit(subject.default).result()
+        if (measurement := evaluator.submit(subject.default).result()).ok:
+            evaluator.require_proof()
     if not measurement.ok:
         raise NoResultError(default_failure(subject.default, measurement, subject.description.has_own_answer))
     return Profile(subject.default, measurement, subject.device, subject.description, Calibration(), {})
@@ -65,6 +67,7 @@ def profile(
         counted = list(
             map(judged, counting.in_full([(contender.config, contender.measurement) for contender in raced]))
         )
+        counting.check_peaks(min(counted, key=lambda m: m.time_ms or math.inf), subject.description.cache == "warm")
         context = subject.device, subject.description, counting.calibration, counting.faults
     return [Profile(config, measurement, *context) for config, measurement in zip(configs, counted, strict=True)]
 
@@ -74,6 +77,6 @@ def calibrate(device: Device, store: Store, quick: bool) -> Calibration:
     with device_turn(device):
         trust = check_sources(device, [name for name, fault in faults.items() if not fault])
         trust |= {name: SourceTrust(failure=fault, opened=False) for name, fault in faults.items() if fault}
-        calibration = Calibration(measure_peaks(device, quick), trust, quick)
+        calibration = replace(measure_peaks(device, quick), sources=trust)
     store.save_calibration(device, calibration)
     return calibration

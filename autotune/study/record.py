@@ -28,6 +28,7 @@ class Description:
     files: dict[str, str] = field(default_factory=dict)
     cache: str | None = None
     has_own_answer: bool = True  # False when the default's output is the answer
+    files_read: dict[str, str] = field(default_factory=dict)  # by its functions: hashes, by path from its folder
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ from autotune.counters.registry import SOURCES
 from autotune.device.selection import list_devices
 from autotune.errors import AutotuneError, InputError, NoResultError
 from autotune.log import logger
+from autotune.measurement import Depth
 from autotune.space.model import Space
 from autotune.study.counting import Counting
 from autotune.study.moves import Arena
@@ -16,6 +17,7 @@ from autotune.study.record import Comparison, Contender, Move, Study
 from autotune.study.store import Store
 from autotune.study.subject import Subject, Target, listed_config, open_subject
 from autotune.study.trials import Trials
+from autotune.study.verifier import Verifier
 
 
 def comparison_with(study: Study, given: Mapping[str, Value], store: Store, space: Space | None = None) -> Comparison:
@@ -23,6 +25,7 @@ def comparison_with(study: Study, given: Mapping[str, Value], store: Store, spac
     other = study.best | listed_config(given, study.description.parameters, "--against")
     if other == study.description.default:
         return study.finished.comparison
+    store.follow(store.summary(study.name))
     if stored := store.comparison(study.name, study.best, other):
         return stored
     known = _from_record(study, other)
@@ -61,7 +64,7 @@ def _subject(study: Study, space: Space | None) -> Subject:
     subject = open_subject(
         Target(space, device) if space else Target(str(about.path), device, about.sizes, about.defines)
     )
-    if subject.identity != study.identity:
+    if subject.identity != study.identity or not subject.still_has(about.files_read):
         raise InputError(f"{about.path or about.space} has changed since study {study.name}; tune it again")
     return subject
 
@@ -73,7 +76,10 @@ def _measured(study: Study, subject: Subject, other: Config, store: Store) -> Co
         logger.info("measuring {} on {}", config_text(other), subject.device.name)
     with subject.turn(), contextlib.closing(subject.evaluator()) as evaluator:
         counting = Counting(evaluator, subject.device, store, Coverage.SOME, None)
-        compared = Arena(subject.candidates, evaluator, counting, Trials(store, study.name)).compare(study.best, other)
+        verifier = Verifier(evaluator, subject.default)
+        arena = Arena(subject.candidates, evaluator, counting, Trials(store, study.name), verifier)
+        arena.sound([other], Depth.FINALIST)  # so that a wrong one is not shown as a rival
+        compared = arena.compare(study.best, other)
     if not compared.best.measurement.ok:
         raise NoResultError(f"the winner now fails ({compared.best.measurement.reason}); tune again with --fresh")
     store.save_comparison(study.name, compared)

@@ -4,19 +4,20 @@ import contextlib
 import itertools
 import json
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Any, Self
+from typing import Any, Self, cast
 
 import msgspec
 
 from autotune.calibration import Calibration
 from autotune.config import Config, config_key
 from autotune.errors import InputError, suggestion
+from autotune.files import database_path
 from autotune.hardware import Device
 from autotune.measurement import Measurement, Status
-from autotune.study.database import database_path, explained, open_database, transaction
+from autotune.study.database import explained, open_database, transaction
 from autotune.study.record import Comparison, Description, Ending, Settings, Study, Trial
 
 Row = dict[str, Any]
@@ -34,12 +35,14 @@ class Summary:
     ending: Ending | None
     trials: int
     updated: str
+    id: int
 
 
 class Store:
     def __init__(self, path: str | Path | None = None, writable: bool = False) -> None:
         self.path = database_path(path)
         self._db = open_database(self.path, writable)
+        self._followed: dict[str, int] = {}
 
     def __enter__(self) -> Self:
         return self
@@ -52,8 +55,14 @@ class Store:
         counted = "select count(*) from trials where study = studies.id and in_space"
         return list(map(_summary, self._query(f"select *, ({counted}) as trials from studies order by updated desc")))
 
+    def follow(self, study: Summary) -> None:
+        """From now on its name means this very study here, even if another tuner takes the name for a new one."""
+        self._followed[study.name] = study.id
+
     def summary(self, name: str | None = None) -> Summary:
         summaries = {summary.name: summary for summary in self.summaries()}
+        if name in self._followed:
+            name = next((summary.name for summary in summaries.values() if summary.id == self._followed[name]), name)
         if not summaries:
             raise InputError(f"{self.path} holds no study; run `autotune tune`, or name another file with --db")
         if name is not None and name not in summaries:
@@ -62,13 +71,16 @@ class Store:
 
     def study(self, name: str | None = None) -> Study:
         found = self.summary(name)
-        parts = self.trials(found.name), found.ending, self.calibration(found.device), found.updated
+        parts = self._trials(found.id), found.ending, self.calibration(found.device), found.updated
         return Study(found.name, found.identity, found.device, found.description, found.settings, *parts)
 
     def trials(self, study: str) -> list[Trial]:
-        [row] = self._query("select id, description from studies where name = ?", study)
+        return self._trials(self._id(study))
+
+    def _trials(self, study_id: int) -> list[Trial]:
+        [row] = self._query("select description from studies where id = ?", study_id)
         names = list(json.loads(row["description"])["parameters"])
-        rows = self._query("select * from trials where study = ? and in_space order by number", row["id"])
+        rows = self._query("select * from trials where study = ? and in_space order by number", study_id)
         return [_trial(trial, names) for trial in rows]
 
     def create(
@@ -81,7 +93,8 @@ class Store:
             free = next(f"{stem}{n}" for n in itertools.count(1) if f"{stem}{n}" not in taken)
             self._db.execute("update studies set name = ? where name = ?", [free, name])
             row = {"name": name or free, "identity": identity, "space": description.space, "device": _json(device)}
-            self._db.table("studies").insert(row | _revision(description, settings))
+            inserted = self._db.table("studies").insert(row | _revision(description, settings))
+        self._followed[name or free] = cast(int, inserted.last_pk)
         return name or free
 
     def revise(
@@ -93,6 +106,12 @@ class Store:
             for row in self._query("select rowid, config, in_space from trials where study = ?", self._id(study)):
                 if (valid := in_space(json.loads(row["config"]))) != row["in_space"]:
                     self._db.execute("update trials set in_space = ? where rowid = ?", [valid, row["rowid"]])
+
+    def save_files_read(self, study: str, files_read: dict[str, str]) -> None:
+        with self._writing():
+            about = self.summary(study).description
+            about = replace(about, files_read=about.files_read | files_read)
+            self._db.table("studies").update(self._id(study), {"description": _json(about)})
 
     def next_number(self, study: str) -> int:
         [row] = self._query("select coalesce(max(number) + 1, 0) as next from trials where study = ?", self._id(study))
@@ -141,6 +160,8 @@ class Store:
             self._db.table("calibrations").insert(row, replace=True)
 
     def _id(self, study: str) -> int:
+        if study in self._followed:
+            return self._followed[study]
         if not (rows := self._query("select id from studies where name = ?", study)):
             raise InputError(f"study {study} has gone from {self.path}; run the command again")
         return int(rows[0]["id"])
@@ -177,6 +198,7 @@ def _summary(row: Row) -> Summary:
         ending=msgspec.json.decode(row["ending"] or "null", type=Ending | None),
         trials=row["trials"],
         updated=row["updated"],
+        id=row["id"],
     )
 
 

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import numpy as np
+
 from autotune.config import Config, Value, config_text, macro_text
 from autotune.counters.launch import launch_reading
 from autotune.device.evaluator import DeviceEvaluator
@@ -24,6 +26,8 @@ from autotune.space.recording import Recording
 from autotune.study.evaluator import Evaluator, RecordingEvaluator
 from autotune.study.record import Description, LaunchSizes, Recipe
 from autotune.study.turns import device_turn
+
+_ASSORTED = 24
 
 
 @dataclass(frozen=True)
@@ -65,7 +69,13 @@ class DeviceSubject:
         )
 
     def evaluator(self) -> Evaluator:
-        return DeviceEvaluator(self.space, self.device, self.default, *self.timeouts_s)
+        rows = self.candidates.rows
+        assorted = rows[np.random.default_rng(0).choice(len(rows), min(len(rows), _ASSORTED), replace=False)]
+        configs = list(map(self.candidates.config, assorted))
+        return DeviceEvaluator(self.space, self.device, self.default, *self.timeouts_s, configs)
+
+    def still_has(self, files_read: Mapping[str, str]) -> bool:
+        return self.space.still_has(files_read)
 
     def config(self, given: Mapping[str, Value], base: Config, where: str) -> Config:
         return self._enumeration.completed(base | listed_config(given, self.candidates.parameters, where), where)
@@ -102,6 +112,9 @@ class RecordingSubject:
 
     def evaluator(self) -> Evaluator:
         return RecordingEvaluator(self._recording)
+
+    def still_has(self, files_read: Mapping[str, str]) -> bool:
+        return True
 
     def config(self, given: Mapping[str, Value], base: Config, where: str) -> Config:
         config = base | listed_config(given, self.candidates.parameters, where)

@@ -10,7 +10,7 @@ include("${autotune_module}")
 add_executable(saxpy main.c)
 target_compile_features(saxpy PRIVATE c_std_99)
 target_link_libraries(saxpy PRIVATE OpenCL::OpenCL)
-autotune_add_kernel(saxpy SPACE saxpy.toml SIZES n=4096,65536 OPTIONS --counters none)
+autotune_add_kernel(saxpy SPACE saxpy.toml SIZES n=4096,65536 VERIFY_SIZES n=50001 OPTIONS --counters none)
 
 enable_testing()
 add_test(NAME tuned_size COMMAND saxpy "${CMAKE_CURRENT_SOURCE_DIR}/saxpy.cl" 65536)

@@ -19,7 +19,7 @@ static void run(cl_device_id device, const char *source, cl_int n) {
 
     autotune_kernel tuned;
     const autotune_match match = saxpy_lookup(&tuned, name, n);
-    require(match != AUTOTUNE_NONE, "finding a configuration for this size");
+    require(match != AUTOTUNE_NONE, "finding a configuration that was verified at this size");
     const autotune_launch *launch = &tuned.launches[0];
 
     cl_context context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL);

@@ -1,7 +1,7 @@
 # The program of ../cmake, built with Make: `make run`. With AUTOTUNE_FLAGS=--locked it never tunes.
 SOURCES = ../cmake
 AUTOTUNE_FLAGS =
-TUNE = autotune build $(SOURCES)/saxpy.toml --size n=4096,65536 --counters none
+TUNE = autotune build $(SOURCES)/saxpy.toml --size n=4096,65536 --verify-size n=50001 --counters none
 
 saxpy: $(SOURCES)/main.c saxpy_tuned.h
 	$(CC) -std=c99 $(CFLAGS) -I. $< -o $@ -lOpenCL

@@ -41,12 +41,12 @@ def test_a_slowdown_fails(project, cli):
     assert checked["fault"].startswith("slower") and checked["time_ms"] > checked["locked_ms"]
 
 
-def test_a_wrong_result_fails_although_no_file_changed(project, edit, device):
-    Path("factor.txt").write_text("3")
-    edit("answer.py", "3 * x", f"int(open({str(project / 'factor.txt')!r}).read()) * x")
+def test_a_wrong_result_fails_although_no_file_changed(project, edit, device, monkeypatch):
+    monkeypatch.setenv("FACTOR", "3")
+    edit("answer.py", "3 * x", "int(__import__('os').environ['FACTOR']) * x")
     job = Job("scale.toml", device=device.index)
     build_header(job, "scale.h", Effort(1, counters="none"))
-    Path("factor.txt").write_text("4")
+    monkeypatch.setenv("FACTOR", "4")
     [checked] = check_winners(job)
     assert "wrong_result" in checked.fault
 

@@ -1,5 +1,6 @@
 """Headers are compiled and run, and their look-up is held to what the space itself works out."""
 
+import re
 import shlex
 from pathlib import Path
 
@@ -61,8 +62,8 @@ def write(name, winners):
     Path(f"{name}.h").write_text(lookup_header(name, winners, winners[0].formula))
 
 
-def program(names, calls):
-    includes = "".join(f'#include "{name}.h"\n' for name in names)
+def program(names, calls, head="#define AUTOTUNE_UNVERIFIED_SIZES\n"):
+    includes = head + "".join(f'#include "{name}.h"\n' for name in names)
     return includes + SHOW + "int main(void) {" + "".join(f"show({call});\n" for call in calls) + "return 0; }\n"
 
 
@@ -128,6 +129,56 @@ def test_the_look_up_falls_back_on_the_nearest_valid_size_and_then_the_default(r
     assert [line.split(" ")[0] for line in run_c(program(["small", "unsound"], cases))] == list(cases.values())
 
 
+def test_by_default_the_look_up_serves_only_sizes_that_were_verified(run_c, device):
+    tuned = replace(winner(small_space(16), {"A": 2, "KIND": "a"}, device), also_verified=[{"n": 20}])
+    default = formula_of(small_space(16), {"A": 1, "KIND": "a"}, device)
+    Path("small.h").write_text(lookup_header("small", [tuned], default))
+    cases = {
+        ('"D"', 16): "3|-DA=2",
+        ('"D"', 20): "2|-DA=2",
+        ('"D"', 18): "0|",
+        ('"E"', 16): "1|-DA=1",
+        ('"E"', 20): "0|",
+    }
+    calls = [f"small_lookup(&k, {name}, {n})" for name, n in cases]
+    assert [line.split(" ")[0] for line in run_c(program(["small"], calls, head=""))] == list(cases.values())
+
+
+def test_two_headers_with_one_prefix_stop_the_compile_but_one_may_come_twice(run_c, device):
+    for name, a in ("one", 1), ("two", 2):
+        tuned = winner(small_space(4), {"A": a, "KIND": "a"}, device)
+        Path(f"{name}.h").write_text(lookup_header("small", [tuned], tuned.formula))
+    assert run_c(program(["one", "one"], ['small_lookup(&k, "D", 4)']))[0].startswith("3|-DA=1")
+    with pytest.raises(AssertionError, match="another --name"):
+        run_c(program(["one", "two"], []))
+
+
+def test_no_word_of_a_header_is_barred_as_a_parameters_name(run_c, device):
+    tuned = winner(small_space(4), {"A": 1, "KIND": "a"}, device)
+    text = re.sub(
+        r'/\*.*?\*/|"(?:\\.|[^"\\])*"|#include.*?\n', "", lookup_header("small", [tuned], tuned.formula), flags=re.S
+    )
+    c = "NULL char const continue defined double enum for if inline int long return size_t sizeof static struct typedef"
+    words = {word.rstrip("_") for word in re.findall(r"\b[A-Za-z]\w*", text)} - {*c.split(), "unsigned", "void", "main"}
+    macros = dict.fromkeys(
+        {word for word in words if not word.lower().startswith("small")} | {"BUILD_OPTIONS", "AUTOTUNE_H"}, "7"
+    )
+    Path("first.h").write_text(header_text("first", Constants("D", {}, macros, "", []), short_names=True))
+    write("small", [tuned])
+    source = """#include <stdio.h>
+#include <string.h>
+#include "first.h"
+#include "small.h"
+int main(void) {
+    autotune_kernel found;
+    small_lookup(&found, "D", 4);
+    printf("%u %d %d", found.launches[0].dimensions, FIRST_dimensions, FIRST_BUILD_OPTIONS_);
+    return 0;
+}
+"""
+    assert run_c(source) == ["1 7 7"]
+
+
 def test_options_and_kernel_names_follow_the_sizes(run_c, device):
     launch = {"kernel": "k{A}_{ODD}", "global": ["n"], "arguments": ["y"]}
     keys = {"defines": {"ODD": "n % 2"}, "options": ["-DN={n} -DB={A}"], "launch": launch}
@@ -138,7 +189,7 @@ def test_options_and_kernel_names_follow_the_sizes(run_c, device):
 
 
 def test_short_names_come_with_a_single_winner_and_go_when_two_headers_share_one(run_c, device):
-    for name, macros in {"one": {"TILE": "8", "options": "1"}, "two": {"TILE": "16"}}.items():
+    for name, macros in {"one": {"TILE": "8", "group": "1"}, "two": {"TILE": "16"}}.items():
         Path(f"{name}.h").write_text(header_text(name, Constants("D", {}, macros, "", []), short_names=True))
     write("many", [winner(small_space(n), {"A": 2, "KIND": "a"}, device) for n in (2, 4)])
     source = """#include "many.h"
@@ -148,7 +199,7 @@ static const int first = TILE;
 #if defined(TILE) || defined(A)
 #error
 #endif
-int main(void) { printf("%d %d %d %d %d", first, ONE_TILE, TWO_TILE, options, MANY_A); return 0; }
+int main(void) { printf("%d %d %d %d %d", first, ONE_TILE, TWO_TILE, group, MANY_A); return 0; }
 """
     assert run_c(source) == ["8 8 16 1 2"]
 
@@ -157,7 +208,7 @@ int main(void) { printf("%d %d %d %d %d", first, ONE_TILE, TWO_TILE, options, MA
 def test_users_text_stays_text(run_c, device, text):
     tuned = replace(winner(small_space(4), {"A": 1, "KIND": "a"}, device, text), formula=Formula({"A": text}))
     Path("odd.h").write_text(lookup_header(f"odd {text}", [tuned], tuned.formula))
-    prefix = Path("odd.h").read_text().split("#ifndef ")[1].partition("_AUTOTUNE_H")[0]
+    prefix = Path("odd.h").read_text().split("#ifdef ")[1].partition("_AUTOTUNE_H")[0]
     main = f"""autotune_kernel k; {prefix.lower()}_lookup(&k, {prefix}_TUNED_DEVICE, 4);
         printf("%s %s %d", A, autotune_macro(&k, "A")->text, strcmp(k.options, {prefix}_BUILD_OPTIONS));"""
     assert run_c(f'#include "odd.h"\nint main(void) {{ {main} return 0; }}\n') == f"{text} {text} 0".splitlines()

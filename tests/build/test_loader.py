@@ -9,7 +9,8 @@ import pyopencl as cl
 import pytest
 from pyopencl import array
 
-from autotune.build import load_kernel
+import autotune
+from autotune.build import Job, build_header, load_kernel
 from autotune.build.lock import read_lock
 from autotune.device.opencl import open_queue
 from autotune.errors import InputError, NoResultError
@@ -67,6 +68,8 @@ def test_wrong_buffers_are_refused(project, queue):
         ({"x": np.zeros(256)}, "pass a pyopencl Buffer"),
         ({"x": array.empty(queue, 256, np.float64)}, "holds float64"),
         ({"x": y[1:]}, "is a view"),
+        ({"x": y[::2]}, "is a view"),
+        ({"x": y.reshape(16, 32).T}, "is a view"),
         ({"x": cl.Buffer(queue.context, cl.mem_flags.READ_ONLY, 64)}, "need 1024"),
     ):
         with pytest.raises(InputError, match=message):
@@ -84,3 +87,40 @@ assert load_kernel("scale.toml", queue, {"n": 512}).match == "nearest"
 assert not sys.modules.keys() & {"optuna", "sklearn"}
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_a_fallback_that_would_stray_is_refused(twice, queue):
+    Path("twice.toml").write_text(twice().read_text().replace('global = ["n"]', 'global = ["round_up(n, GROUP)"]'))
+    with pytest.raises(NoResultError, match=r"nothing else is correct.*past its end"):
+        load_kernel("twice.toml", queue, {"n": 250})
+
+
+def test_a_size_that_the_build_verified_needs_no_wait(project, queue, device, monkeypatch):
+    job = Job("scale.toml", {"n": [256, 4096]}, device=device.name, verify_sizes={"n": 3002})
+    with pytest.raises(InputError, match=r"no winner is verified on .* at n=3002"):
+        build_header(job, "scale.h", locked=True)
+    assert not build_header(job, "scale.h").studies
+    assert "{3002.0}, scale_make_1, AUTOTUNE_NEAREST" in Path("scale.h").read_text()
+    monkeypatch.delattr(subprocess, "Popen")
+    assert load_kernel("scale.toml", queue, {"n": 3002}).match == "nearest"
+
+
+def test_fills_return_at_each_call_and_the_caller_needs_only_the_queue(device):
+    code = """kernel void k(global const float *x, global float *sums, global float *y) {
+        int i = get_global_id(0); y[i] += sums[i] += x[i]; }"""
+    buffers = {"x": ("read", "random"), "sums": ("scratch", 10), "y": ("write", 0)}
+    space = autotune.define_space(
+        "k", code=code, parameters={"GROUP": [16]},
+        buffers={n: {"type": "float32", "shape": [8, 8], "access": a, "fill": f} for n, (a, f) in buffers.items()},
+        launch={"kernel": "k", "global": 64, "local": "GROUP", "arguments": list(buffers)},
+    )  # fmt: skip
+    context, queue = open_queue(device)
+    kernel = load_kernel(space, queue)
+    del context
+    x, y = (array.to_device(queue, np.ones((8, 8), np.float32)) for _ in range(2))
+    for _ in range(2):
+        kernel(x=x, y=y)
+        assert (y.get() == 11).all()
+    for given, message in ((y, "would wipe"), (array.empty(queue, (8, 16), np.float32), "has the shape")):
+        with pytest.raises(InputError, match=message):
+            kernel(x=given, y=y)

@@ -55,7 +55,7 @@ def test_line_endings_and_a_space_files_comments_change_nothing(project, edit):
     assert not build_header(JOB, "scale.h", locked=True).written
 
 
-@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text("oops")])
+@pytest.mark.parametrize("damage", [Path.unlink, lambda path: path.write_text(path.read_text()[:200])])
 def test_a_lost_header_comes_back_from_the_lock_file_alone(project, damage):
     header = Path("scale.h").read_bytes()
     damage(Path("scale.h"))

@@ -75,9 +75,8 @@ def test_from_a_space_to_a_header(cli, twice, tmp_path, evaluate):
 
 
 def test_an_exported_recording_replays_the_study(twice, device, tmp_path):
-    study = autotune.tune(
-        twice(parameters='GROUP = [32, 16]\nFLAG = ["-1", "-a"]'), device=device, trials=4, counters="none"
-    )
+    space = twice("const int a = 1; dst[i] = FLAG * src[i];", 'GROUP = [32, 16]\nFLAG = ["-1", "-a"]')
+    study = autotune.tune(space, device=device, trials=4, counters="none")
     autotune.export_study(study, "recording", tmp_path / "twice.csv.gz")
     replayed = autotune.tune(tmp_path / "twice.csv.gz", trials=4)
     assert replayed.description.default == {"GROUP": 32, "FLAG": -1}

@@ -48,7 +48,8 @@ def trials():
 
 
 def test_a_study_outlives_its_first_worker_and_takes_on_a_late_one(cluster, twice, device, all_devices, tmp_path):
-    space = autotune.load_space(twice(parameters=f"GROUP = [16]\nV = {list(range(12))}", reference="2 * src"))
+    body = "dst[i] = 2 * src[i] + 0 * V;"
+    space = autotune.load_space(twice(body, f"GROUP = [16]\nV = {list(range(12))}", reference="2 * src"))
     for file in tmp_path.glob("twice.*"):
         file.unlink()  # workers need no shared disk
     first = cluster.join()

@@ -28,7 +28,7 @@ __kernel void scale(__global const float *x, __global float *y) {
 #endif
     float sum = 0;
     for (int i = 0; i < REPEAT; i++) sum += x[(get_global_id(0) + 64 * i) % get_global_size(0)];
-    y[get_global_id(0)] = sum < 0 ? sum : 2 * x[get_global_id(0)];
+    y[get_global_id(0)] = isnan(sum) ? sum : 2 * x[get_global_id(0)];
 }
 """
 SPACE = """

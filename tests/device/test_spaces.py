@@ -113,7 +113,7 @@ def test_fills(evaluate, tmp_path):
         return -5 <= x.min() < 0 < x.max() <= 5 and (y == 7).all() and (out == x + y + np.arange(64)).all()
 
     code = """kernel void k(global int *x, global int *y, global int *z, global int *out) {
-        int i = get_global_id(0); out[i] = x[i] + y[i] + z[i]; }"""
+        int i = get_global_id(0); out[i] = x[i] + y[i] + z[i] + V; }"""
     fills = {"x": {"low": -5, "high": 5}, "y": 7, "z": {"file": "z.npy"}}
     buffers = {name: vector("int32", "read", fill=fill) for name, fill in fills.items()} | {
         "out": vector("int32", "write")
@@ -136,7 +136,7 @@ def test_fills(evaluate, tmp_path):
     ],
 )
 def test_mistakes_that_only_running_shows(evaluate, keys, message):
-    code = "kernel void k(global float *y, float a) { y[get_global_id(0)] = a; }"
+    code = "kernel void k(global float *y, float a) { y[get_global_id(0)] = a + V; }"
     with pytest.raises(InputError, match=message):
         evaluate(
             space(code, **{"buffers": {"y": vector("float32", "write")}, "arguments": ["y", "float32(1)"]} | keys), {}

@@ -4,6 +4,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from autotune.calibration import Calibration
 from autotune.explain.advice import next_steps
 from autotune.explain.limit import limit
 from autotune.explain.sample import Sample
@@ -16,7 +17,7 @@ PEAKS = {
 }  # fmt: skip
 GPU = SimpleNamespace(
     device=Device("a GPU", "gpu", wave_width=32),
-    calibration=SimpleNamespace(peaks=PEAKS),
+    calibration=Calibration(PEAKS),
     description=SimpleNamespace(cache="cold", parameters={}),
     finished=SimpleNamespace(moves=[]),
     trials=[],

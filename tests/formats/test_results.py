@@ -149,3 +149,13 @@ def test_the_real_t4_file_and_cache_agree(shared):
         assert [row[:3] for row in rows(path)] == [row[:3] for row in from_t4]
     assert [row[1] for row in from_t4].count(Status.COMPILE_ERROR) == 5 and len(from_t4) == 26
     assert min(row[2] for row in from_t4 if row[2]) == pytest.approx(0.816, abs=5e-4)
+
+
+@pytest.mark.parametrize("mark", [1e20, 1.0000000200408773e20, 1.7976931348623157e308])
+def test_a_huge_time_marks_a_failure(tmp_path, mark):
+    cache = {"tune_params_keys": ["A"], "cache": {"1": {"A": 1, "time": mark}, "2": {"A": 2, "time": 3.0}}}
+    measured = [{"name": "time", "value": mark}]
+    t4 = {"results": [{"configuration": {"A": 1}, "invalidity": "correct", "measurements": measured}]}
+    for document in cache, t4:
+        (tmp_path / "old.json").write_text(json.dumps(document))
+        assert read_any_recording(tmp_path / "old.json").lookup({"A": 1})[:2] == ("launch_error", None)

@@ -57,3 +57,8 @@ def test_it_never_overwrites(tmp_path):
     with pytest.raises(autotune.InputError, match="exists already"):
         autotune.init(tmp_path / "mine.cl")
     assert (tmp_path / "mine.toml").read_text() == "my work"
+
+
+def test_a_macro_that_nothing_uses_is_no_parameter(tmp_path):
+    (tmp_path / "k.cl").write_text("#ifndef DEBUG\n#define DEBUG 0\n#endif\n" + SAXPY)
+    assert list(tomllib.loads(autotune.init(tmp_path / "k.cl").read_text())["parameters"]) == ["UNROLL", "GROUP_X"]

@@ -17,7 +17,7 @@ import pytest
 import autotune
 from autotune.dashboard.server import create_app
 
-MANY = f"GROUP = [16]\nV = {list(range(500))}"
+MANY = "dst[i] = 2 * src[i] + 0 * V;", f"GROUP = [16]\nV = {list(range(500))}"
 
 
 def start(cli, *arguments, **keys):
@@ -59,7 +59,7 @@ def big_recording(tmp_path):
 
 
 def test_ctrl_c_prints_the_best_so_far_and_the_same_command_resumes(cli, twice):
-    tuner = start(cli, twice(parameters=MANY), "--trials", 500)
+    tuner = start(cli, twice(*MANY), "--trials", 500)
     wait_for(lambda: len(stored()) >= 2)
     tuner.send_signal(signal.SIGINT)
     printed, logged = tuner.communicate(timeout=60)
@@ -73,7 +73,7 @@ def test_ctrl_c_prints_the_best_so_far_and_the_same_command_resumes(cli, twice):
 def test_being_killed_loses_and_leaves_nothing(cli, twice, tmp_path):
     moments, before = random.Random(0), []
     for _ in range(2):
-        tuner = start(cli, twice(parameters=MANY), "--trials", 500)
+        tuner = start(cli, twice(*MANY), "--trials", 500)
         wait_for(lambda known=before: len(stored()) > len(known))
         time.sleep(moments.random())
         seen, workers = stored(), psutil.Process(tuner.pid).children(recursive=True)
@@ -98,7 +98,7 @@ def test_being_killed_while_starting_leaves_nothing(cli, twice, tmp_path):
 
 
 def test_a_worker_that_dies_from_outside_costs_at_most_one_trial(cli, twice):
-    tuner = start(cli, twice(parameters=MANY), "--trials", 8, "--strategy", "random")
+    tuner = start(cli, twice(*MANY), "--trials", 8, "--strategy", "random")
     wait_for(lambda: len(stored()) >= 2)
     next(child for child in psutil.Process(tuner.pid).children() if "autotune.device.worker" in child.cmdline()).kill()
     tuner.communicate(timeout=120)
@@ -121,7 +121,7 @@ def test_two_tuners_and_a_dashboard_share_a_database(cli, tmp_path):
 
 def test_a_full_disk_keeps_what_was_committed(cli, tmp_path):
     def little_room():
-        resource.setrlimit(resource.RLIMIT_FSIZE, (300_000, 300_000))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (60_000, 60_000))
 
     tuner = start(cli, big_recording(tmp_path), "--strategy", "exhaustive", preexec_fn=little_room)
     logged = tuner.communicate(timeout=120)[1]

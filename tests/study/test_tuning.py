@@ -6,8 +6,9 @@ import pytest
 
 import autotune
 from autotune.device.evaluator import DeviceEvaluator
+from autotune.search.search import Search
 
-SLOWED = "float x = src[i]; for (int k = 0; k < ROUNDS; k++) x = fmin(x, sqrt(x + 2)); dst[i] = 2 * x;"
+SLOWED = "float x = src[i]; for (int k = 0; k < ROUNDS; k++) x = fmin(x, sqrt(x + 2) + fabs(x)); dst[i] = 2 * x;"
 ROUNDS = "GROUP = [16, 32]\nROUNDS = [20000, 5000, 1]"
 
 
@@ -111,4 +112,26 @@ def test_configurations_compile_ahead_of_timing_as_on_a_gpu(twice, device):
     study = autotune.tune(space, device=replace(device, kind="gpu"), counters="none")
     statuses = {trial.config["GROUP"]: trial.measurement.status for trial in study.trials}
     assert statuses == {16: "ok", 32: "ok", 64: "compile_error", 128: "ok"}
-    assert not [child for child in psutil.Process().children() if "autotune.device.worker" in child.cmdline()]
+    living = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
+    assert not [child for child in living if "autotune.device.worker" in child.cmdline()]
+
+
+def test_when_the_leaders_fall_the_search_goes_on_to_a_true_winner(twice, tune):
+    body = SLOWED.replace("k < ROUNDS", "k < (CHEAT ? 0 : ROUNDS)") + " if (CHEAT) dst[i] = fabs(dst[i]);"
+    study = tune(twice(body, "GROUP = [16]\nCHEAT = [0, 1]\nROUNDS = [20000, 2000]"))
+    assert study.best == {"GROUP": 16, "CHEAT": 0, "ROUNDS": 2000}
+    assert all(trial.measurement.ok != trial.config["CHEAT"] for trial in study.trials)
+
+
+def test_a_fallen_leader_is_repaired_when_the_budget_is_spent(twice, tune, monkeypatch):
+    proposals = iter([{"GROUP": 16, "ROUNDS": 20000, "CHEAT": 0}, {"GROUP": 16, "ROUNDS": 1, "CHEAT": 1}])
+    monkeypatch.setattr(Search, "ask", lambda *_: [next(proposals)])
+    body = SLOWED + " if (CHEAT && src[i + 1] == -5.5f) dst[i] = 0;"  # a stray read, which only a trace shows
+    study = tune(twice(body, "GROUP = [16]\nROUNDS = [20000, 1]\nCHEAT = [0, 1]"), trials=2)
+    assert (study.best, len(study.trials)) == ({"GROUP": 16, "ROUNDS": 1, "CHEAT": 0}, 2)
+
+
+def test_when_the_spaces_inputs_prove_nothing_every_trial_gets_others(twice, tune):
+    body = SLOWED.replace("dst[i] = 2 * x;", "dst[i] = ROUNDS == 1 ? x < 0 : x < -2;")  # the slower ones are wrong
+    study = tune(twice(body, "GROUP = [16]\nROUNDS = [1, 500, 2000]"), strategy="exhaustive")
+    assert [trial.measurement.status for trial in study.trials] == ["ok", "wrong_result", "wrong_result"]

@@ -20,12 +20,15 @@ class Accessor:
     old_value: str = ""
     change: str = ""  # turns the variable `now` from the old value into the new
     lane_type: DataType | None = None  # in memory, for a load of a whole vector
+    marks: tuple[bool, ...] = ()  # whether each access that it makes to a buffer writes
 
     def definition(self, name: str) -> str:
         parameters = ", ".join(f"{spelling} a{index}" for index, spelling in enumerate(self.parameters))
         head = f"_TR_FUNCTION {self.result.name} {name}(_tr_state *t, uint site, uint region, {parameters}) {{"
         action = f"{self.action};" if self.result.name == "void" else f"return {self.action};"
-        return "\n    ".join([head, *self._locate(), *self._log(), self._skip_if_stray(), action]) + "\n}\n"
+        return (
+            "\n    ".join([head, *self._locate(), *self._log(), self._skip_if_stray(), *self._mark(), action]) + "\n}\n"
+        )
 
     def _locate(self) -> list[str]:
         first, last = self.shape.parts[0], self.shape.parts[-1]
@@ -47,6 +50,15 @@ class Accessor:
             "    record[0] = place; record[1] = t->time;",
             *(self._log_values() if self.shape.value_words else []),
             "}",
+        ]
+
+    def _mark(self) -> list[str]:
+        first = self.shape.parts[0].offset
+        return [
+            f"_tr_mark(t, {index}, {writes:d}, place, {part.offset - first}, {part.bytes});"
+            for index in self.objects
+            for writes in self.marks
+            for part in self.shape.parts
         ]
 
     def _log_values(self) -> list[str]:

@@ -193,6 +193,8 @@ class ExpressionRewriter:
                 target.volatile,
             )
         )
+        if target.space != "local":
+            accessor = replace(accessor, marks={"load": (False,), "store": (True,)}.get(operation, (False, True)))
         name = self.accessors.setdefault(accessor, f"_tr_access_{len(self.accessors)}")
         return f"{name}(_tr, {number}, {self.region}, {', '.join(arguments)})"
 

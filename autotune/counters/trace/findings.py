@@ -1,6 +1,6 @@
 """Put a trace's stray accesses and races into words."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from autotune.counters.trace.races import Race, find_races
@@ -14,20 +14,27 @@ _LONGEST_QUOTE = 60
 def findings_of(trace: Trace) -> list[Finding]:
     """Certain as far as the log can tell. The caller lowers that if the trace's output is not confirmed."""
     kernel = trace.log.kernel
-    strays = [_stray(kernel, kernel.sites[site], offset) for site, offset in trace.strays.items()]
-    return one_per_line([*strays, *(_race(kernel, race) for race in find_races(trace.log))])
+    races = [_race(kernel, race) for race in find_races(trace.log)]
+    return one_per_line([*stray_findings(kernel, trace.strays), *races])
 
 
-def doubted(findings: Iterable[Finding], doubt: str) -> list[Finding]:
+def stray_findings(kernel: KernelMap, offsets: Mapping[int, int]) -> list[Finding]:
+    return [_stray(kernel, kernel.sites[site], offset) for site, offset in offsets.items()]
+
+
+def doubted(findings: Iterable[Finding], doubt: str, likely: bool = True) -> list[Finding]:
     return [
-        replace(f, certain=False, text=f"{f.text}; not certain, since {doubt}") if f.certain else f for f in findings
+        replace(f, certain=False, likely=likely, text=f"{f.text}; not certain, since {doubt}") if f.certain else f
+        for f in findings
     ]
 
 
 def one_per_line(findings: Iterable[Finding]) -> list[Finding]:
     """The most certain of each kind on each line, with the certain ones first."""
     kept: dict[tuple[str, str, int], Finding] = {}
-    for finding in sorted(findings, key=lambda finding: (not finding.certain, finding.file, finding.line)):
+    for finding in sorted(
+        findings, key=lambda finding: (not finding.certain, not finding.likely, finding.file, finding.line)
+    ):
         kept.setdefault((finding.kind, finding.file, finding.line), finding)
     return list(kept.values())
 
@@ -47,7 +54,7 @@ def _race(kernel: KernelMap, race: Race) -> Finding:
     text = f"{_quote(write)} writes a part of {name} that {who} {_verb(rival)} at {rival.location}"
     text += "" if race.between_groups else ", with no barrier between them"
     finding = Finding("race", *write.location, text, certain=True)
-    return doubted([finding], race.doubt)[0] if race.doubt else finding
+    return doubted([finding], race.doubt, race.is_likely)[0] if race.doubt else finding
 
 
 def _verb(site: Site) -> str:

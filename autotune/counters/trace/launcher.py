@@ -1,5 +1,6 @@
 """Build the traced form of one launch, and run chosen work-groups of it on copies of the buffers it may write."""
 
+import functools
 import math
 
 import numpy as np
@@ -24,15 +25,21 @@ class Launcher:
         self.grid = (*counts, 1, 1)[:3]
         arguments = map(self._argument, self.kernel.objects)
         self.buffer_names = [argument.name if isinstance(argument, BufferArgument) else None for argument in arguments]
-        self.copies = {name: self._blank(rig.buffers[name].size) for name in rig.buffers if self.writers(name)}
         self.build(vectorised=False)
 
+    @functools.cached_property
+    def copies(self) -> dict[str, cl.Buffer]:
+        return {name: self._blank(buffer.size) for name, buffer in self._rig.buffers.items() if self.writers(name)}
+
     def build(self, *, vectorised: bool) -> None:
+        self._build("", vectorised)
+
+    def _build(self, head: str, vectorised: bool) -> None:
         """A type hint stops Intel's compiler from vectorising across work-items, which halves its build time."""
         attributes = f"reqd_work_group_size{(*self.local_size, 1, 1)[:3]}"
         attributes += "" if vectorised else ", vec_type_hint(float4)"
         flags = [*self._flags, *register_limit(self._rig.queue.device, self.local_size)]
-        source = f"#define _TR_ATTRIBUTES {attributes}\n{self._program.source}"
+        source = f"{head}#define _TR_ATTRIBUTES {attributes}\n{self._program.source}"
         try:
             self._traced = build_kernel(self._rig.queue.context, source, self.plan.kernel, flags)
         except cl.Error as error:

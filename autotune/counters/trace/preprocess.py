@@ -5,7 +5,7 @@ import io
 import itertools
 import os
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -35,17 +35,45 @@ class Expanded:
 
 
 def expand(path: Path, folders: Sequence[Path], macros: Mapping[str, str], compiler_macros: MacroLookup) -> Expanded:
-    preprocessor = _Preprocessor(path.absolute().parent, compiler_macros)
-    for folder in (path.parent, *folders):
-        preprocessor.add_path(str(folder.absolute()))
-    for name, text in {"_Pragma(text)": "", **macros}.items():
-        preprocessor.define(f"{name} {_lexable(text)}")
-    preprocessor.parse(_read(path), str(path.absolute()))
+    preprocessor = _started(path, folders, {"_Pragma(text)": "", **macros}, compiler_macros)
     tokens = list(iter(preprocessor.token, None))
     words = [_spaced(token.value, after.value) for token, after in itertools.pairwise([*tokens, *tokens[:1]])]
     text = UNROLL_HINT.sub(lambda hint: " " * len(hint[0]), "".join(words))
     starts = list(itertools.accumulate(map(len, words[:-1]), initial=0))
     return Expanded(text, starts, [preprocessor.location(token.source, token.lineno) for token in tokens])
+
+
+def macro_use(
+    path: Path, folders: Sequence[Path], macros: Mapping[str, str], compiler_macros: MacroLookup, names: Collection[str]
+) -> tuple[set[str], set[str]]:
+    """Of these macros, those whose given value is read, and those that the source undefines or defines anew."""
+    preprocessor, read = _started(path, folders, macros, compiler_macros), set[str]()
+    given = {name: preprocessor.macros[name] for name in names}
+
+    class Watched(pcpp.parser.Macro):  # type: ignore[misc]
+        def __getattribute__(self, attribute: str) -> Any:
+            if attribute == "value":
+                read.add(self.name)
+            return super().__getattribute__(attribute)
+
+    for macro in given.values():
+        macro.__class__ = Watched
+    preprocessor.expands_pragmas = True
+    for _ in iter(preprocessor.token, None):
+        pass
+    return read, {name for name, macro in given.items() if preprocessor.macros.get(name) is not macro}
+
+
+def _started(
+    path: Path, folders: Sequence[Path], macros: Mapping[str, str], compiler_macros: MacroLookup
+) -> "_Preprocessor":
+    preprocessor = _Preprocessor(path.absolute().parent, compiler_macros)
+    for folder in (path.parent, *folders):
+        preprocessor.add_path(str(folder.absolute()))
+    for name, text in macros.items():
+        preprocessor.define(f"{name} {_lexable(text)}")
+    preprocessor.parse(_read(path), str(path.absolute()))
+    return preprocessor
 
 
 def _read(path: Path) -> str:
@@ -67,6 +95,7 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         super().__init__()
         self._folder, self._compiler_macros = folder, compiler_macros
         self._file_names: dict[str, str] = {}
+        self.expands_pragmas = False
 
     def location(self, file: str, line: int) -> Location:
         if file not in self._file_names:
@@ -88,6 +117,8 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         """Keep extension pragmas. Drop the others: unrolling a traced loop would only slow its build."""
         if directive.value == "error":
             self.on_error(directive.source, directive.lineno, "#error " + "".join(token.value for token in toks))
+        if self.expands_pragmas:
+            self.expand_macros(list(toks))
         return None if toks and toks[0].value == "OPENCL" else True
 
     def _learn_from_compiler(self, words: list[str]) -> None:

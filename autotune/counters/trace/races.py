@@ -14,6 +14,9 @@ from autotune.counters.trace.layout import Array
 from autotune.counters.trace.log import Log
 from autotune.counters.trace.touches import Touches, touches_of
 
+_SAME_VALUE, _UNCHANGED = "they write the same value", "the write leaves the value unchanged"
+_FLAG = "every work-item writes the same value there, as to a flag"
+
 
 @dataclass(frozen=True)
 class Race:
@@ -22,6 +25,11 @@ class Race:
     memory: int
     between_groups: bool
     doubt: str  # why it may be harmless; empty if the values are known to differ
+
+    @property
+    def is_likely(self) -> bool:
+        """Work-groups can order their accesses by hand, through atomics. Within one, only a barrier is sure to."""
+        return not self.between_groups and self.doubt not in (_SAME_VALUE, _UNCHANGED, _FLAG)
 
 
 def find_races(log: Log) -> Iterator[Race]:
@@ -66,7 +74,7 @@ class _Contest:
         yield from self._report(*differing, {})
         write, rival = self._pairs(final, final)
         same = ~np.isin(self._clash[write], self._clash[differing[0]])
-        yield from self._report(write[same], rival[same], {"they write the same value": np.True_})
+        yield from self._report(write[same], rival[same], {_SAME_VALUE: np.True_})
 
     def _read_write(self, stores: Array) -> Iterator[Race]:
         """A rival that has already stored to the cell reads its own value, unless the stores themselves race."""
@@ -78,7 +86,21 @@ class _Contest:
         write, read = self._pairs(stores, exposed)
         changes = np.logical_or.reduceat(stores & (self._touches.old != self._touches.new), self._starts)
         unchanged = ~changes[self._clash[write]] & ~self._was_undefined(write)
-        yield from self._report(write, read, {"the write leaves the value unchanged": unchanged})
+        yield from self._report(write, read, {_UNCHANGED: unchanged, _FLAG: self._sets_a_flag(write)})
+
+    def _sets_a_flag(self, write: Array) -> Array:
+        """A search tests a cell and then marks it as visited. A rival finds the old value or the one mark."""
+        if self._log.kernel.objects[self._memory].space != "global":
+            return np.zeros(len(write), bool)
+        stores = self._all[self._flag("writes", self._all) & self._flag("valued", self._all)]
+        reads = self._all[~self._flag("writes", self._all)]
+        looked_first = np.isin(self._cell_of_item(stores), self._cell_of_item(reads))
+        flags = [
+            site
+            for site in np.unique(stores.site)
+            if len(np.unique(stores.new[stores.site == site])) == 1 and looked_first[stores.site == site].all()
+        ]
+        return np.isin(self._touches.site[write], flags)
 
     def _pairs(self, left: Array, right: Array, by: Array | None = None) -> tuple[Array, Array]:
         """From each clash that has them, a touch on the left and one on the right that differ in rival, or in `by`."""
@@ -100,7 +122,7 @@ class _Contest:
         return least, greatest
 
     def _report(self, write: Array, rival: Array, own_doubts: dict[str, Array | np.bool_]) -> Iterator[Race]:
-        doubts = {"": np.True_, **own_doubts, **self._doubts(write)}
+        doubts = {"": np.True_, **self._doubts(write), **own_doubts}  # the last that applies is given
         reasons, reason = list(doubts), np.zeros(len(write), int)
         for number, applies in enumerate(doubts.values()):
             reason = np.where(applies, number, reason)
@@ -163,6 +185,9 @@ class _Contest:
         return np.asarray(
             (touches.cell - self._all.cell.min()) * self._log.groups + touches.item // self._log.group_size
         )
+
+    def _cell_of_item(self, touches: Touches) -> Array:
+        return np.asarray((touches.cell - self._all.cell.min()) * (self._all.item.max() + 1) + touches.item)
 
     def _rival_of(self, touches: Touches) -> Array:
         return touches.item // self._log.group_size if self._between_groups else touches.item

@@ -14,11 +14,31 @@ typedef struct {
 
 #define _TR_FUNCTION static inline __attribute__((always_inline))
 
+#ifdef _TR_COVERAGE
+// The real launch runs. In place of the sampled groups, the setup says where each object's marks lie in the log.
+_TR_FUNCTION size_t _tr_get_num_groups(_tr_state *t, uint d) { return get_num_groups(d); }
+_TR_FUNCTION size_t _tr_get_group_id(_tr_state *t, uint d) { return get_group_id(d); }
+_TR_FUNCTION bool _tr_has_room(_tr_state *t, uint track, uint run) { return false; }
+_TR_FUNCTION void _tr_mark(_tr_state *t, uint object, uint writes, ulong place, uint offset, uint bytes) {
+    ulong start = t->setup[_TR_GROUPS + 3 * object + writes], shift = t->setup[_TR_GROUPS + 3 * object + 2];
+    if (!start || place >> _TR_OFFSET_BITS != object) return;
+    __global uchar *marks = (__global uchar *)t->log + start;
+    ulong first = place - ((ulong)object << _TR_OFFSET_BITS) + offset;
+    for (ulong lane = first >> shift; lane <= (first + bytes - 1) >> shift; lane++)
+        if (!marks[lane]) marks[lane] = 1;
+}
+#else
+#define _tr_mark(t, object, writes, place, offset, bytes)
+
+// A track holds the first runs of one site, or the keys of one region, for every work-item.
+_TR_FUNCTION bool _tr_has_room(_tr_state *t, uint track, uint run) { return run < (uint)t->setup[2 * track]; }
+
 // The sampled groups lie side by side in dimension 0, and each takes the place of a group of the real launch.
 _TR_FUNCTION size_t _tr_get_num_groups(_tr_state *t, uint d) { return d < 3 ? t->setup[_TR_GRID + d] : 1; }
 _TR_FUNCTION size_t _tr_get_group_id(_tr_state *t, uint d) {
     return d < 3 ? t->setup[_TR_GROUPS + 3 * get_group_id(0) + d] : 0;
 }
+#endif
 _TR_FUNCTION size_t _tr_get_global_size(_tr_state *t, uint d) { return _tr_get_num_groups(t, d) * get_local_size(d); }
 _TR_FUNCTION size_t _tr_get_global_id(_tr_state *t, uint d) {
     return _tr_get_group_id(t, d) * get_local_size(d) + get_local_id(d);
@@ -32,8 +52,6 @@ _TR_FUNCTION void _tr_begin(_tr_state *t, __global const ulong *setup, __global 
     t->items = get_global_size(0) * get_global_size(1) * get_global_size(2);
 }
 
-// A track holds the first runs of one site, or the keys of one region, for every work-item.
-_TR_FUNCTION bool _tr_has_room(_tr_state *t, uint track, uint run) { return run < (uint)t->setup[2 * track]; }
 _TR_FUNCTION __global ulong *_tr_record(_tr_state *t, uint track, uint run, uint words) {
     return t->log + ((uint)t->setup[2 * track + 1] + (run * t->items + t->item) * words);
 }

@@ -100,10 +100,13 @@ def passed_arguments(call: Node, functions: list[Node]) -> Iterator[tuple[int | 
         yield from ((parameter.declared_at, value) for parameter, value in pairs)
 
 
+def translation_unit(source: Expanded) -> Any:
+    return cindex.Index.create().parse(_FILE, _OPTIONS, [(_FILE, source.text), (_PRELUDE, prelude_for(source.text))])
+
+
 def parse(source: Expanded) -> list[Node]:
     """The declarations at file scope."""
-    files = [(_FILE, source.text), (_PRELUDE, prelude_for(source.text))]
-    unit = cindex.Index.create().parse(_FILE, _OPTIONS, files)
+    unit = translation_unit(source)
     for problem in unit.diagnostics:
         if problem.severity >= problem.Error:
             where = source.location(problem.location.offset)

@@ -1,42 +1,67 @@
 """Trace every launch of a pipeline, and gather the results into one reading."""
 
 import contextlib
-import functools
 import math
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from typing import TypeVar
 
 import pyopencl as cl
 
 from autotune.counters.source import Rig, UnavailableError
 from autotune.counters.trace.checking import CheckedTrace, checked_trace
-from autotune.counters.trace.compiler import compiler_macros, read_options
 from autotune.counters.trace.counting import LaunchCounter, Tally, counters_of, known_counters
+from autotune.counters.trace.coverage import Coverage, CoverageLauncher, coverage_of
 from autotune.counters.trace.findings import one_per_line
+from autotune.counters.trace.front_end import FrontEnd
 from autotune.counters.trace.launcher import Launcher
-from autotune.counters.trace.preprocess import expand
-from autotune.counters.trace.rewrite import rewrite
+from autotune.counters.trace.rewrite import Rewritten, rewrite
 from autotune.counters.trace.sampling import trace_launch
 from autotune.counters.trace.syntax import parse
 from autotune.measurement import Finding, LineCounters, Reading
 
 RECURSION_LIMIT = 20_000  # a sum of many terms is a deep tree
+_REWRITES_KEPT = 32
+
+Kind = TypeVar("Kind", bound=Launcher)
 
 
 class Tracer:
+    """The source files that it has seen must not change."""
+
+    def __init__(self) -> None:
+        self._rewritten: dict[object, list[Rewritten]] = {}
+
     def read(self, rig: Rig) -> Reading:
         with _tracing():
-            return _read(rig)
+            return _read(rig, self._launchers(rig, Launcher))
+
+    def coverage(self, rig: Rig, inputs: Sequence[str]) -> Coverage:
+        with _tracing():
+            return coverage_of(rig, list(self._launchers(rig, CoverageLauncher)), inputs)
 
     def sketch(self, rig: Rig) -> Reading:
         """Totals from the sample alone. The plain kernel never runs, so it may be slow or unverified."""
         if len(rig.plan.launches) > 1:
             raise UnavailableError("a pipeline's later launches need the whole output of the earlier ones")
         with _tracing():
-            tally, [launcher] = Tally(), _launchers(rig)
+            tally, [launcher] = Tally(), self._launchers(rig, Launcher)
             rig.restore()
             LaunchCounter(trace_launch(launcher), launcher.local_size, rig.device).add_to(tally)
             return Reading(_totals(tally, rig))
+
+    def _launchers(self, rig: Rig, kind: type[Kind]) -> Iterator[Kind]:
+        """A winner is traced twice, for its counters and for its coverage, and is parsed once."""
+        front_end, kernels = (
+            FrontEnd(rig.queue, rig.source_path, rig.include_folders, rig.plan),
+            [x.kernel for x in rig.plan.launches],
+        )
+        if (key := (rig.source_path, *rig.plan.build_options, *kernels)) not in self._rewritten:
+            declarations = parse(front_end.expanded())
+            recent = dict(list(self._rewritten.items())[-_REWRITES_KEPT:])
+            self._rewritten = recent | {key: [rewrite(declarations, kernel) for kernel in kernels]}
+        for index, program in enumerate(self._rewritten[key]):
+            yield kind(rig, index, program, front_end.flags)
 
 
 @contextlib.contextmanager
@@ -51,10 +76,10 @@ def _tracing() -> Iterator[None]:
         sys.setrecursionlimit(usual_limit)
 
 
-def _read(rig: Rig) -> Reading:
+def _read(rig: Rig, launchers: Iterator[Launcher]) -> Reading:
     tally, findings, notes = Tally(), list[Finding](), list[str]()
     rig.restore()
-    for launcher in _launchers(rig):
+    for launcher in launchers:
         checked = checked_trace(rig, launcher)
         findings = one_per_line([*findings, *checked.findings])
         if checked.verdict.contradicts:
@@ -67,15 +92,6 @@ def _read(rig: Rig) -> Reading:
 
 def _totals(tally: Tally, rig: Rig) -> dict[str, float]:
     return counters_of(dict.fromkeys(known_counters(rig.device), 0.0) | tally.totals)
-
-
-def _launchers(rig: Rig) -> Iterator[Launcher]:
-    options = read_options(rig.plan.options)
-    folders, macros = [*rig.include_folders, *options.folders], options.macros | rig.plan.macros
-    lookup = functools.partial(compiler_macros, rig.queue, options.flags)
-    declarations = parse(expand(rig.source_path, folders, macros, lookup))
-    for index, launch in enumerate(rig.plan.launches):
-        yield Launcher(rig, index, rewrite(declarations, launch.kernel), options.flags)
 
 
 def _without_counters(findings: list[Finding], contradiction: str) -> Reading:

@@ -1,0 +1,228 @@
+"""The further inputs that a finalist is checked on, as ranges of numbers. Nothing here touches a device."""
+
+from dataclasses import dataclass
+from enum import Enum, IntEnum, auto
+from typing import Any
+
+import numpy as np
+
+from autotune.space.expression import Array
+from autotune.space.plan import Plan
+
+_PLANTED = 6
+_SMALL = 2.0**-20  # its sixth power is still a normal float
+_OCTAVES = 16
+
+
+class Shape(Enum):
+    PLAIN = auto()
+    SIGNED = auto()
+    NEGATIVE = auto()
+    SMALL = auto()
+    LARGE = auto()
+    WIDE = auto()
+    HIGH_EXTREMES = auto()
+    LOW_EXTREMES = auto()
+
+
+class Reach(IntEnum):
+    """How far values go where the space declares no range. A set on which the default fails steps down."""
+
+    USUAL = 0  # 0 to 1, and 0 to 99
+    FLOATS = 1  # whole numbers stay as usual, since they may be indices
+    ALL = 2
+
+
+@dataclass(frozen=True)
+class InputSet:
+    name: str  # as a message gives it
+    shape: Shape
+    seed: int
+    reach: Reach = Reach.ALL
+    only_in_place: bool = False  # other buffers are drawn plain
+    is_generated: bool = False  # the space's `inputs` function is called again, which may be slow
+    is_aimed: bool = False  # the extremes lie wherever one configuration's trace shows no access
+    is_broad: bool = False  # and they take any value of the range
+    overrides_fills: bool = False  # constants and given data are drawn too, as a last resort
+
+    @property
+    def keeps_updates_large(self) -> bool:
+        """Where all inputs are tiny, their products sink into the rounding of the value that they update."""
+        return self.only_in_place or self.shape not in (Shape.SMALL, Shape.WIDE)
+
+
+# Dense sets come first. A kernel that indexes by its input then strays near a buffer, where a guard band shows it.
+SETS = (
+    InputSet("values of both signs", Shape.SIGNED, 1),
+    InputSet("large values", Shape.LARGE, 2),
+    InputSet("a few high extremes", Shape.HIGH_EXTREMES, 3),
+    InputSet("a few low extremes", Shape.LOW_EXTREMES, 4),
+    InputSet("small values", Shape.SMALL, 5),
+    InputSet("low values", Shape.NEGATIVE, 6),
+    InputSet("values of a wide range", Shape.WIDE, 7),
+    InputSet("small values to update in place", Shape.SMALL, 8, only_in_place=True),
+    InputSet("another seed", Shape.PLAIN, 9, is_generated=True),
+)
+AIMED = (
+    InputSet("high values in the elements that it leaves out", Shape.HIGH_EXTREMES, 10, is_aimed=True),
+    InputSet("low values in the elements that it leaves out", Shape.LOW_EXTREMES, 11, is_aimed=True),
+    # For a search after one of the usual values.
+    InputSet("low values in all that it reads", Shape.HIGH_EXTREMES, 12, Reach.USUAL, is_aimed=True, is_broad=True),
+    InputSet("high values in all that it reads", Shape.LOW_EXTREMES, 13, Reach.USUAL, is_aimed=True, is_broad=True),
+)
+
+
+@dataclass(frozen=True)
+class Job:
+    """One configuration on one set."""
+
+    plan: Plan
+    default: Plan | None  # None if it does not run
+    shares_layout: bool  # with a default that runs
+    timeout_s: float
+    input_set: InputSet = SETS[0]
+
+
+@dataclass(frozen=True)
+class Spread:
+    """Values from `low` to `high`. Their distances from `centre` are shrunk by up to 2**octaves, at random."""
+
+    low: float
+    centre: float
+    high: float
+    octaves: float = 0
+
+
+@dataclass(frozen=True)
+class Range:
+    """What one buffer may hold."""
+
+    dtype: np.dtype[Any]
+    low: float
+    high: float
+    is_open: bool  # only the usual range, which the user did not ask for
+
+    def spread(self, shape: Shape, is_aimed: bool = False) -> Spread:
+        """For extremes, that of the quiet values between them."""
+        if shape is Shape.PLAIN:
+            return self._fitted(self.low, self.low, self.high)
+        if shape in (Shape.HIGH_EXTREMES, Shape.LOW_EXTREMES):
+            return self._quiet(shape, _SMALL if is_aimed else 1 / 16)
+        return self._beyond(shape) if self.is_open else self._within(shape)
+
+    def extremes(self, shape: Shape, is_broad: bool = False) -> Spread:
+        """The top or bottom sixteenth of all that is allowed, or else all of it. Its centre is the very end."""
+        # As an index, an extreme still lands in a guard band.
+        far = min(self._large, 8000)
+        low, high = (max(-far, self._limits[0]), far) if self.is_open else (self.low, self._top)
+        if is_broad:
+            return self._fitted(low, high if shape is Shape.HIGH_EXTREMES else low, high, _OCTAVES / 2)
+        step = self._part(high - low, 1 / 16)
+        return (
+            self._fitted(high - step, high, high)
+            if shape is Shape.HIGH_EXTREMES
+            else self._fitted(low, low, low + step)
+        )
+
+    def planted(self, shape: Shape, count: int, rng: np.random.Generator) -> tuple[Array, list[float]]:
+        """Places and values. The last element is the most extreme, so that it decides a maximum."""
+        ends = self.extremes(shape)
+        places = np.array([*rng.integers(count, size=_PLANTED), 0, count - 1])
+        shares = rng.uniform(0.1, 1, _PLANTED + 1)
+        values = [ends.centre + self._part(ends.low + ends.high - 2 * ends.centre, share) for share in shares]
+        return places, [*values, ends.centre]
+
+    def _beyond(self, shape: Shape) -> Spread:
+        usual, large = self.high, self._large
+        small = (2.0**-7 if self.dtype.itemsize == 2 else _SMALL) if self._is_float else 1
+        spreads = {
+            Shape.SIGNED: (-usual, 0, usual if self.dtype.kind != "u" else 255, 0),
+            Shape.NEGATIVE: (-usual, -usual, -small, 0),
+            Shape.SMALL: (0, 0, small, 0),
+            Shape.LARGE: (0, 0, large, 0),
+            Shape.WIDE: (-large, 0, large, _OCTAVES),
+        }
+        return self._fitted(*spreads[shape])
+
+    def _within(self, shape: Shape) -> Spread:
+        low, top, span = self.low, self._top, self.high - self.low
+        zero, quarter = min(max(0, low), top), self._part(span, 1 / 4)
+        near = self._step(zero, _SMALL) or 1
+        spreads = {
+            Shape.SIGNED: (low, zero, top, 0),
+            Shape.NEGATIVE: (low, low, low + quarter, 0),
+            Shape.SMALL: (max(low, zero - near), zero, min(top, zero + near), 0),
+            Shape.LARGE: (top - quarter, top, top, 0),
+            Shape.WIDE: (low, zero, top, min(_OCTAVES, float(np.log2(1.0 + span))) if not self._is_float else _OCTAVES),
+        }
+        return self._fitted(*spreads[shape])
+
+    def _quiet(self, shape: Shape, share: float) -> Spread:
+        """Near zero, so that one extreme shows in a sum, unless zero is itself near the extremes."""
+        if self.is_open and self.dtype.kind != "u":
+            return self._fitted(0, 0, self._step(0, share) or 1)
+        zero, middle = min(max(0, self.low), self._top), self.low + self._part(self.high - self.low, 1 / 2)
+        quarter = self._part(self.high - self.low, 1 / 4)
+        if shape is Shape.HIGH_EXTREMES:
+            start = zero if zero <= middle + quarter else self.low
+            return self._fitted(start, start, start + self._step(start, share))
+        start = zero if zero >= middle - quarter > self.low else self._top
+        return self._fitted(start - self._step(start, share), start, start)
+
+    def _step(self, start: float, share: float) -> float:
+        """That share of the range, or enough of it for floats near `start` to differ, since ties break either way."""
+        span = self.high - self.low
+        least = max(abs(start) / 256, float(np.finfo(self.dtype).tiny) * 64) if self._is_float else 0
+        return max(self._part(span, share), min(span / 16, least))
+
+    @property
+    def _is_float(self) -> bool:
+        return self.dtype.kind == "f"
+
+    @property
+    def _large(self) -> float:
+        if self._is_float:
+            return 16 if self.dtype.itemsize == 2 else 1000
+        return min(2**17, self._limits[1])  # beyond 16 bits
+
+    @property
+    def _top(self) -> float:
+        """Random floats stay below `high`, and a kernel that makes an index of one relies on that."""
+        return self.high - (self.high - self.low) / 1024 if self._is_float else self.high
+
+    @property
+    def _limits(self) -> tuple[float, float]:
+        return (-np.inf, np.inf) if self._is_float else (np.iinfo(self.dtype).min, np.iinfo(self.dtype).max)
+
+    def _part(self, span: float, share: float) -> float:
+        return span * share if self._is_float else int(span * share)
+
+    def _fitted(self, low: float, centre: float, high: float, octaves: float = 0) -> Spread:
+        least, most = self._limits
+        low, centre, high = (min(max(value, least), most) for value in (low, centre, high))
+        return Spread(low, centre, high, octaves)
+
+
+def has_structure(data: Array, left_out: Array) -> bool:
+    """Whether given data lets a correct kernel leave elements out: it is sorted or symmetric, or they are zeros."""
+    lines = [(data.ravel(), 0), *((data, axis) for axis in range(data.ndim) if data.ndim > 1 and data.shape[axis] > 4)]
+    for values, axis in lines:
+        earlier, later = (np.delete(values, end, axis) for end in (-1, 0))
+        if (earlier <= later).all() or (earlier >= later).all():
+            return True
+    side = round(data.size**0.5)
+    square = data.reshape(side, side) if side * side == data.size else None
+    is_symmetric = square is not None and np.array_equal(np.abs(square), np.abs(square.T))
+    return is_symmetric or (left_out.sum() > 1 and not data[left_out].any())
+
+
+def with_extremes(data: Array, places: Array, shape: Shape) -> Array:
+    """Given data with its own largest or smallest value in those places, and nothing beyond its median elsewhere."""
+    values = np.sort(data[np.isfinite(data)])
+    if not values.size:
+        return data
+    middle = values[values.size // 2]
+    end, other_end, held_back = (
+        (values[-1], values[0], np.minimum) if shape is Shape.HIGH_EXTREMES else (values[0], values[-1], np.maximum)
+    )
+    return np.asarray(np.where(places, end, held_back(data, other_end if middle == end else middle)))
