@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterable
 
 from autotune.errors import InputError, suggestion
 from autotune.space.elements import element_in_kernel
-from autotune.space.model import LocalSpec, ScalarSpec, Space
-from autotune.space.scan import code_only
+from autotune.space.model import PLACEHOLDER, LocalSpec, ScalarSpec, Space
+from autotune.space.scan import code_only, without_other_kernels
 
 _WORD = re.compile(r"[A-Za-z_]\w*")
 _DEAD = re.compile(r"^[ \t]*#[ \t]*if[ \t]+0[ \t]*$(?:(?!^[ \t]*#[ \t]*(?:if|el|endif)).)*", re.MULTILINE | re.DOTALL)
@@ -24,7 +24,7 @@ def require_effect(space: Space, preprocessed: Preprocessed) -> None:
     """The text settles most spaces at once. The preprocessor is asked only where it leaves a doubt."""
     code = _DEAD.sub("", code_only("\n".join(space.source.files.values())))
     tuned = [name for name, values in space.parameters.items() if len(values) > 1]
-    mentioned, outside = _mentioned(space, code), _used_outside(space)
+    mentioned, outside = _mentioned(space, _launched(space, code)), _used_outside(space)
     macros = [*tuned, *(name for name, define in space.defines.items() if space.parameters_behind(define.names))]
     redefined = {name for name in macros if _is_redefined(name, code) and name in mentioned}
     pasted = (
@@ -41,6 +41,12 @@ def require_effect(space: Space, preprocessed: Preprocessed) -> None:
         raise InputError(f"{space.origin}: parameters.{name}: the source defines {name} for itself; {fix}")
     for name in (name for name in tuned if name not in space.parameters_behind((mentioned - replaced) | outside)):
         raise InputError(f"{space.origin}: parameters.{name}: {_why_unused(name, space, code)}")
+
+
+def _launched(space: Space, code: str) -> str:
+    patterns = [PLACEHOLDER.sub(".*", launch.kernel.text) for launch in space.launches]
+    macros = {*space.parameters, *space.defines, *_WORD.findall(" ".join(option.text for option in space.options))}
+    return without_other_kernels(code, lambda name: name in macros or any(re.fullmatch(p, name) for p in patterns))
 
 
 def _is_redefined(name: str, code: str) -> bool:
@@ -81,6 +87,8 @@ def _used_outside(space: Space) -> set[str]:
 def _why_unused(name: str, space: Space, code: str) -> str:
     if re.search(rf"(?:#[ \t]*ifn?def|\bdefined)[ \t(]*{name}\b(?!\)?\s+#\s*define[ \t]+{name}\b)", code):
         return f"the source only asks whether {name} is defined, which it is at every value; write #if {name}"
+    if name in _mentioned(space, code):
+        return f"only a kernel that is not launched uses {name}, so it changes nothing; give it one value"
     macros = {word for word in _WORD.findall(code) if len(word) > 1 and not element_in_kernel(word)} - {
         name,
         *space.parameters,

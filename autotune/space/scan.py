@@ -1,6 +1,7 @@
 """What a kernel's text says about its arguments and macros, before anyone has given those macros values."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Literal
 
@@ -38,6 +39,21 @@ def kernels(code: str) -> list[ScannedKernel]:
     found = list(_KERNEL.finditer(code))
     ends = [match.start() for match in found[1:]] + [len(code)]
     return [_kernel(match, code[match.end() : end], code) for match, end in zip(found, ends, strict=False)]
+
+
+def without_other_kernels(code: str, may_be_launched: Callable[[str], object]) -> str:
+    """Leaves out each kernel that nothing launches or names. One that sets macros, or has no clear end, stays."""
+    for match in reversed(list(_KERNEL.finditer(code))):
+        if may_be_launched(match[2]) or len(re.findall(rf"\b{match[2]}\b", code)) > 1:
+            continue
+        depth = 1
+        for brace in re.compile(r"[{}]|#\s*(?:define|undef|include)|\b(?:__)?kernel\b").finditer(code, match.end()):
+            depth += {"{": 1, "}": -1}.get(brace[0], 0)
+            if not depth:
+                code = code[: match.start()] + code[brace.end() :]
+            if not depth or brace[0] not in "{}":
+                break
+    return code
 
 
 def overridable_macros(code: str) -> dict[str, str]:

@@ -3,12 +3,21 @@
 import json
 import os
 import re
+from collections import Counter
 from pathlib import Path
 
 from autotune.config import Value
 from autotune.errors import InputError, suggestion
 from autotune.space.elements import element_in_kernel
-from autotune.space.scan import Declared, ScannedKernel, code_only, kernels, overridable_macros, undefined_macros
+from autotune.space.scan import (
+    Declared,
+    ScannedKernel,
+    code_only,
+    kernels,
+    overridable_macros,
+    undefined_macros,
+    without_other_kernels,
+)
 from autotune.space.sources import read_source
 
 _GROUP_NAME = re.compile(r"BLOCK|GROUP|WG|LOCAL_SIZE|TILE|^TS$|THREADS", re.IGNORECASE)
@@ -18,11 +27,13 @@ def starter_space(kernel_path: Path, space_path: Path, kernel_name: str | None =
     source = read_source(kernel_path, [], "KERNEL")
     code = code_only("\n".join(source.files.values()))
     kernel = _chosen(kernels(code), kernel_name, kernel_path)
-    # One that only its own guard and definition name would be a parameter that changes nothing.
-    given = {name: text for name, text in overridable_macros(code).items() if len(re.findall(rf"\b{name}\b", code)) > 2}
+    # A macro that only its own guard and definition name, or only other kernels, would change nothing as a parameter.
+    uses = Counter(re.findall(r"\w+", without_other_kernels(code, kernel.name.__eq__)))
+    given = {name: text for name, text in overridable_macros(code).items() if uses[name] > 2}
     types = {argument.type for argument in kernel.arguments}
     macros = {name: given.get(name) for name in [*given, *undefined_macros(code)]}
     defines = {name: text or "float" for name, text in macros.items() if name in types or not (text or "0").isdecimal()}
+    defines |= {name: "1" for name in macros if not uses[name] and name not in defines}
     parameters = {name: _values(name, text, code, kernel) for name, text in macros.items() if name not in defines}
     local = kernel.required_group[: kernel.dimensions] if kernel.required_group else _local_size(kernel, parameters)
     if not parameters:

@@ -24,8 +24,9 @@ def check(device, code, arguments=("x", "y"), buffers=BUFFERS, **keys):
         ("#ifdef TILE\n#endif", "", {}, "write #if TILE"),
         ("#undef TILE\n#define TILE 4", "(void)TILE", {}, "defines TILE for itself"),
         ('#include "fixed.h"', "(void)TILE", {}, "defines TILE for itself"),
+        ("kernel void other(global int *a) { if (*a) { *a = TILE; } }", "", {}, "not launched"),
     ],
-    ids=["misspelt", "dead code", "dead define", "ifdef", "redefined", "redefined in an include"],
+    ids=["misspelt", "dead code", "dead define", "ifdef", "redefined", "redefined in an include", "other kernel"],
 )
 def test_a_parameter_that_changes_nothing_is_refused(device, tmp_path, top, use, keys, message):
     (tmp_path / "fixed.h").write_text("#ifndef kernel_tuner\n#define TILE 4\n#endif\n")
@@ -43,9 +44,18 @@ def test_parameters_that_reach_the_kernel_by_winding_ways(device):
         #undef UNROLL
         #define UNROLL 1
         #endif
+        kernel void called(global float *y) { *y += INNER; }
+        kernel void other(global float *y) {
+        #if SETTING
+        #define SET 1
+        #else
+        #define SET 2
+        #endif
+        }
         """
-    use = "(void)(JOIN(TI, LE) + PAD + UNROLL + WIDE)"
-    parameters = {name: [0, 1] for name in ("TILE", "ON", "PAD", "UNROLL", "HALF")} | {"LONELY": [1]}
+    use = "(void)(JOIN(TI, LE) + PAD + UNROLL + WIDE + SET); if (x[i] != x[i]) called(y)"
+    tuned = "TILE", "ON", "PAD", "UNROLL", "HALF", "INNER", "SETTING"
+    parameters = {name: [0, 1] for name in tuned} | {"LONELY": [1]}
     assert check(
         device, top + KERNEL.replace("USE", use), parameters=parameters, defines={"WIDE": "2 * HALF"}
     ).measurement.ok

@@ -62,3 +62,11 @@ def test_it_never_overwrites(tmp_path):
 def test_a_macro_that_nothing_uses_is_no_parameter(tmp_path):
     (tmp_path / "k.cl").write_text("#ifndef DEBUG\n#define DEBUG 0\n#endif\n" + SAXPY)
     assert list(tomllib.loads(autotune.init(tmp_path / "k.cl").read_text())["parameters"]) == ["UNROLL", "GROUP_X"]
+
+
+def test_another_kernels_macros_are_no_parameters(tmp_path, device):
+    other = "#ifndef ROWS\n#define ROWS 4\n#endif\nkernel void other(global int *a) { a[ROWS] = STEP; }\n"
+    (tmp_path / "k.cl").write_text(SAXPY + other)
+    path = autotune.init(tmp_path / "k.cl")
+    assert list(tomllib.loads(path.read_text())["parameters"]) == ["UNROLL", "GROUP_X"]
+    assert autotune.check(path, device=device).measurement.ok
