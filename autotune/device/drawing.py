@@ -19,8 +19,6 @@ from autotune.space.plan import Plan
 
 Places = dict[str, Any]  # by input, a byte for each lane: on the device, or for given data an array
 
-_EXTREMES = (Shape.HIGH_EXTREMES, Shape.LOW_EXTREMES)
-
 
 class Drawing:
     def __init__(self, workload: Workload) -> None:
@@ -109,7 +107,7 @@ class Drawing:
         self._fill(buffer, allowed.spread(input_set.shape, input_set.is_aimed), seed)
         if places is not None:
             self._fill(buffer, allowed.extremes(input_set.shape, input_set.is_broad), seed ^ 1, places)
-        elif input_set.shape in _EXTREMES:
+        else:
             count = buffer.end - buffer.begin - (buffer.plan.element.lanes == 3)
             # Buffers of one size get the same places, so that the extremes meet in a product.
             where, values = allowed.planted(input_set.shape, count, np.random.default_rng(input_set.seed))

@@ -125,12 +125,25 @@ class Range:
         )
 
     def planted(self, shape: Shape, count: int, rng: np.random.Generator) -> tuple[Array, list[float]]:
-        """Places and values. The last element is the most extreme, so that it decides a maximum."""
+        """Places and values. Of extremes, the last element is the most extreme, so that it decides a maximum."""
+        if shape not in (Shape.HIGH_EXTREMES, Shape.LOW_EXTREMES):
+            outliers = self._outliers(rng) if shape is Shape.WIDE else []
+            return rng.integers(count, size=len(outliers)), outliers
         ends = self.extremes(shape)
         places = np.array([*rng.integers(count, size=_PLANTED), 0, count - 1])
         shares = rng.uniform(0.1, 1, _PLANTED + 1)
         values = [ends.centre + self._part(ends.low + ends.high - 2 * ends.centre, share) for share in shares]
         return places, [*values, ends.centre]
+
+    def _outliers(self, rng: np.random.Generator) -> list[float]:
+        """What no draw gives. They are few, so that no floats tie and no sum of whole numbers overflows."""
+        if self._is_float:
+            return [0] * (self.low <= 0 < self.high)
+        if not self.is_open or self.dtype.itemsize < 4:
+            return []
+        exact = 2 ** (24 if self.dtype.itemsize == 4 else 53)  # a float of that size holds no odd number beyond
+        top_bit = [int(0.6 * self._limits[1])] * (self.dtype.kind == "u")  # negative values set it in signed types
+        return [*(exact + 4 * int(n) + 3 for n in rng.integers(exact // 4, size=_PLANTED)), *top_bit]
 
     def _beyond(self, shape: Shape) -> Spread:
         usual, large = self.high, self._large

@@ -27,6 +27,7 @@ def buffer(access, type="float32", shape=N, **keys):
 XY = {"x": buffer("read"), "y": buffer("write")}
 RELU = {"y": buffer("readwrite")}, {"reference": lambda y: {"y": y.clip(0)}}
 C_TYPES = {"float32": "float", "int32": "int", "float16": "half", "float64": "double", "uint8": "uchar"}
+C_TYPES |= {"uint32": "uint", "int64": "long"}
 
 
 @pytest.fixture
@@ -56,6 +57,33 @@ def assert_match(reasons, *patterns):
 def test_shortcuts_that_hold_only_from_0_to_1(verdicts, keys):
     body = "float v = fabs(x[i]); y[i] = 2 * (V == 1 ? x[i] : V == 2 ? fmin(v, 50) : V == 3 ? (v + 0.1f) - 0.1f : v);"
     assert_match(verdicts(body, XY, 4, **keys), "both signs", "large values", "small values", None)
+
+
+@pytest.mark.parametrize(
+    ("type", "shortcut"),
+    [("int32", "(int)(float)x[i]"), ("uint32", "x[i] & 0x7FFFFFFF"), ("int64", "(int)x[i]")],
+)
+def test_shortcuts_that_lose_high_bits(verdicts, type, shortcut):
+    buffers = {"x": buffer("read", type), "y": buffer("write", type)}
+    body = f"y[i] = V == 0 ? x[i] / 2 : V == 1 ? ({shortcut}) / 2 : (x[i] - x[i] % 2) >> 1;"
+    assert_match(verdicts(body, buffers, 2), "wide range", None)
+
+
+def test_whole_numbers_may_be_summed_in_narrower_parts(verdicts):
+    body = """long sum = 0;
+        for (int j = 0; j < n; j += 16) {
+            uint part = 0;
+            for (int k = j; k < j + 16; k++) if (V) part += x[k]; else sum += x[k];
+            sum += part;
+        }
+        y[i] = sum + i;"""
+    assert verdicts(body, {"x": buffer("read", "uint32"), "y": buffer("write", "int64", 64)}, 1, items=64) == [None]
+
+
+@pytest.mark.parametrize(("fill", "verdict"), [("random", "wide range"), ({"low": 0.5, "high": 1}, None)])
+def test_a_guard_against_zero_is_needed_where_zero_is_in_range(verdicts, fill, verdict):
+    buffers = XY | {"x": buffer("read", fill=fill)}
+    assert_match(verdicts("y[i] = !V && x[i] == 0 ? 1 : sin(x[i]) / x[i];", buffers, 1), verdict)
 
 
 def test_a_declared_range_is_kept_to(verdicts):
