@@ -119,7 +119,12 @@ class _Child:
             stdin=subprocess.PIPE,
             stdout=subprocess.PIPE,
             stderr=self._output,
-            env={**os.environ, "PYTHONPATH": os.pathsep.join(str(Path(p).absolute()) for p in sys.path), **environment},
+            env={
+                **os.environ,
+                "PYTHONPATH": os.pathsep.join(str(Path(p).absolute()) for p in sys.path),
+                "PYOPENCL_BUILD_OPTIONS": "",  # no study or header would record them
+                **environment,
+            },
             pass_fds=holds,
             start_new_session=True,  # Ctrl-C is for the parent to handle
         )

@@ -12,6 +12,7 @@ MAX_SOURCE_BYTES = 16 * 2**20
 _BLANK = r"(?:[ \t]|\\\n|/\*[^\n]*?\*/)*"
 _INCLUDE = re.compile(rf'^({_BLANK}#{_BLANK}include\b{_BLANK})(?:(["<])([^">\n]+)[">])?', re.MULTILINE)
 _NAMED_BY_MACRO = re.compile(r'^[ \t]*#[ \t]*define[ \t]+\w+[ \t]+(["<])([^">\n]+)[">]', re.MULTILINE)
+_HAS_INCLUDE = re.compile(r'\b__has_include\s*\(\s*(["<])([^">\n]+)[">]')
 _INCLUDE_OPTION = re.compile(r'(?:^|\s)-I\s*(?:"([^"]+)"|(.+?)(?=\s+[-{]|\s*$))')
 _HEADER_SUFFIXES = (".h", ".cl", ".clh", ".inc", ".hpp", ".opencl")
 
@@ -70,7 +71,8 @@ def read_source(path: Path, include_folders: Sequence[Path], where: str, text: s
                 folders.append(Path.cwd())
             places = _places(file, folders, mark, name)
             found = [place for place in places if place.is_file()]
-            shadows.update(places[: places.index(found[0])] if found else ())
+            is_optional = (mark, name) in _HAS_INCLUDE.findall(files[file])
+            shadows.update(places[: places.index(found[0])] if found else places * is_optional)
             unscanned += [included for included in found if included not in files]
             files |= {included: read_kernel_text(included, where) for included in found if included not in files}
     if any(not include[2] for text in files.values() for include in _INCLUDE.findall(text)):
@@ -111,6 +113,7 @@ def _places(file: Path, folders: Sequence[Path], mark: str, name: str) -> list[P
 
 def _included(text: str, all_texts: Iterable[str], folders: Sequence[Path]) -> Iterator[tuple[str, str]]:
     """The opening mark and name of every file that the text might include, whichever way its conditions go."""
+    yield from _HAS_INCLUDE.findall(text)
     for _, mark, name in _INCLUDE.findall(text):
         if name:
             yield mark, name

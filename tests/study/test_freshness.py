@@ -121,6 +121,19 @@ def test_a_new_include_that_shadows_the_old_makes_a_build_stale(twice, device):
         build_header(job, "out/twice.h", locked=True)
 
 
+def test_a_file_whose_presence_is_tested_belongs_to_the_source():
+    write({"k.cl": '#if __has_include("fast.h")\n#endif'})
+    assert read_source(Path("k.cl"), [], "source").shadows == (Path.cwd() / "fast.h",)
+    write({"fast.h": ""})
+    assert read_source(Path("k.cl"), [], "source").files.keys() == {"k.cl", "fast.h"}
+
+
+def test_the_environment_adds_no_compiler_options(twice, device, monkeypatch):
+    monkeypatch.setenv("PYOPENCL_BUILD_OPTIONS", "-DFACTOR=3")
+    body = "\n#ifndef FACTOR\n#define FACTOR 2\n#endif\ndst[i] = FACTOR * src[i];"
+    assert autotune.check(twice(body, reference="2 * src"), device=device).measurement.ok
+
+
 def test_a_tuner_keeps_to_its_study_when_another_takes_the_name():
     write({"a.csv": "p.A,status,time_ms\n1,ok,2\n2,ok,1", "b.csv": "p.B,status,time_ms\n7,ok,5"})
     first = autotune.tune("a.csv", trials=1, study="shared")
