@@ -50,9 +50,10 @@ TUNE = [sys.executable, "-c", "from autotune.cli import main; main()", "tune", "
 
 
 def write_space(parameters, faults=0, constraints=()):
+    kernel = KERNEL.replace("2 * src[i]", f"2 * src[i] + 0 * ({' + '.join(parameters)})")
     lines = "\n".join(f"{name} = {list(values)}" for name, values in parameters.items())
     Path("faulty.toml").write_text(
-        SPACE.format(kernel=KERNEL, parameters=lines, faults=faults, constraints=list(constraints))
+        SPACE.format(kernel=kernel, parameters=lines, faults=faults, constraints=list(constraints))
     )
 
 

@@ -24,6 +24,7 @@ from autotune.study.record import Comparison, Ending, Recipe, Settings, Study
 from autotune.study.store import Store
 from autotune.study.subject import DeviceSubject, Target
 from autotune.study.trials import Trials
+from autotune.study.verifier import Verifier
 
 PLANTED = {
     "compute": ["multiply_adds", "transcendentals", "integer_divisions", "divergence", "doubles"],
@@ -88,9 +89,11 @@ def measure(device, db):
         name = store.create(
             None, subject.identity, device, subject.description, Settings("none", 0, subject.timeouts_s)
         )
-        arena = Arena(
-            subject.candidates, evaluator, Counting(evaluator, device, store, Coverage.ALL, None), Trials(store, name)
+        counting, verifier = (
+            Counting(evaluator, device, store, Coverage.ALL, None),
+            Verifier(evaluator, subject.default),
         )
+        arena = Arena(subject.candidates, evaluator, counting, Trials(store, name), verifier)
         arena.contenders([{"PAIR": number, "A": a} for number in range(len(PAIRS)) for a in (0, 1)])
         comparisons = {pair: arena.compare({"PAIR": n, "A": 0}, {"PAIR": n, "A": 1}) for n, pair in enumerate(PAIRS)}
         return Measured(store.study(name), comparisons)

@@ -64,7 +64,7 @@ def run_kernel_tuner(subject, strategy, seed, **budget):
         return re.sub(r"[A-Za-z_][\w.]*", lambda word: str(fixed.get(word[0], word[0])), constraint)
 
     default = plan(subject.default)
-    inputs = make_inputs(space, default)
+    inputs, _ = make_inputs(space, default)
     answers = reference_outputs(space.reference, default, inputs, must_be_complete=True)
     arrays = inputs | {name: np.zeros_like(answer) for name, answer in answers.items()}
     given = default.launches[0].arguments
