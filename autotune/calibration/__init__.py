@@ -16,6 +16,10 @@ PEAKS = {
 }
 
 
+def best_peak(name: str, values: list[float]) -> float:
+    return min(values) if name == "launch_us" else max(values)
+
+
 @dataclass(frozen=True)
 class Check:
     kernel: str
@@ -60,7 +64,6 @@ class Calibration:
     def bettered_by(self, later: "Calibration") -> "Calibration":
         """Load only ever lowers a peak, so the better of two measurements is the truer."""
         peaks = self.peaks | {
-            name: (min if name == "launch_us" else max)(value, self.peaks.get(name, value))
-            for name, value in later.peaks.items()
+            name: best_peak(name, [value, self.peaks.get(name, value)]) for name, value in later.peaks.items()
         }
         return replace(self, peaks=peaks, was_busy=later.was_busy)

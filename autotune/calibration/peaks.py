@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from autotune.calibration import PEAKS, Calibration
+from autotune.calibration import PEAKS, Calibration, best_peak
 from autotune.device.evaluator import DeviceEvaluator
 from autotune.device.load import is_busy
 from autotune.hardware import Device
@@ -39,7 +39,7 @@ def measure_peaks(device: Device, quick: bool) -> Calibration:
         was_busy = was_busy or is_busy(device)
     runs = [_rates(run, space.plan({"VEC": width}, device)) for width, run in measured if run.ok]
     best = {name: [run[name] for run in runs if name in run] for name in PEAKS}
-    peaks = {name: (min if name == "launch_us" else max)(values) for name, values in best.items() if values}
+    peaks = {name: best_peak(name, values) for name, values in best.items() if values}
     return Calibration(peaks, quick=quick, was_busy=was_busy)
 
 

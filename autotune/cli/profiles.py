@@ -117,9 +117,7 @@ def _show_notes(profile: Profile) -> None:
     notes += [f"{source}: {reading.note}" for source, reading in readings.items() if reading.note]
     notes += [f"No {source} counters: {why}" for source, why in profile.unused_sources.items()]
     for finding in (finding for reading in readings.values() for finding in reading.findings):
-        notes.append(
-            f"{'Fault' if finding.certain else 'Possible fault'}, {finding.file} line {finding.line}: {finding.text}"
-        )
+        notes.append(f"{'Fault' if finding.certain else 'Possible fault'}, {finding}")
     if profile.measurement.status is Status.COMPILE_ERROR:
         notes.append(profile.measurement.build_log)
     if notes:

@@ -90,7 +90,7 @@ def _show_warnings(best: Contender) -> None:
         if reading.note and not reading.counters:
             say(f"\nThe winner has no {source} counters: {reading.note}")
         for finding in reading.findings:
-            say(f"\nPossible fault in the winner, {finding.file} line {finding.line}: {finding.text}")
+            say(f"\nPossible fault in the winner, {finding}")
 
 
 def show_scores(scores: Sequence[Score], as_json: bool) -> None:

@@ -94,7 +94,7 @@ class Aiming:
             found, left_out = self._tracer().coverage(rig, inputs), Places()
             for name in inputs:
                 buffer, has_any = self._workload.buffers[name], np.zeros(1, np.uint32)
-                count, element = buffer.end - buffer.begin, buffer.plan.element
+                count, element = buffer.count, buffer.plan.element
                 places = cl.Buffer(context, cl.mem_flags.READ_WRITE, count)
                 flag = cl.Buffer(context, cl.mem_flags.COPY_HOST_PTR, hostbuf=has_any)
                 numbers = found.starts[name, False], found.starts[name, buffer.plan.is_output], count
@@ -107,7 +107,7 @@ class Aiming:
 
     def _on_host(self, left_out: Places, name: str) -> Array:
         buffer = self._workload.buffers[name]
-        lanes = np.zeros(buffer.end - buffer.begin, np.bool_)
+        lanes = np.zeros(buffer.count, np.bool_)
         if name in left_out:
             cl.enqueue_copy(buffer.queue, lanes, left_out[name])
         return buffer.on_host(lanes)

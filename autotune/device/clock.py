@@ -44,7 +44,7 @@ def measured_scale(kernels: ElementKernels, element: Element) -> float | None:
 
     def spin(rounds: int) -> tuple[float, float]:
         started = time.perf_counter()
-        event = kernels.launch("spin", element, 1, state, np.uint32(rounds))
+        event = kernels.launch("spin", element, 1, state, np.uint32(rounds), group=1)
         event.wait()
         return (event.profile.end - event.profile.start) / 1e6, 1000 * (time.perf_counter() - started)
 

@@ -108,14 +108,14 @@ class Drawing:
         if places is not None:
             self._fill(buffer, allowed.extremes(input_set.shape, input_set.is_broad), seed ^ 1, places)
         else:
-            count = buffer.end - buffer.begin - (buffer.plan.element.lanes == 3)
+            count = buffer.count - (buffer.plan.element.lanes == 3)
             # Buffers of one size get the same places, so that the extremes meet in a product.
             where, values = allowed.planted(input_set.shape, count, np.random.default_rng(input_set.seed))
             for index, value in zip(where, values, strict=True):
                 buffer.write_lane(buffer.initial, buffer.begin + int(index), value)
 
     def _fill(self, buffer: GuardedBuffer, spread: Spread, seed: int, places: cl.Buffer | None = None) -> None:
-        element, count = buffer.plan.element, buffer.end - buffer.begin
+        element, count = buffer.plan.element, buffer.count
         reaches = spread.centre, spread.centre - spread.low, spread.high - spread.centre
         if element.dtype.kind == "f":
             numbers = [real_type(element)(reach) for reach in reaches]

@@ -16,7 +16,7 @@ class ElementKernels:
         self.queue = queue
         self._kernels: dict[str, dict[str, cl.Kernel]] = {}
 
-    def launch(self, name: str, element: Element, items: int, *arguments: Any) -> cl.Event:
+    def launch(self, name: str, element: Element, items: int, *arguments: Any, group: int = 256) -> cl.Event:
         """With at least that many work-items."""
         if element.base not in self._kernels:
             self._kernels[element.base] = {k.function_name: k for k in self._program(element).all_kernels()}
@@ -25,7 +25,7 @@ class ElementKernels:
             kernel.set_arg(at, argument)
         # PoCL compiles again for each work-group size that it is left to choose.
         limit = kernel.get_work_group_info(cl.kernel_work_group_info.WORK_GROUP_SIZE, self.queue.device)
-        group = 1 if name == "spin" else min(256, limit)
+        group = min(group, limit)
         return cl.enqueue_nd_range_kernel(self.queue, kernel, (-(-items // group) * group,), (group,))
 
     def _program(self, element: Element) -> cl.Program:

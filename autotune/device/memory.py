@@ -22,7 +22,8 @@ class GuardedBuffer:
         self.queue, self.plan = queue, plan
         self.poison = poison(plan.element.dtype, number)
         self.begin = GUARD_BYTES // self.poison.itemsize  # where the data lies, in lanes
-        self.end = self.begin + plan.bytes // self.poison.itemsize
+        self.count = plan.bytes // self.poison.itemsize
+        self.end = self.begin + self.count
         self.initial = self.guarded_copy(contents)
         self.whole = self.guarded_copy(None)
         self.data = self.whole.get_sub_region(GUARD_BYTES, plan.bytes)
@@ -49,7 +50,7 @@ class GuardedBuffer:
         return cl.enqueue_copy(self.queue, self.whole, self.initial)
 
     def read(self, initial: bool = False) -> Array:
-        stored = np.empty(self.end - self.begin, self.poison.dtype)
+        stored = np.empty(self.count, self.poison.dtype)
         cl.enqueue_copy(self.queue, stored, self.initial if initial else self.whole, src_offset=GUARD_BYTES)
         return self.on_host(stored)
 
@@ -60,7 +61,7 @@ class GuardedBuffer:
 
     def sample(self, buffer: cl.Buffer) -> Array:
         """A few runs of this buffer or of a guarded copy, always the same ones."""
-        count = self.end - self.begin
+        count = self.count
         runs = np.empty((1, count) if count <= _RUNS * _RUN_LANES else (_RUNS, _RUN_LANES), self.poison.dtype)
         for run, start in zip(runs, np.linspace(0, count - runs.shape[1], len(runs) + 2)[1:-1], strict=True):
             cl.enqueue_copy(self.queue, run, buffer, src_offset=(self.begin + int(start)) * runs.itemsize)

@@ -46,10 +46,10 @@ class DeviceRig:
         self.source_path, self.include_folders = setup.source_path, setup.include_folders
         self.sweep, self._setup, self._workload, self._timeout_s = sweep, setup, workload, timeout_s
         self._events: list[Logged] = []
-        with _failing_as(Status.LAUNCH_ERROR, "the kernel cannot be created"):
+        with failing_as(Status.LAUNCH_ERROR, "the kernel cannot be created"):
             self.kernels = [cl.Kernel(program, launch.kernel) for launch in plan.launches]
         self._require_local_memory()
-        with _failing_as(Status.CRASHED, "the device failed"):
+        with failing_as(Status.CRASHED, "the device failed"):
             workload.prepare(plan, self._run_watched)
 
     @property
@@ -72,7 +72,7 @@ class DeviceRig:
 
     def launch(self, launch: int) -> cl.Event:
         kernel, plan = self.kernels[launch], self.plan.launches[launch]
-        with _failing_as(Status.LAUNCH_ERROR, f"the runtime refuses to launch {plan.kernel}"):
+        with failing_as(Status.LAUNCH_ERROR, f"the runtime refuses to launch {plan.kernel}"):
             if kernel.num_args != len(plan.arguments):
                 counts = f"{kernel.num_args} arguments, but {len(plan.arguments)} are given"
                 raise TrialError(Status.LAUNCH_ERROR, f"{plan.kernel} takes {counts}")
@@ -116,21 +116,21 @@ class DeviceRig:
 
     def run_once(self) -> float:
         """From restored inputs and poisoned outputs. Returns its time."""
-        with _failing_as(Status.CRASHED, "the device failed"):
+        with failing_as(Status.CRASHED, "the device failed"):
             self._events = self._restore(self._workload.buffers)
             return self._run_watched()
 
     def verify(self) -> float:
         """Run once, and check. Returns that run's time."""
         time_ms = self.run_once()
-        with _failing_as(Status.CRASHED, "the device failed"):
+        with failing_as(Status.CRASHED, "the device failed"):
             self._check("")
         return time_ms
 
     def time(self, best_ms: float | None, samples: int | None = None) -> list[float]:
         """Verify, then sample that many times, or until the time is known well enough."""
         time_ms = self.verify()
-        with _failing_as(Status.CRASHED, "the device failed"):
+        with failing_as(Status.CRASHED, "the device failed"):
             if time_ms < _NEEDS_NO_WARM_UP_MS:
                 runs = 1 if self.sweep else warm_up_runs(time_ms)
                 self._allow_timing(runs)
@@ -200,7 +200,7 @@ class DeviceRig:
 
 
 @contextlib.contextmanager
-def _failing_as(status: Status, what: str) -> Iterator[None]:
+def failing_as(status: Status, what: str) -> Iterator[None]:
     try:
         yield
     except cl.Error as error:

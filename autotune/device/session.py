@@ -21,7 +21,7 @@ from autotune.device.clock import Clock, measured_scale
 from autotune.device.compiler import Compiler
 from autotune.device.cross_check import CrossCheck
 from autotune.device.input_sets import Job
-from autotune.device.rig import DeviceRig
+from autotune.device.rig import DeviceRig, failing_as
 from autotune.device.setup import Setup
 from autotune.device.signature import ARGUMENT_INFO_OPTION, check_signature
 from autotune.device.unused_parameters import require_effect
@@ -67,10 +67,8 @@ class Session:
         return (self._front_end(plan).macro_use(names) for plan in plans)
 
     def cross_check(self, method: str, job: Job) -> Any:
-        try:
+        with failing_as(Status.CRASHED, "the device failed"):
             return getattr(self._cross_check, method)(job)
-        except cl.Error as error:
-            raise DamageError(Status.CRASHED, f"the device failed: {error}") from None
 
     def files_read(self) -> dict[str, str]:
         return self.space.files_read()

@@ -34,7 +34,7 @@ class Finals:
         while True:  # each round that ends without a winner has failed one more configuration
             finalists = self._race_finalists(incumbent)
             won = self._race_neighbours(finalists[0].config)
-            if won.best.may_win and self._sound([won.best.config], Depth.WINNER):
+            if won.best.may_win and self._arena.sound([won.best.config], Depth.WINNER):
                 recipe = self._subject.recipe(won.best.config)
                 was_busy = self._evaluator.repeats and self._evaluator.beside_device(is_busy)
                 return Ending(basis, won.best, won.other, won.moves, won.pairs, finalists, recipe, was_busy)
@@ -43,7 +43,7 @@ class Finals:
         """Those that may win, fastest first."""
         while entrants := [
             *self._fastest_sound_trials(),
-            *self._sound([incumbent] if incumbent else []),
+            *self._arena.sound([incumbent] if incumbent else []),
             *self._repaired(),
         ]:
             self._tell("timing the finalists")
@@ -62,14 +62,14 @@ class Finals:
             repaired.append(config := min(fallen, key=lambda pair: pair[0])[1])
             moved = [moved_back(config, name, default, candidates) for name in config if config[name] != default[name]]
             faster = [c for c, measured in self._arena.measured(moved) if (measured.time_ms or math.inf) < to_beat_ms]
-            if sound := self._sound(faster):
+            if sound := self._arena.sound(faster):
                 return sound
         return []
 
     def _fastest_sound_trials(self) -> list[Contender]:
         self._tell("checking the finalists")
         while close := self._seeding.finalists():
-            if len(sound := self._sound(close)) == len(close):  # any others are now failed trials, so look again
+            if len(sound := self._arena.sound(close)) == len(close):  # any others are now failed trials, so look again
                 return sound
         return []
 
@@ -83,11 +83,8 @@ class Finals:
             faster = [rival for rival in rivals if rival.config not in led and _beats(rival, raced)]
             if not faster or len(led) > _MAX_CHANGES_OF_LEAD:
                 return raced
-            if self._sound([rival := min(faster, key=_time_ms).config]):
+            if self._arena.sound([rival := min(faster, key=_time_ms).config]):
                 led.append(rival)
-
-    def _sound(self, configs: list[Config], depth: Depth = Depth.FINALIST) -> list[Contender]:
-        return self._arena.sound(configs, depth)
 
     def _tell(self, stage: str) -> None:
         correct = by_time(self._trials.all)

@@ -52,7 +52,7 @@ class Arena:
             self._checked[key] = Contender(config, measurement, bar(measurement))
         return [self._checked[config_key(config)] for config in configs]
 
-    def sound(self, configs: Sequence[Config], depth: Depth) -> list[Contender]:
+    def sound(self, configs: Sequence[Config], depth: Depth = Depth.FINALIST) -> list[Contender]:
         """Those that may win, once they are also checked on further inputs. Counting, which costs more, comes last."""
         for contender in self.contenders(self._passing(configs, min(depth, Depth.FINALIST))):
             if contender.barred and all(contender.config != config for _, config in self._verifier.fallen):

@@ -25,8 +25,7 @@ class Coverage:
 class CoverageLauncher(Launcher):
     """Its kernel logs nothing. It marks one byte for each lane that it touches, in the real launch's work-groups."""
 
-    def build(self, *, vectorised: bool) -> None:
-        self._build("#define _TR_COVERAGE\n", vectorised)
+    head = "#define _TR_COVERAGE\n"
 
     @property
     def layout(self) -> Layout:

@@ -17,6 +17,8 @@ from autotune.space.plan import Argument, BufferArgument, LocalArgument
 
 
 class Launcher:
+    head = ""  # goes in front of the traced source
+
     def __init__(self, rig: Rig, index: int, program: Rewritten, flags: tuple[str, ...]) -> None:
         self._rig, self._program, self._flags = rig, program, flags
         self.index, self.plan, self.kernel = index, rig.plan.launches[index], program.map
@@ -32,14 +34,11 @@ class Launcher:
         return {name: self._blank(buffer.size) for name, buffer in self._rig.buffers.items() if self.writers(name)}
 
     def build(self, *, vectorised: bool) -> None:
-        self._build("", vectorised)
-
-    def _build(self, head: str, vectorised: bool) -> None:
         """A type hint stops Intel's compiler from vectorising across work-items, which halves its build time."""
         attributes = f"reqd_work_group_size{(*self.local_size, 1, 1)[:3]}"
         attributes += "" if vectorised else ", vec_type_hint(float4)"
         flags = [*self._flags, *register_limit(self._rig.queue.device, self.local_size)]
-        source = f"{head}#define _TR_ATTRIBUTES {attributes}\n{self._program.source}"
+        source = f"{self.head}#define _TR_ATTRIBUTES {attributes}\n{self._program.source}"
         try:
             self._traced = build_kernel(self._rig.queue.context, source, self.plan.kernel, flags)
         except cl.Error as error:
