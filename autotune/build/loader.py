@@ -148,12 +148,14 @@ def _first_correct(space: Space, device: Device, configs: list[Config]) -> Confi
         return known
     from autotune.device.selection import list_devices
     from autotune.study.subject import Target, open_subject
-    from autotune.study.verifier import first_correct
+    from autotune.study.verifier import first_correct, verifying
 
     same = [found for found in list_devices() if (found.name, found.platform) == (device.name, device.platform)]
     if not same:
         raise NoResultError("the tuner does not see this device, so it cannot verify anything on it")
-    config = first_correct(open_subject(Target(space, same[0])), configs)
+    subject = open_subject(Target(space, same[0]))
+    with verifying(subject) as verifier:
+        config = first_correct(subject, verifier, configs)
     leave_receipt(receipts[configs.index(config)])
     return config
 

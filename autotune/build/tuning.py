@@ -28,7 +28,7 @@ from autotune.study.store import Store
 from autotune.study.subject import Subject, Target, open_subject
 from autotune.study.trials import Trials
 from autotune.study.tuning import Request, tune
-from autotune.study.verifier import Verifier, first_correct
+from autotune.study.verifier import Verifier, first_correct, verifying
 
 
 @dataclass(frozen=True)
@@ -84,14 +84,15 @@ def _verify_at(job: Job, kernel: Kernel, subject: Subject) -> None:
     winners = [winner for tuned in size_sets(job, kernel) if (winner := kernel.winner(device, tuned))]
     winners.sort(key=lambda winner: distance(winner.sizes, sizes))
     logger.info("verifying {} {}", job.name, place(device, sizes))
-    try:
-        config = first_correct(subject, [winner.formula.config for winner in winners])
-    except NoResultError as error:
-        fix = "mend the kernel, or tune at that size with --size"
-        raise NoResultError(f"no winner is correct {place(device, sizes)}; {fix}: {error}") from None
-    default_is_correct = False
-    with contextlib.suppress(NoResultError):  # it serves other devices
-        default_is_correct = subject.default == kernel.default.config == first_correct(subject, [subject.default])
+    with verifying(subject) as verifier:
+        try:
+            config = first_correct(subject, verifier, [winner.formula.config for winner in winners])
+        except NoResultError as error:
+            fix = "mend the kernel, or tune at that size with --size"
+            raise NoResultError(f"no winner is correct {place(device, sizes)}; {fix}: {error}") from None
+        default_is_correct = False
+        with contextlib.suppress(NoResultError):  # it serves other devices
+            default_is_correct = subject.default == kernel.default.config and verifier.in_full(subject.default).ok
     chosen = next(winner for winner in winners if winner.formula.config == config)
     with editing(Path(job.lock)) as lock:
         kernel = current_kernel(job, lock)

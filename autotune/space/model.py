@@ -1,5 +1,6 @@
 """A space: a kernel, its parameters, its buffers and how to launch it."""
 
+import functools
 import hashlib
 import json
 import os
@@ -152,7 +153,7 @@ class Space:
     def hooks(self) -> dict[str, Hook]:
         return {key: hook for key in ("reference", "inputs", "verify") if (hook := getattr(self, key))}
 
-    @property
+    @functools.cached_property
     def layout_parameters(self) -> set[str]:
         """Those that the inputs or the answer depend on. Each set of their values is a layout."""
         names = [hook.names for hook in (self.inputs, self.reference) if hook]

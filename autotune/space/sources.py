@@ -1,5 +1,6 @@
 """A kernel's source with everything it includes, read once so that an edit cannot change a running study."""
 
+import itertools
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -66,13 +67,13 @@ def read_source(path: Path, include_folders: Sequence[Path], where: str, text: s
     unscanned = [path]
     while unscanned:
         file = unscanned.pop()
-        for mark, name in _included(files[file], files.values(), [file.parent, *folders]):
+        optional = _HAS_INCLUDE.findall(files[file])
+        for mark, name in itertools.chain(optional, _included(files[file], files.values(), [file.parent, *folders])):
             if not any(map(Path.is_file, _places(file, folders, mark, name))) and Path(name).is_file():
                 folders.append(Path.cwd())
             places = _places(file, folders, mark, name)
             found = [place for place in places if place.is_file()]
-            is_optional = (mark, name) in _HAS_INCLUDE.findall(files[file])
-            shadows.update(places[: places.index(found[0])] if found else places * is_optional)
+            shadows.update(places[: places.index(found[0])] if found else places * ((mark, name) in optional))
             unscanned += [included for included in found if included not in files]
             files |= {included: read_kernel_text(included, where) for included in found if included not in files}
     if any(not include[2] for text in files.values() for include in _INCLUDE.findall(text)):
@@ -113,7 +114,6 @@ def _places(file: Path, folders: Sequence[Path], mark: str, name: str) -> list[P
 
 def _included(text: str, all_texts: Iterable[str], folders: Sequence[Path]) -> Iterator[tuple[str, str]]:
     """The opening mark and name of every file that the text might include, whichever way its conditions go."""
-    yield from _HAS_INCLUDE.findall(text)
     for _, mark, name in _INCLUDE.findall(text):
         if name:
             yield mark, name

@@ -1,7 +1,7 @@
 """Which configurations are checked beyond the space's own inputs, and how far. Every winner is checked in full."""
 
 import contextlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 from autotune.config import Config, config_key, config_text
 from autotune.errors import NoResultError
@@ -83,13 +83,18 @@ class Verifier:
         return self._traced[key]
 
 
-def first_correct(subject: Subject, configs: Sequence[Config]) -> Config:
-    """The first that is valid for the subject and passes every check, outside any study."""
-    faults = []
+@contextlib.contextmanager
+def verifying(subject: Subject) -> Iterator[Verifier]:
+    """Outside any study."""
     with subject.turn(), contextlib.closing(subject.evaluator()) as evaluator:
-        verifier = Verifier(evaluator, subject.default)
-        for config in (config for config in configs if config in subject.candidates):
-            if (measurement := verifier.in_full(config)).ok:
-                return config
-            faults.append(f"{config_text(config)} gives {measurement.status}: {measurement.reason}")
+        yield Verifier(evaluator, subject.default)
+
+
+def first_correct(subject: Subject, verifier: Verifier, configs: Sequence[Config]) -> Config:
+    """The first that is valid for the subject and passes every check."""
+    faults = []
+    for config in (config for config in configs if config in subject.candidates):
+        if (measurement := verifier.in_full(config)).ok:
+            return config
+        faults.append(f"{config_text(config)} gives {measurement.status}: {measurement.reason}")
     raise NoResultError("; ".join(faults) or "the space's constraints rule each one out")

@@ -90,7 +90,7 @@ class _Contest:
 
     def _sets_a_flag(self, write: Array) -> Array:
         """A search tests a cell and then marks it as visited. A rival finds the old value or the one mark."""
-        if self._log.kernel.objects[self._memory].space != "global":
+        if not len(write) or self._log.kernel.objects[self._memory].space != "global":
             return np.zeros(len(write), bool)
         stores = self._all[self._flag("writes", self._all) & self._flag("valued", self._all)]
         reads = self._all[~self._flag("writes", self._all)]
