@@ -8,8 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from autotune.counters.catalogue import work_counts
-from autotune.search import Strategy
-from autotune.search.hint import Hint
+from autotune.search import Hint, Strategy
 from autotune.search.search import Search
 from autotune.space.recording import Recording, read_recording
 from autotune.study.bench import NEAR_OPTIMUM, replay

@@ -9,8 +9,7 @@ from itertools import islice
 import numpy as np
 from search_common import geometric_mean, parser, print_header, print_row, recordings, run, trials_to_5pct
 
-from autotune.search import Strategy
-from autotune.search.hint import Hint
+from autotune.search import Hint, Strategy
 from autotune.space.candidates import Candidates
 from autotune.space.recording import Recording
 

@@ -56,9 +56,6 @@ class ClusterEvaluator:
     def count(self, configs: Sequence[Config], source: str) -> list[Reading]:
         return self._run(lambda there: there.count(configs, source))
 
-    def sketch(self, config: Config) -> dict[str, Reading]:
-        return self._run(lambda there: there.sketch(config))
-
     def source_fault(self, name: str) -> str | None:
         return self._run(lambda there: there.source_fault(name))
 

@@ -161,14 +161,6 @@ class DeviceEvaluator:
         size = SOURCES[source].batch
         return [read for at in range(0, len(configs), size) for read in self._read(configs[at : at + size], source)]
 
-    def sketch(self, config: Config) -> dict[str, Reading]:
-        self.require_usable_default()
-        plan = self.space.plan(config, self.device)
-        with self._on_device, contextlib.suppress(UnavailableError, TrialError):
-            readings = self._runner.call("sketch", plan, self._timeout_s or _DEFAULTS_TIMEOUT_S)
-            return {"launch": launch_reading(plan, self.device), **readings}
-        return {}
-
     def source_fault(self, name: str) -> str | None:
         with self._on_device:
             return source_fault(self._runner, name)

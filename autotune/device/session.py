@@ -109,13 +109,6 @@ class Session:
             source = self._source(name)
             return source.read_all(rigs) if isinstance(source, BatchSource) else list(map(source.read, rigs))
 
-    def sketch(self, plan: Plan, timeout_s: float) -> dict[str, Reading]:
-        if not self._workload.has_answer(plan):
-            raise UnavailableError("a new layout of the inputs needs a verified run")
-        rig = self.rig(plan, timeout_s)
-        with self._counting("trace", timeout_s):
-            return {"build": Reading(_build_counters(rig, self._program(plan)[1])), "trace": self._tracer().sketch(rig)}
-
     @contextlib.contextmanager
     def _counting(self, name: str, timeout_s: float) -> Iterator[None]:
         allow(f"counting with {name}", self._setup.compile_timeout_s + _LAUNCHES_PER_READING * timeout_s)

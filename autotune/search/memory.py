@@ -5,10 +5,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
+from autotune.search import Hint
 from autotune.search.arrays import Floats, Key, key
 from autotune.search.covariance import Observations, Scales
 from autotune.search.features import Features, nearest_position
-from autotune.search.hint import Hint
 from autotune.search.posterior import fitted, left_out_errors
 from autotune.search.priors import Standardised, ValuePrior
 from autotune.search.ranking import ranked

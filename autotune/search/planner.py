@@ -4,9 +4,9 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from autotune.search import Hint
 from autotune.search.arrays import Key, key
 from autotune.search.batch import Batch
-from autotune.search.hint import Hint
 from autotune.search.history import History
 from autotune.search.ranking import ranked
 from autotune.search.stopping import trials_since_gain

@@ -15,9 +15,9 @@ from optuna.trial import FrozenTrial, TrialState
 from threadpoolctl import ThreadpoolController
 
 from autotune.config import Config
+from autotune.search import Hint
 from autotune.search.arrays import Key, key
 from autotune.search.grid import grid
-from autotune.search.hint import Hint
 from autotune.search.planner import Planner
 from autotune.search.progress import Progress
 from autotune.space.candidates import Candidates

@@ -6,13 +6,12 @@ import optuna
 from optuna.trial import TrialState, create_trial
 
 from autotune.config import Config
+from autotune.search import Hint, Strategy
 from autotune.search.arrays import Key, key
 from autotune.search.baselines import ExhaustiveSampler, UniformSampler, ValidTPESampler, categorical
-from autotune.search.hint import Hint
 from autotune.search.progress import Progress
 from autotune.search.sampler import ConfigSampler, CounterSampler
 from autotune.search.stopping import has_stalled
-from autotune.search.strategy import Strategy
 from autotune.space.candidates import Candidates
 
 # How much longer than the model-based strategies the others need before a lull means anything.

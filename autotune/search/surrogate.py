@@ -5,11 +5,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from autotune.search import Hint
 from autotune.search.arrays import Floats
 from autotune.search.bottleneck import Bottleneck
 from autotune.search.covariance import Observations, Scales
 from autotune.search.features import Features
-from autotune.search.hint import Hint
 from autotune.search.memory import Memory
 from autotune.search.posterior import Posterior, fitted
 from autotune.search.priors import GeometryPrior, ValuePrior

@@ -12,8 +12,7 @@ from numpy.typing import NDArray
 
 from autotune.counters.catalogue import search_counters
 from autotune.errors import InputError, NoResultError
-from autotune.search import Strategy
-from autotune.search.hint import Hint
+from autotune.search import Hint, Strategy
 from autotune.search.search import Search
 from autotune.space.formats import read_any_recording
 from autotune.space.recording import Recording

@@ -16,14 +16,13 @@ from autotune.device.load import is_busy
 from autotune.errors import AutotuneError, InputError, suggestion
 from autotune.hardware import Device
 from autotune.log import logger
-from autotune.measurement import Measurement, Status
+from autotune.measurement import Measurement
 from autotune.study.evaluator import Evaluator
 from autotune.study.store import Store
 
 # Rough costs before the first reading, so that a short search is not held up by them.
 _OPENING_S = 0.5
 _CALIBRATING_S = 6.0
-_SKETCH_S = 0.5
 _SHARE_OF_SEARCH = 0.2  # the ending counts too, which brings a whole study to about a third
 
 Measured = tuple[Config, Measurement]
@@ -38,7 +37,7 @@ class Counting:
         self._evaluator, self._device, self._store = evaluator, device, store
         self.coverage, self._wanted = coverage, wanted
         self.faults: dict[str, str] = {}  # why a source is not in use
-        self._spent_s, self._sketch_s = 0.0, _SKETCH_S
+        self._spent_s = 0.0
         self._set_up_s = _OPENING_S if store.calibration(device) else _CALIBRATING_S
 
     @functools.cached_property
@@ -109,29 +108,12 @@ class Counting:
         """Each with a reading from every source."""
         return self._counted(measured, self.sources)
 
-    def can_afford(self, search_s: float) -> bool:
+    def _can_afford(self, search_s: float) -> bool:
         return self._spent_s + self._set_up_s <= _SHARE_OF_SEARCH * search_s
-
-    def sketches_pay(self, trials: int, search_s: float) -> bool:
-        """Whether trials are so slow that the counters' share buys a sketch for each."""
-        is_cheap = self._set_up_s + max(trials, 1) * self._sketch_s <= _SHARE_OF_SEARCH * search_s
-        return self.coverage is Coverage.SOME and is_cheap and "trace" in self.sources
-
-    def sketch(self, config: Config) -> Measurement:
-        """A trace that is never compared with the plain kernel. It may steer the search, and is not stored."""
-        started = time.monotonic()
-        readings = self._evaluator.sketch(config)
-        self._spent_s += (took_s := time.monotonic() - started)
-        if "trace" in readings:
-            self._sketch_s = (self._sketch_s + took_s) / 2
-            readings["trace"] = self.calibration.sources.get("trace", SourceTrust()).applied(readings["trace"])
-        else:
-            self._sketch_s *= 2  # so that a kernel which cannot be sketched soon gets whole readings
-        return Measurement(Status.OK, readings=readings)
 
     def due(self, waiting: int, search_s: float) -> int:
         """How many of the trials that wait for counters to count now, during the search."""
-        if not ((self.coverage is Coverage.ALL or self.can_afford(search_s)) and self.sources):
+        if not ((self.coverage is Coverage.ALL or self._can_afford(search_s)) and self.sources):
             return 0
         batch = SOURCES[self.sources[-1]].batch
         return 0 if waiting < batch else waiting if self.coverage is Coverage.ALL else batch

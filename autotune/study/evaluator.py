@@ -39,9 +39,6 @@ class Evaluator(Protocol):
     def count(self, configs: Sequence[Config], source: str) -> list[Reading]:
         """A source that fails gives a note in place of counters."""
 
-    def sketch(self, config: Config) -> dict[str, Reading]:
-        """Readings by source that need no launch of the whole kernel; none if it cannot be traced."""
-
     def source_fault(self, name: str) -> str | None:
         """Why that counter source does not open; None if it does."""
 
@@ -87,9 +84,6 @@ class RecordingEvaluator:
 
     def count(self, configs: Sequence[Config], source: str) -> list[Reading]:
         return [Reading(note=self.source_fault(source)) for _ in configs]
-
-    def sketch(self, config: Config) -> dict[str, Reading]:
-        return {}  # a row's counters show only once it is tried
 
     def source_fault(self, name: str) -> str:
         return "a recording has only the counters in its file"

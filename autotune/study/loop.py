@@ -8,7 +8,7 @@ from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from autotune.config import Config, config_key, config_text
+from autotune.config import Config, config_text
 from autotune.counters import Coverage
 from autotune.counters.catalogue import search_counters
 from autotune.counters.derived import counters
@@ -28,7 +28,6 @@ if TYPE_CHECKING:
 _FAILURES_BEFORE_GIVING_UP = 20
 _TRIALS_AFTER_A_FALL = 20
 _LINGER = 0.05  # of a trial's time
-SHORTLIST = 10
 
 
 @dataclass(frozen=True)
@@ -57,7 +56,6 @@ class SearchLoop:
         self._best_ms: float | None = None
         self._failed = 0
         self._uncounted: list[Trial] = []
-        self._sketched: set[str] = set()
         self._earlier_s = max((trial.elapsed_s for trial in trials.all), default=0.0)
         for trial in trials.all:
             self._tell(trial)
@@ -68,7 +66,7 @@ class SearchLoop:
         while (stopped := stopped or self._propose(budget)) is None or self._pending:
             self._report(self._progress(budget))
             self._commit_finished()
-            if not self._looks_ahead and (due := self._counting.due(len(self._uncounted), self._elapsed_s)):
+            if due := self._counting.due(len(self._uncounted), self._elapsed_s):
                 self._count(due)
         if self._counting.coverage is Coverage.ALL:
             self._count(len(self._uncounted))
@@ -99,25 +97,11 @@ class SearchLoop:
             return None
         if budget == Budget() and proposed >= self._least_trials and self._search.converged():
             return "further gain is unlikely"
-        if self._looks_ahead:
-            self._look_ahead()
         configs = self._search.ask(min(free, (budget.trials or proposed + free) - proposed))
         for config in configs:
             self._pending[self._evaluator.submit(config, self._best_ms)] = self._trials.next_number, config
             self._trials.next_number += 1
         return None if configs else "every configuration in the sample is tried"
-
-    @property
-    def _looks_ahead(self) -> bool:
-        return self._search.uses_counters and self._counting.sketches_pay(self._trials.added, self._elapsed_s)
-
-    def _look_ahead(self) -> None:
-        """Trials are sketched first, since they show what each counter costs; then the likeliest next proposals."""
-        timed = [trial.config for trial in reversed(self._uncounted[-SHORTLIST:])]
-        for config in (*timed, *self._search.shortlist(SHORTLIST)):
-            if config_key(config) not in self._sketched and self._counting.can_afford(self._elapsed_s):
-                self._sketched.add(config_key(config))
-                self._search.learn(config, self._counters(self._counting.sketch(config)))
 
     def _commit(self, number: int, config: Config, measurement: Measurement) -> None:
         trial = Trial(number, config, self._verifier.screened(config, measurement), self._earlier_s + self._elapsed_s)

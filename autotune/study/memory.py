@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from autotune.counters.catalogue import search_counters
-from autotune.search.hint import Hint
+from autotune.search import Hint
 from autotune.space.formats import is_recording, read_any_recording
 from autotune.study.evaluator import recorded_counters
 from autotune.study.record import Description

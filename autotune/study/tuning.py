@@ -14,8 +14,7 @@ from autotune.errors import InputError, NoAnswerError, NoResultError
 from autotune.files import real_path
 from autotune.log import logger
 from autotune.measurement import Status
-from autotune.search import Strategy
-from autotune.search.hint import Hint
+from autotune.search import Hint, Strategy
 from autotune.study.counting import Counting
 from autotune.study.ending import Finals
 from autotune.study.evaluator import Evaluator

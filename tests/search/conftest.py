@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 import pytest
 
-from autotune.search.hint import Hint
+from autotune.search import Hint
 from autotune.search.search import Search
 from autotune.space.candidates import Candidates
 

@@ -7,11 +7,10 @@ import numpy as np
 import pytest
 from threadpoolctl import threadpool_info
 
-from autotune.search import Strategy
+from autotune.search import Hint, Strategy
 from autotune.search.arrays import key
 from autotune.search.bottleneck import Bottleneck
 from autotune.search.features import Features
-from autotune.search.hint import Hint
 from autotune.search.history import History
 from autotune.search.memory import Memory
 from autotune.search.priors import ValuePrior

@@ -16,7 +16,6 @@ from autotune.counters.trace.findings import one_per_line
 from autotune.counters.trace.front_end import FrontEnd
 from autotune.counters.trace.launcher import Launcher
 from autotune.counters.trace.rewrite import Rewritten, rewrite
-from autotune.counters.trace.sampling import trace_launch
 from autotune.counters.trace.syntax import parse
 from autotune.measurement import Finding, LineCounters, Reading
 
@@ -39,16 +38,6 @@ class Tracer:
     def coverage(self, rig: Rig, inputs: Sequence[str]) -> Coverage:
         with _tracing():
             return coverage_of(rig, list(self._launchers(rig, CoverageLauncher)), inputs)
-
-    def sketch(self, rig: Rig) -> Reading:
-        """Totals from the sample alone. The plain kernel never runs, so it may be slow or unverified."""
-        if len(rig.plan.launches) > 1:
-            raise UnavailableError("a pipeline's later launches need the whole output of the earlier ones")
-        with _tracing():
-            tally, [launcher] = Tally(), self._launchers(rig, Launcher)
-            rig.restore()
-            LaunchCounter(trace_launch(launcher), launcher.local_size, rig.device).add_to(tally)
-            return Reading(_totals(tally, rig))
 
     def _launchers(self, rig: Rig, kind: type[Kind]) -> Iterator[Kind]:
         """A winner is traced twice, for its counters and for its coverage, and is parsed once."""
