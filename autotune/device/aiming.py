@@ -19,7 +19,7 @@ from autotune.space.expression import Array
 from autotune.space.plan import Plan
 
 if TYPE_CHECKING:
-    from autotune.counters.trace import Tracer  # it loads libclang
+    from autotune.counters.trace.tracer import Tracer  # it loads libclang
 
 MakeRig = Callable[[Plan, float], DeviceRig]  # on whichever inputs are in place
 MakeTracer = Callable[[], "Tracer"]

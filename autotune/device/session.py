@@ -31,8 +31,8 @@ from autotune.measurement import DamageError, Measurement, Reading, Status, Tria
 from autotune.space.plan import Plan
 
 if TYPE_CHECKING:
-    from autotune.counters.trace import Tracer
     from autotune.counters.trace.front_end import FrontEnd
+    from autotune.counters.trace.tracer import Tracer
 
 _PROGRAMS_KEPT = 64
 _LAUNCHES_PER_READING = 10

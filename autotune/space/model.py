@@ -206,7 +206,7 @@ class Space:
         hooks = [hook and hook.digest for hook in (self.reference, self.inputs, self.verify)]
         problem = [self.source, self.options, self.launches, self.buffers, self.sizes, self.defines]
         parts = [*problem, sorted(self.parameters), hooks, self.is_cold(device), device.identity]
-        return hashlib.sha256(json.dumps(parts, default=_essence, sort_keys=True).encode()).hexdigest()
+        return hashlib.sha256(json.dumps(parts, default=_hashed_form, sort_keys=True).encode()).hexdigest()
 
 
 def fits(value: float, element: Element) -> bool:
@@ -221,10 +221,27 @@ def _argument(spec: ArgumentSpec, scope: Scope) -> Argument:
     return spec.plan(scope) if isinstance(spec, ScalarSpec) else spec
 
 
-def _essence(part: Any) -> Any:
-    """A part of a space without the paths and labels that change when its folder moves."""
-    if isinstance(part, Expression | Template):
-        return part.text
-    if isinstance(part, DataFill):
-        return [str(part.data.dtype), hashlib.sha256(np.ascontiguousarray(part.data).data).hexdigest()]
-    return {name: value for name, value in vars(part).items() if name not in ("where", "home", "shadows")}
+def _hashed_form(part: object) -> object:
+    """Stored studies are found by these keys, so none may change. A new one must be absent where it is not used."""
+    match part:
+        case Expression() | Template():
+            return part.text
+        case KernelSource():
+            return {"name": part.name, "files": part.files, "include_folders": part.include_folders}
+        case LaunchSpec():
+            sizes = {"global_size": part.global_size, "local_size": part.local_size}
+            return {"kernel": part.kernel, **sizes, "arguments": part.arguments}
+        case BufferArgument():
+            return {"name": part.name}
+        case ScalarSpec():
+            return {"type": part.type, "lanes": part.lanes}
+        case LocalSpec():
+            return {"bytes": part.bytes}
+        case BufferSpec():
+            tolerances = {"rtol": part.rtol, "atol": part.atol}
+            return {"type": part.type, "shape": part.shape, "access": part.access, "fill": part.fill, **tolerances}
+        case RandomFill():
+            return {"low": part.low, "high": part.high}
+        case DataFill():
+            return [str(part.data.dtype), hashlib.sha256(np.ascontiguousarray(part.data).data).hexdigest()]
+    raise TypeError(f"{type(part).__name__} has no place in a space's identity")

@@ -8,7 +8,7 @@ import numpy as np
 import pyopencl as cl
 import pytest
 
-from autotune.counters.trace import Tracer
+from autotune.counters.trace.tracer import Tracer
 from autotune.device.opencl import Survey, open_queue
 from autotune.space.elements import Element
 from autotune.space.plan import BufferArgument, BufferPlan, LaunchPlan, LocalArgument, Plan, ScalarArgument

@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from autotune.counters.trace import Tracer
+from autotune.counters.trace.tracer import Tracer
 from autotune.space.enumeration import Enumeration
 from autotune.space.reader import load_space
 

@@ -1,6 +1,6 @@
 import pytest
 
-from autotune.counters.trace import Tracer
+from autotune.counters.trace.tracer import Tracer
 
 CODE = """kernel void k(global float *out) {
     float x = 1;
