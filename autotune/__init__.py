@@ -20,11 +20,13 @@ if TYPE_CHECKING:
         profile,
         tune,
     )
+    from autotune.options import TuneOptions
 
 __all__ = [
     "AutotuneError",
     "InputError",
     "NoResultError",
+    "TuneOptions",
     "calibrate",
     "check",
     "define_space",

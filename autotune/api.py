@@ -2,40 +2,34 @@
 
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
-from enum import StrEnum
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from autotune.calibration import Calibration
 from autotune.config import Value
 from autotune.counters import Coverage
+from autotune.device import Device
 from autotune.device.selection import choose_device, list_devices
-from autotune.device.setup import COMPILE_TIMEOUT_S
-from autotune.errors import InputError, suggestion
+from autotune.errors import InputError
 from autotune.explain import Explanation
 from autotune.export import Format
-from autotune.export.formats import export
+from autotune.export.writers import export
 from autotune.files import Role, write_file
-from autotune.hardware import Device
-from autotune.search import Strategy
-from autotune.space.formats import load_any_space
+from autotune.formats import load_any_space
+from autotune.options import COMPILE_TIMEOUT_S, TuneOptions, choice
 from autotune.space.model import Space
 from autotune.space.reader import Overrides, read_space
-from autotune.space.starter import starter_space
-from autotune.study import profiling, tuning
+from autotune.store import Store, Summary
+from autotune.store.records import Study
+from autotune.study import Report, profiling, tuning
+from autotune.study.against import comparison_with
 from autotune.study.evaluator import Evaluator
-from autotune.study.loop import Budget
+from autotune.study.problem import Problem, Target, open_problem
 from autotune.study.profiling import Profile
-from autotune.study.progress import Report
-from autotune.study.record import Study
-from autotune.study.rematch import comparison_with
-from autotune.study.store import Store, Summary
-from autotune.study.subject import Subject, Target, open_subject
 
 AnySpace = str | Path | Space
 AnyDevice = str | int | Device | None
 Database = str | Path | None
-Choice = TypeVar("Choice", bound=StrEnum)
 
 
 def devices() -> list[Device]:
@@ -56,6 +50,8 @@ def init(
     kernel: str | Path, output: str | Path | None = None, kernel_name: str | None = None, *, force: bool = False
 ) -> Path:
     """Write a starting space file, by default beside the kernel. Only `force` replaces one."""
+    from autotune.space.starter import starter_space  # it loads libclang
+
     path = Path(output) if output else Path(kernel).with_suffix(".toml")
     text = starter_space(Path(kernel), path, kernel_name)
     if path.is_file() and path.samefile(kernel):
@@ -76,47 +72,37 @@ def check(
     compile_timeout_s: float = COMPILE_TIMEOUT_S,
 ) -> Profile:
     """Validate a space, and run and verify its default."""
-    return profiling.check(open_subject(Target(space, device, sizes, defines, timeout_s, compile_timeout_s)))
+    return profiling.check(open_problem(Target(space, device, sizes, defines, timeout_s, compile_timeout_s)))
 
 
 def tune(
     space: AnySpace,
     *,
-    trials: int | None = None,
-    time_s: float | None = None,
-    strategy: str = Strategy.COUNTERS,
-    seed: int = 0,
-    study: str | None = None,
-    fresh: bool = False,
-    warm_start: bool | Sequence[str] = True,
-    counters: str = Coverage.SOME,
-    sources: Sequence[str] | None = None,
-    db: Database = None,
     device: AnyDevice | list[str | int | Device] = None,
     cluster: str | None = None,
     sizes: Overrides = None,
     defines: Overrides = None,
-    timeout_s: float | None = None,
-    compile_timeout_s: float = COMPILE_TIMEOUT_S,
     progress: Report = lambda _: None,
+    **options: Any,
 ) -> Study:
-    """Run or resume a study. `trials` is its total, so repeating a call adds nothing."""
-    budget, coverage = Budget(trials, time_s), _choice(Coverage, counters)
-    origins = [warm_start] if isinstance(warm_start, str) else warm_start
-    request = tuning.Request(budget, _choice(Strategy, strategy), seed, study, fresh, origins, coverage, sources)
+    """Run or resume a study. The other keywords are the fields of `TuneOptions`.
+
+    `trials` is the study's total, so repeating a call adds nothing.
+    """
+    how = TuneOptions(**options)
     wanted = device if isinstance(device, list) else [] if device is None else [device]
-    target = Target(space, next(iter(wanted), None), sizes, defines, timeout_s, compile_timeout_s)
+    target = Target(space, next(iter(wanted), None), sizes, defines, *how.timeouts_s)
     if cluster or len(wanted) > 1:
-        with _spread(target, cluster, wanted) as (subject, evaluator), Store(db, writable=True) as store:
-            return tuning.tune_with(evaluator, subject, request, store, progress)
-    subject = open_subject(target)
-    with Store(db, writable=True) as store:
-        return tuning.tune(subject, request, store, progress)
+        with _spread(target, cluster, wanted) as (problem, evaluator), Store(how.db, writable=True) as store:
+            return tuning.tune_with(evaluator, problem, how, store, progress)
+    problem = open_problem(target)
+    with Store(how.db, writable=True) as store:
+        return tuning.tune(problem, how, store, progress)
 
 
 def _spread(
     target: Target, cluster: str | None, devices: list[str | int | Device]
-) -> AbstractContextManager[tuple[Subject, Evaluator]]:
+) -> AbstractContextManager[tuple[Problem, Evaluator]]:
     try:
         from autotune.cluster.connection import on_cluster, on_devices
     except ModuleNotFoundError as error:
@@ -140,9 +126,9 @@ def profile(
     compile_timeout_s: float = COMPILE_TIMEOUT_S,
 ) -> list[Profile]:
     """Time and count each configuration. Parameters that one leaves out take their defaults."""
-    subject = open_subject(Target(space, device, sizes, defines, timeout_s, compile_timeout_s))
+    problem = open_problem(Target(space, device, sizes, defines, timeout_s, compile_timeout_s))
     with Store(db, writable=True) as store:
-        return profiling.profile(subject, configs, store, _choice(Coverage, counters), sources)
+        return profiling.profile(problem, configs, store, choice(Coverage, counters), sources)
 
 
 def calibrate(device: AnyDevice = None, *, db: Database = None, quick: bool = False) -> Calibration:
@@ -179,11 +165,4 @@ def export_study(
     study: Study, format: str, output: str | Path | None = None, *, name: str | None = None, force: bool = False
 ) -> str:
     """Returns the text, and writes it to `output` if that is given. `name` prefixes a header's names."""
-    return export(study, _choice(Format, format), Path(output) if output else None, name, force)
-
-
-def _choice(choices: type[Choice], given: str) -> Choice:
-    try:
-        return choices(given)
-    except ValueError:
-        raise InputError(f"unknown {choices.__name__.lower()} {given!r}; {suggestion(given, choices)}") from None
+    return export(study, choice(Format, format), Path(output) if output else None, name, force)

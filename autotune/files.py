@@ -72,6 +72,15 @@ def database_path(given: str | Path | None) -> Path:
     return Path(given or os.environ.get("AUTOTUNE_DB") or "studies/autotune.db").expanduser()
 
 
+def require_not_database(output: Path, db: str | Path | None) -> None:
+    """Not even --force may replace it."""
+    database = database_path(db)
+    if real_path(output) == real_path(database) or (
+        output.exists() and database.exists() and output.samefile(database)
+    ):
+        raise InputError(f"{output} is the database itself; name another file")
+
+
 def receipt(*facts: object) -> Path:
     """An empty file in the user's state folder, whose presence says that these facts were once established."""
     from platformdirs import user_state_path

@@ -19,7 +19,7 @@ class Depth(IntEnum):
 
     LEADER = 1  # on inputs that the device draws
     FINALIST = 2  # on another result of the space's `inputs` function
-    WINNER = 3  # by a trace of the whole launch, and on inputs aimed at what that shows it to leave out
+    WINNER = 3  # by a trace of the whole launch, and on inputs that target the elements which it leaves out
 
 
 @dataclass(frozen=True)

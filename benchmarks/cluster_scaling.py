@@ -15,13 +15,13 @@ from search_common import geometric_mean, parser, print_header, print_row
 
 import autotune.search.search  # noqa: F401 (loaded before any clock starts)
 from autotune.cluster.evaluator import ClusterEvaluator
-from autotune.space.recording import read_recording
+from autotune.formats.csv import read_recording
+from autotune.options import TuneOptions
+from autotune.store import Store
 from autotune.study.bench import NEAR_OPTIMUM
 from autotune.study.evaluator import RecordingEvaluator
-from autotune.study.loop import Budget
-from autotune.study.store import Store
-from autotune.study.subject import RecordingSubject, Target
-from autotune.study.tuning import Request, tune_with
+from autotune.study.problem import RecordedProblem, Target
+from autotune.study.tuning import tune_with
 
 MOST_TRIALS = 200
 WORKERS = 8
@@ -43,15 +43,15 @@ def slow_subject(path, recording, trial_s):
             time.sleep(trial_s)
             return super().submit(config, best_ms)
 
-    subject = RecordingSubject(Target(path), recording)
-    subject.evaluator = lambda: SlowEvaluator(recording)
-    return subject
+    problem = RecordedProblem(Target(path), recording)
+    problem.evaluator = lambda: SlowEvaluator(recording)
+    return problem
 
 
 def seconds_to_reach(path, workers, seed, trial_s):
     """From the start of the search. Infinite for a run that does not get there in MOST_TRIALS."""
     recording, moments = read_recording(path), []
-    subject = slow_subject(path, recording, trial_s)
+    problem = slow_subject(path, recording, trial_s)
 
     def report(progress):
         if progress.stage == "searching":
@@ -66,10 +66,10 @@ def seconds_to_reach(path, workers, seed, trial_s):
         Client(cluster) as client,
         tempfile.TemporaryDirectory() as folder,
         Store(Path(folder) / "scaling.db", writable=True) as store,
-        contextlib.closing(ClusterEvaluator(client, subject, {})) as evaluator,
+        contextlib.closing(ClusterEvaluator(client, problem, {})) as evaluator,
     ):
         try:
-            tune_with(evaluator, subject, Request(Budget(MOST_TRIALS), seed=seed), store, report)
+            tune_with(evaluator, problem, TuneOptions(MOST_TRIALS, seed=seed), store, report)
         except StopError as stop:
             return stop.args[0]
 

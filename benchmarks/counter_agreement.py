@@ -14,7 +14,7 @@ import numpy as np
 
 from autotune.calibration.known_answers import FETCHES, ITEMS, check_sources
 from autotune.device.selection import choose_device
-from autotune.study.subject import DeviceSubject, Target
+from autotune.study.problem import DeviceProblem, Target
 
 SIZES = {
     "transpose": 2048,
@@ -30,15 +30,15 @@ REAL_CONFLICTS = 0.05
 
 
 def readings(kernel, device, count, alone):
-    subject = DeviceSubject(Target(kernel, device, {"n": SIZES[kernel]}))
-    rows = np.random.default_rng(0).choice(subject.candidates.rows, count, replace=False)
-    configs = list(map(subject.candidates.config, rows))
-    with contextlib.closing(subject.evaluator()) as evaluator:
+    problem = DeviceProblem(Target(kernel, device, {"n": SIZES[kernel]}))
+    rows = np.random.default_rng(0).choice(problem.candidates.rows, count, replace=False)
+    configs = list(map(problem.candidates.config, rows))
+    with contextlib.closing(problem.evaluator()) as evaluator:
         if alone:
             measured = list(map(evaluator.retime, configs))
         else:
             measured = [future.result() for future in [evaluator.submit(config) for config in configs]]
-        evaluator.count([subject.default], "nvidia")  # opens CUPTI and mirrors the buffers
+        evaluator.count([problem.default], "nvidia")  # opens CUPTI and mirrors the buffers
         for config in [config for config, measurement in zip(configs, measured, strict=True) if measurement.ok]:
             row = {"kernel": kernel, "config": config}
             for source in ("nvidia", "trace"):

@@ -26,7 +26,7 @@ from playwright.sync_api import Browser, sync_playwright
 
 import autotune
 from autotune.measurement import Event
-from autotune.study.store import Store
+from autotune.store import Store
 
 ROOT = Path(__file__).parents[1]
 COMMAND = [sys.executable, str(ROOT / "cli.py"), "dashboard", "--quiet"]

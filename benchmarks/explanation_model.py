@@ -8,11 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
+from autotune.device import Device
 from autotune.explain.model import TimeModel
 from autotune.explain.terms import terms_for
-from autotune.hardware import Device
-from autotune.space.recording import read_recording
-from autotune.study.evaluator import recorded_counters
+from autotune.formats.csv import read_recording
+from autotune.formats.recording import recorded_counters
 
 FITTED, SEEDS = 40, 10
 

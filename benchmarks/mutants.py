@@ -20,11 +20,11 @@ from pathlib import Path
 import numpy as np
 
 from autotune.config import config_text
-from autotune.counters.trace.preprocess import expand
 from autotune.device.selection import choose_device
 from autotune.measurement import Status
+from autotune.source.preprocess import expand
 from autotune.space.reader import bundled_spaces, read_space
-from autotune.study.subject import DeviceSubject, Target
+from autotune.study.problem import DeviceProblem, Target
 from autotune.study.verifier import Verifier
 
 # A size that no tile divides, and configurations that between them run all of the kernel's code.
@@ -77,13 +77,13 @@ def mutated(text):
                     yield fault, number + 1, "\n".join([*lines[:number], changed, *lines[number + 1 :]])
 
 
-def mutants_of(subject, configs, folder, most):
+def mutants_of(problem, configs, folder, most):
     """Each under the first configuration that compiles the changed line. The rarer faults are all kept."""
-    space, path = subject.space, subject.space.source.write(folder / "scanned")
+    space, path = problem.space, problem.space.source.write(folder / "scanned")
 
     def live_code(text, config):
         path.write_text(text)
-        plan = space.plan(config, subject.device)
+        plan = space.plan(config, problem.device)
         code = "".join(expand(path, [], plan.macros, lambda _: {}).text.split())
         launched = {launch.kernel for launch in plan.launches}
         return [part for at, part in enumerate(code.split("__kernel")) if not at or any(k in part for k in launched)]
@@ -110,7 +110,7 @@ def subject_of(name, device, mutants=(), folder=None, **changes):
         keys["options"] = [f'-I "{folder}" -I "{kernel.parent}"']
         keys["parameters"] = keys["parameters"] | {"MUTANT": list(range(len(mutants) + 1))}
         keys["default"] = keys["default"] | {"MUTANT": 0}
-    return DeviceSubject(Target(read_space(keys, name, name, path.parent, {"n": SETTINGS[name][0]}), device))
+    return DeviceProblem(Target(read_space(keys, name, name, path.parent, {"n": SETTINGS[name][0]}), device))
 
 
 def other_inputs(space, plan):
@@ -129,8 +129,8 @@ def other_inputs(space, plan):
 def changes_answer(name, device, mutants, folder, numbers):
     plain, changed = subject_of(name, device), set()
     for inputs in other_inputs(plain.space, plain.space.plan(plain.default, device)):
-        subject = subject_of(name, device, mutants, folder, inputs=inputs)
-        with contextlib.closing(subject.evaluator()) as evaluator:
+        problem = subject_of(name, device, mutants, folder, inputs=inputs)
+        with contextlib.closing(problem.evaluator()) as evaluator:
             changed |= {n for n in numbers - changed if not evaluator.retime(mutants[n - 1].config | {"MUTANT": n}).ok}
     return changed
 
@@ -140,9 +140,9 @@ def run(name, device, arguments, folder):
     plain = subject_of(name, device)
     configs = [plain.config(config, plain.default, name) for config in SETTINGS[name][1]]
     mutants, counts = mutants_of(plain, configs, folder, arguments.most), Counter()
-    subject, verdicts = subject_of(name, device, mutants, folder, **changes), {}
-    with contextlib.closing(subject.evaluator()) as evaluator:
-        verifier = Verifier(evaluator, subject.default)
+    problem, verdicts = subject_of(name, device, mutants, folder, **changes), {}
+    with contextlib.closing(problem.evaluator()) as evaluator:
+        verifier = Verifier(evaluator, problem.default)
         trials = {n: evaluator.submit(m.config | {"MUTANT": n}) for n, m in enumerate(mutants, 1)}
         for number, trial in ((n, future.result()) for n, future in trials.items()):
             if trial.ok:

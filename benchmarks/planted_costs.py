@@ -17,12 +17,12 @@ import autotune
 from autotune.counters import Coverage
 from autotune.device.selection import choose_device
 from autotune.explain.explanation import explain
-from autotune.study.comparison import Verdict
+from autotune.measure.samples import Verdict
+from autotune.store import Store
+from autotune.store.records import Comparison, Ending, Recipe, Settings, Study
+from autotune.study.comparator import Comparator
 from autotune.study.counting import Counting
-from autotune.study.moves import Arena
-from autotune.study.record import Comparison, Ending, Recipe, Settings, Study
-from autotune.study.store import Store
-from autotune.study.subject import DeviceSubject, Target
+from autotune.study.problem import DeviceProblem, Target
 from autotune.study.trials import Trials
 from autotune.study.verifier import Verifier
 
@@ -84,18 +84,20 @@ def space(device):
 
 
 def measure(device, db):
-    subject = DeviceSubject(Target(space(device), device))
-    with Store(db, writable=True) as store, contextlib.closing(subject.evaluator()) as evaluator:
+    problem = DeviceProblem(Target(space(device), device))
+    with Store(db, writable=True) as store, contextlib.closing(problem.evaluator()) as evaluator:
         name = store.create(
-            None, subject.identity, device, subject.description, Settings("none", 0, subject.timeouts_s)
+            None, problem.identity, device, problem.description, Settings("none", 0, problem.timeouts_s)
         )
         counting, verifier = (
             Counting(evaluator, device, store, Coverage.ALL, None),
-            Verifier(evaluator, subject.default),
+            Verifier(evaluator, problem.default),
         )
-        arena = Arena(subject.candidates, evaluator, counting, Trials(store, name), verifier)
-        arena.contenders([{"PAIR": number, "A": a} for number in range(len(PAIRS)) for a in (0, 1)])
-        comparisons = {pair: arena.compare({"PAIR": n, "A": 0}, {"PAIR": n, "A": 1}) for n, pair in enumerate(PAIRS)}
+        comparator = Comparator(problem.candidates, evaluator, counting, Trials(store, name), verifier)
+        comparator.contenders([{"PAIR": number, "A": a} for number in range(len(PAIRS)) for a in (0, 1)])
+        comparisons = {
+            pair: comparator.compare({"PAIR": n, "A": 0}, {"PAIR": n, "A": 1}) for n, pair in enumerate(PAIRS)
+        }
         return Measured(store.study(name), comparisons)
 
 

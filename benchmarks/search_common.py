@@ -8,9 +8,10 @@ from pathlib import Path
 import numpy as np
 
 from autotune.counters.catalogue import work_counts
+from autotune.formats.csv import read_recording
+from autotune.formats.recording import Recording
 from autotune.search import Hint, Strategy
 from autotune.search.search import Search
-from autotune.space.recording import Recording, read_recording
 from autotune.study.bench import NEAR_OPTIMUM, replay
 
 TRIALS = 200

@@ -6,9 +6,9 @@ from itertools import islice
 import numpy as np
 from search_common import has_work_counts, parser, print_header, print_row, recordings, run
 
+from autotune.formats.recording import Recording
 from autotune.search import Strategy
 from autotune.search.search import Search
-from autotune.space.recording import Recording
 from autotune.study.bench import replay
 
 ROUNDS = 10

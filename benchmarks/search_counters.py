@@ -9,12 +9,11 @@ from scipy.stats import mannwhitneyu
 from search_common import geometric_mean, parser, print_header, print_row, recordings, run, trials_to_5pct
 
 from autotune.counters.catalogue import search_counters
+from autotune.formats.recording import Recording, recorded_counters
 from autotune.search import Hint, Strategy
 from autotune.search.search import Search
 from autotune.space.candidates import nothing_known
-from autotune.space.recording import Recording
 from autotune.study.bench import replay
-from autotune.study.evaluator import recorded_counters
 from autotune.study.loop import SHORTLIST
 
 

@@ -7,8 +7,8 @@ from pathlib import Path
 import numpy as np
 from search_common import TRIALS, geometric_mean, parser, print_header, print_row, recordings, run
 
+from autotune.formats.recording import Recording
 from autotune.search import Strategy
-from autotune.space.recording import Recording
 from autotune.study.bench import score, shares_of_optimum
 
 FIGURES = ["evals_to_5pct", "f25", "f50", "f100", "f200"]

@@ -3,9 +3,9 @@
 import numpy as np
 from search_common import parser, print_header, print_row, recordings
 
+from autotune.formats.recording import Recording
 from autotune.search import Strategy
 from autotune.search.search import Search
-from autotune.space.recording import Recording
 from autotune.study.bench import NEAR_OPTIMUM, replay
 
 

@@ -4,9 +4,8 @@ import numpy as np
 from search_common import parser, print_header, print_row, recordings
 
 from autotune.counters.catalogue import work_counts
+from autotune.formats.recording import Recording, recorded_counters
 from autotune.search.time_model import fit_time_model
-from autotune.space.recording import Recording
-from autotune.study.evaluator import recorded_counters
 
 FITTED_TRIALS = 40
 

@@ -9,9 +9,9 @@ from itertools import islice
 import numpy as np
 from search_common import geometric_mean, parser, print_header, print_row, recordings, run, trials_to_5pct
 
+from autotune.formats.recording import Recording
 from autotune.search import Hint, Strategy
 from autotune.space.candidates import Candidates
-from autotune.space.recording import Recording
 
 EARLIER_TRIALS = 100
 

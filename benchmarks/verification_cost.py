@@ -14,9 +14,9 @@ from pathlib import Path
 from bundled_kernels import GPU_SIZES
 
 import autotune
-from autotune.device.evaluator import DeviceEvaluator
-from autotune.device.further_inputs import FurtherInputs
 from autotune.device.selection import choose_device
+from autotune.measure.evaluator import DeviceEvaluator
+from autotune.measure.further_inputs import FurtherInputs
 from autotune.study.verifier import Verifier
 
 spent_s = Counter()

@@ -1,4 +1,4 @@
-"""Race Kernel Tuner on the same device, kernels and spaces. Both verify every configuration, from cold caches.
+"""Compare with Kernel Tuner on the same device, kernels and spaces. Both verify every configuration, from cold caches.
 
     python benchmarks/versus_kernel_tuner.py throughput
     python benchmarks/versus_kernel_tuner.py wall-time [KERNEL...] [--seeds 3] [--limit 120]
@@ -22,30 +22,30 @@ import numpy as np
 
 import autotune
 from autotune.config import config_key
-from autotune.device.inputs import make_inputs, reference_outputs
 from autotune.device.runtimes import register_runtimes
 from autotune.device.selection import choose_device
+from autotune.measure.inputs import make_inputs, reference_outputs
 from autotune.space.plan import BufferArgument
-from autotune.study.race import race
-from autotune.study.record import Contender
-from autotune.study.subject import DeviceSubject, Target
+from autotune.store.records import Contender
+from autotune.study.comparator import time_interleaved
+from autotune.study.problem import DeviceProblem, Target
 
 GPU_SIZES = {"transpose": 4096, "matmul": 2048, "convolution": 4096}
 NEAR = 1.05
-RACES = 20
+TIMINGS = 20
 
 
 class SearchEndedError(Exception):
     """Only the searches are compared, so a study's ending is cut off."""
 
 
-def run_kernel_tuner(subject, strategy, seed, **budget):
+def run_kernel_tuner(problem, strategy, seed, **budget):
     """Each evaluation as (seconds since the start, configuration, its time)."""
     import kernel_tuner
     import pyopencl as cl
     from kernel_tuner.observers import BenchmarkObserver
 
-    space, device = subject.space, subject.device
+    space, device = problem.space, problem.device
     started = time.monotonic()
 
     class Clock(BenchmarkObserver):
@@ -63,7 +63,7 @@ def run_kernel_tuner(subject, strategy, seed, **budget):
         fixed = default.values | space.fixed_scope(device) | {name: name for name in space.parameters}
         return re.sub(r"[A-Za-z_][\w.]*", lambda word: str(fixed.get(word[0], word[0])), constraint)
 
-    default = plan(subject.default)
+    default = plan(problem.default)
     inputs, _ = make_inputs(space, default)
     answers = reference_outputs(space.reference, default, inputs, must_be_complete=True)
     arrays = inputs | {name: np.zeros_like(answer) for name, answer in answers.items()}
@@ -100,7 +100,7 @@ def run_kernel_tuner(subject, strategy, seed, **budget):
     return [(r["seconds"], {name: r[name] for name in space.parameters}, r["time"]) for r in timed]
 
 
-def run_autotune(subject, seed, **options):
+def run_autotune(problem, seed, **options):
     started, search_began = time.monotonic(), []
 
     def progress(report):
@@ -111,18 +111,18 @@ def run_autotune(subject, seed, **options):
 
     db = Path(tempfile.mkdtemp()) / "versus.db"
     with contextlib.suppress(SearchEndedError):
-        autotune.tune(subject.space, device=subject.device, seed=seed, db=db, progress=progress, **options)
+        autotune.tune(problem.space, device=problem.device, seed=seed, db=db, progress=progress, **options)
     correct = [trial for trial in autotune.load_study(db=db).trials if trial.measurement.ok]
     correct.sort(key=lambda trial: trial.elapsed_s)
     return [(search_began[0] + t.elapsed_s, t.config, t.measurement.time_ms) for t in correct]
 
 
 def throughput(device):
-    subject = subject_for("transpose", device)
+    problem = problem_for("transpose", device)
     counts = (40, 400) if device.kind == "gpu" else (20, 20)
     runs = {
-        "Kernel Tuner": run_kernel_tuner(subject, "random_sample", 0, max_fevals=counts[0]),
-        "autotune": run_autotune(subject, 0, trials=counts[1], strategy="random", counters="none"),
+        "Kernel Tuner": run_kernel_tuner(problem, "random_sample", 0, max_fevals=counts[0]),
+        "autotune": run_autotune(problem, 0, trials=counts[1], strategy="random", counters="none"),
     }
     rates = {name: (len(run) - 1) / (run[-1][0] - run[0][0]) for name, run in runs.items()}
     for name, run in runs.items():
@@ -132,12 +132,12 @@ def throughput(device):
 
 def wall_time(device, kernels, seeds, limit_s, strategy):
     for kernel in kernels:
-        subject = subject_for(kernel, device)
+        problem = problem_for(kernel, device)
         theirs = [
-            leaders(run_kernel_tuner(subject, strategy, s, time_limit=limit_s, max_fevals=2000)) for s in range(seeds)
+            leaders(run_kernel_tuner(problem, strategy, s, time_limit=limit_s, max_fevals=2000)) for s in range(seeds)
         ]
-        ours = [leaders(run_autotune(subject, s, time_s=limit_s, trials=200)) for s in range(seeds)]
-        times_ms = retimed(subject, [config for run in theirs + ours for _, config in run])
+        ours = [leaders(run_autotune(problem, s, time_s=limit_s, trials=200)) for s in range(seeds)]
+        times_ms = retimed(problem, [config for run in theirs + ours for _, config in run])
         goal_ms = NEAR * min(times_ms.values())
         reached = [
             [next((at for at, config in run if times_ms[config_key(config)] <= goal_ms), np.inf) for run in runs]
@@ -161,20 +161,20 @@ def leaders(run):
     return [(at, config) for (at, config, ms), best in zip(run, best_ms, strict=True) if ms == best < 1.5 * best_ms[-1]]
 
 
-def retimed(subject, configs):
-    """The same races judge both tuners. One alone is too noisy to tell 5% on a CPU, so their samples are pooled."""
+def retimed(problem, configs):
+    """The same timings judge both tuners. One alone is too noisy to tell 5% on a CPU, so their samples are pooled."""
     distinct = {config_key(config): config for config in configs}
-    with contextlib.closing(subject.evaluator()) as evaluator:
+    with contextlib.closing(problem.evaluator()) as evaluator:
         entrants = [Contender(config, evaluator.retime(config)) for config in distinct.values()]
-        races = [race(evaluator, entrants) for _ in range(RACES if subject.device.kind == "cpu" else 1)]
+        timings = [time_interleaved(evaluator, entrants) for _ in range(TIMINGS if problem.device.kind == "cpu" else 1)]
     return {
-        key: statistics.median(sample for raced in results for sample in raced.measurement.samples_ms or [np.inf])
-        for key, *results in zip(distinct, *races, strict=True)
+        key: statistics.median(sample for timed in results for sample in timed.measurement.samples_ms or [np.inf])
+        for key, *results in zip(distinct, *timings, strict=True)
     }
 
 
-def subject_for(kernel, device):
-    return DeviceSubject(Target(kernel, device, {"n": GPU_SIZES[kernel]} if device.kind == "gpu" else None))
+def problem_for(kernel, device):
+    return DeviceProblem(Target(kernel, device, {"n": GPU_SIZES[kernel]} if device.kind == "gpu" else None))
 
 
 def main():

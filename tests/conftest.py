@@ -15,13 +15,13 @@ from hypothesis import settings
 
 import autotune
 from autotune.device.selection import choose_device, list_devices
-from autotune.device.session import Session
-from autotune.device.setup import Setup
+from autotune.measure.runner import Runner
+from autotune.measure.setup import Setup
 from autotune.space.enumeration import Enumeration
 from autotune.space.model import Space
 from autotune.space.reader import load_space, read_space
-from autotune.study.store import Store
-from autotune.study.subject import DeviceSubject, Target
+from autotune.store import Store
+from autotune.study.problem import DeviceProblem, Target
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -81,17 +81,17 @@ def shared():
 
 
 @pytest.fixture
-def make_rig(device, tmp_path_factory):
-    """A rig in this process, from a Space, a bundled name or a space file's keys (`code` holds the kernel)."""
+def make_instance(device, tmp_path_factory):
+    """An instance in this process, from a Space, a bundled name or a space file's keys (`code` holds the kernel)."""
 
     def make(space, config=None, sizes=None):
-        folder = tmp_path_factory.mktemp("rig")
+        folder = tmp_path_factory.mktemp("instance")
         if isinstance(space, dict):
             space = read_space(space, "kernel", "test", folder, sizes)
         elif not isinstance(space, Space):
             space = load_space(space, sizes)
         plan = space.plan(Enumeration(space, device).default | (config or {}), device)
-        return Session(Setup.in_folder(folder, space, device)).rig(plan, timeout_s=60)
+        return Runner(Setup.in_folder(folder, space, device)).instance(plan, timeout_s=60)
 
     return make
 
@@ -146,9 +146,9 @@ def evaluate(device):
     """Measures a space's configurations in real workers, in order. Each is given as its changes to the default."""
 
     def run(space, *changes, **limits):
-        subject = DeviceSubject(Target(space, device, **limits))
-        with contextlib.closing(subject.evaluator()) as evaluator:
-            return [evaluator.submit(subject.default | change).result() for change in changes]
+        problem = DeviceProblem(Target(space, device, **limits))
+        with contextlib.closing(problem.evaluator()) as evaluator:
+            return [evaluator.submit(problem.default | change).result() for change in changes]
 
     return run
 

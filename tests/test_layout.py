@@ -2,25 +2,17 @@ import ast
 import subprocess
 import sys
 import zipfile
+from collections import Counter
 from pathlib import Path
+
+import pytest
 
 ROOT = Path(__file__).parents[1]
 # Each may import those before it. Modules at the package's top are plain data, and come first.
 STEPS = [
-    "space",
-    "search",
-    "counters",
-    "device",
-    "calibration",
-    "study",
-    "cluster",
-    "explain",
-    "export",
-    "build",
-    "dashboard",
-    "api",
-    "cli",
-]
+    "workers", "device", "source", "space", "search", "backends", "counters", "formats", "trace", "measure",
+    "calibration", "store", "study", "cluster", "explain", "export", "build", "dashboard", "api", "cli",
+]  # fmt: skip
 
 
 def test_imports_run_one_way():
@@ -33,8 +25,44 @@ def test_imports_run_one_way():
     assert backwards == []
 
 
+def test_every_package_has_its_place_in_that_order():
+    assert {path.parent.name for path in (ROOT / "autotune").glob("*/__init__.py")} <= set(STEPS)
+
+
+def nodes_by_file():
+    paths = (ROOT / "autotune").rglob("*.py")
+    return {
+        path.relative_to(ROOT / "autotune").as_posix(): list(ast.walk(ast.parse(path.read_text()))) for path in paths
+    }
+
+
+@pytest.mark.parametrize(
+    ("libraries", "homes"),
+    [({"pyopencl"}, ("backends/opencl/", "build/loader.py")), ({"pcpp", "clang"}, ("source/",))],
+)
+def test_a_library_stays_behind_its_seam(libraries, homes):
+    def imported(node):
+        names = [alias.name for alias in node.names] if isinstance(node, ast.Import) else [getattr(node, "module", "")]
+        return {name.partition(".")[0] for name in names if name}
+
+    users = [file for file, nodes in nodes_by_file().items() if any(libraries & imported(node) for node in nodes)]
+    assert users
+    assert [file for file in users if not file.startswith(homes)] == []
+
+
+def test_a_class_name_means_one_thing():
+    names = Counter(n.name for nodes in nodes_by_file().values() for n in nodes if isinstance(n, ast.ClassDef))
+    assert [name for name, count in names.items() if count > 1 and not name.startswith("_")] == []
+
+
+def test_the_tuners_own_process_loads_no_driver():
+    code = "import sys, autotune.api, autotune.cli; autotune.devices(); print(*sys.modules)"
+    loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
+    assert not {"pyopencl", "clang"} & set(loaded)
+
+
 def test_workers_load_no_search_and_no_database():
-    code = "import sys, autotune.device.session, autotune.counters.trace; print(*sys.modules)"
+    code = "import sys, autotune.measure.runner, autotune.trace; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stdout.split()
     assert not {"sklearn", "optuna", "sqlite_utils"} & set(loaded)
 

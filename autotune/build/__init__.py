@@ -5,17 +5,19 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from autotune.build.check import check_winners
-    from autotune.build.effort import Effort
     from autotune.build.job import Job
     from autotune.build.loader import TunedKernel, load_kernel
     from autotune.build.step import build_header
 
-__all__ = ["Effort", "Job", "TunedKernel", "build_header", "check_winners", "load_kernel"]
+__all__ = ["Job", "TunedKernel", "build_header", "check_winners", "load_kernel"]
 
 _MODULES = {
-    "Effort": "effort", "Job": "job", "TunedKernel": "loader", "build_header": "step", "check_winners": "check",
+    "Job": "job",
+    "TunedKernel": "loader",
+    "build_header": "step",
+    "check_winners": "check",
     "load_kernel": "loader",
-}  # fmt: skip
+}
 
 
 def __getattr__(name: str) -> Any:

@@ -3,17 +3,17 @@
 import contextlib
 from dataclasses import dataclass
 
-from autotune.build.effort import Effort
 from autotune.build.job import Job, StaleError, current_kernel, shortfall, size_sets
-from autotune.build.lock import Kernel, Winner
+from autotune.build.lock import LockedKernel, Winner
+from autotune.device import Device
 from autotune.device.selection import choose_device, list_devices
 from autotune.errors import InputError, NoResultError
-from autotune.hardware import Device
-from autotune.space.formats import is_recording
-from autotune.study.comparison import Verdict
-from autotune.study.race import race
-from autotune.study.record import Contender
-from autotune.study.subject import Subject, Target, open_subject
+from autotune.formats import is_recording
+from autotune.measure.samples import Verdict
+from autotune.options import TuneOptions
+from autotune.store.records import Contender
+from autotune.study.comparator import time_interleaved
+from autotune.study.problem import Problem, Target, open_problem
 from autotune.study.verifier import Verifier
 from autotune.wording import factor, milliseconds
 
@@ -30,23 +30,23 @@ class Checked:
     fault: str | None
 
 
-def check_winners(job: Job, effort: Effort | None = None, tolerance: float | None = None) -> list[Checked]:
+def check_winners(job: Job, options: TuneOptions | None = None, tolerance: float | None = None) -> list[Checked]:
     """Those on this machine's devices, at the job's sizes or else at all. Nothing is written."""
     if tolerance is not None and not tolerance >= 0:
         raise InputError("--tolerance is a share of the locked time, such as 0.1")
     if is_recording(job.space):
         raise InputError(f"{job.space} is a recording, whose times cannot change; leave out --check")
-    effort, kernel = effort or Effort(), current_kernel(job)
+    options, kernel = options or TuneOptions(), current_kernel(job)
     checked = []
     for device in _devices(job, kernel):
         allowed = tolerance if tolerance is not None else _CPU_TOLERANCE if device.kind == "cpu" else _TOLERANCE
         for winner in _winners(job, kernel, device):
-            target = Target(job.space, device, winner.sizes, job.defines, effort.timeout_s, effort.compile_timeout_s)
-            checked.append(_check(open_subject(target), winner, allowed))
+            target = Target(job.space, device, winner.sizes, job.defines, *options.timeouts_s)
+            checked.append(_check(open_problem(target), winner, allowed))
     return checked
 
 
-def _devices(job: Job, kernel: Kernel) -> list[Device]:
+def _devices(job: Job, kernel: LockedKernel) -> list[Device]:
     present, locked = list_devices(), dict.fromkeys(winner.device for winner in kernel.winners)
     candidates = present if job.device is None and present else [choose_device(job.device, present)]
     if devices := {device.name: device for device in reversed(candidates) if device.name in locked}:
@@ -55,7 +55,7 @@ def _devices(job: Job, kernel: Kernel) -> list[Device]:
     raise NoResultError(f"{job.lock} has winners on {', '.join(locked)}, not on {here}; check there, or build here")
 
 
-def _winners(job: Job, kernel: Kernel, device: Device) -> list[Winner]:
+def _winners(job: Job, kernel: LockedKernel, device: Device) -> list[Winner]:
     winners = [winner for winner in kernel.winners if winner.device == device.name]
     current = [winner.sizes for winner in winners if kernel.is_current(winner)]
     wanted = size_sets(job, kernel) if job.sizes or not current else current
@@ -65,20 +65,20 @@ def _winners(job: Job, kernel: Kernel, device: Device) -> list[Winner]:
     return [winner for winner in winners if winner.sizes in wanted]
 
 
-def _check(subject: Subject, winner: Winner, tolerance: float) -> Checked:
-    config = subject.config(winner.formula.config, subject.default, "the locked winner")
+def _check(problem: Problem, winner: Winner, tolerance: float) -> Checked:
+    config = problem.config(winner.formula.config, problem.default, "the locked winner")
     for _ in range(_ATTEMPTS):
-        with subject.turn(), contextlib.closing(subject.evaluator()) as evaluator:
+        with problem.lock(), contextlib.closing(problem.evaluator()) as evaluator:
             try:
-                checked = Verifier(evaluator, subject.default).in_full(config)
-                entrants = [Contender(config, checked), Contender(subject.default, evaluator.retime(subject.default))]
+                checked = Verifier(evaluator, problem.default).in_full(config)
+                entrants = [Contender(config, checked), Contender(problem.default, evaluator.retime(problem.default))]
             except NoResultError as error:  # the default is wrong, and nothing is held to it
-                return Checked(winner, subject.device.driver, None, str(error))
-            best, default = race(evaluator, entrants)
+                return Checked(winner, problem.device.driver, None, str(error))
+            best, default = time_interleaved(evaluator, entrants)
         found = fault(winner, best, default, tolerance)
         if not (found and best.measurement.ok):
             break
-    return Checked(winner, subject.device.driver, best.measurement.time_ms, found)
+    return Checked(winner, problem.device.driver, best.measurement.time_ms, found)
 
 
 def fault(winner: Winner, best: Contender, default: Contender, tolerance: float) -> str | None:

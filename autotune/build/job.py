@@ -9,15 +9,14 @@ from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from autotune.build.formula import Sizes, value_of
-from autotune.build.lock import NAME, Kernel, Lock, Winner, digest, read_lock
+from autotune.build.lock import NAME, Lock, LockedKernel, Sizes, Winner, digest, read_lock, value_of
 from autotune.config import Value, config_text, macro_text
+from autotune.device import Device
 from autotune.errors import InputError, suggestion
 from autotune.export.header import BANNER
 from autotune.files import real_path
-from autotune.hardware import Device
-from autotune.space.literals import evaluate
-from autotune.space.sources import KernelSource, read_source, split_include_folders
+from autotune.source.files import KernelSource, read_source, split_include_folders
+from autotune.space.expression import evaluate
 
 _BUNDLED = Path(__file__).parents[1] / "search_spaces"
 _ONLY_FOR_RATES = ("bytes", "flops")
@@ -70,7 +69,7 @@ class Job:
     def hashes(self, names: Iterable[str]) -> dict[str, str]:
         return {name: _hash(self.file(name), is_space=name == self.path.name) for name in sorted(names)}
 
-    def changed(self, kernel: Kernel) -> list[str]:
+    def changed(self, kernel: LockedKernel) -> list[str]:
         """The entry's files that differ now, and any include that is found where there was none."""
         if changed := [name for name, now in self.hashes(kernel.files).items() if now != kernel.files[name]]:
             return changed
@@ -82,7 +81,10 @@ class Job:
     def source(self) -> KernelSource | None:
         """As it would be compiled now. A recording has none."""
         if self.path.suffix.lower() in (".csv", ".gz", ".json"):
-            from autotune.space.formats import is_t1, load_any_space  # numpy is slow to load
+            from autotune.formats import (
+                is_t1,  # numpy is slow to load
+                load_any_space,  # numpy is slow to load
+            )
 
             return load_any_space(self.path).source if is_t1(self.path) else None
         keys = tomllib.loads(self.path.read_text("utf-8-sig"))
@@ -91,7 +93,7 @@ class Job:
         path = self.path.parent / keys.get("source", f"{self.name}.cl")
         return read_source(path, [self.path.parent / folder for folder in folders], str(self.space), keys.get("code"))
 
-    def dependencies(self, kernel: Kernel) -> list[Path]:
+    def dependencies(self, kernel: LockedKernel) -> list[Path]:
         return [*map(self.file, kernel.files), Path(self.lock)]
 
     def watched_folders(self) -> list[Path]:
@@ -100,14 +102,18 @@ class Job:
         folders = dict.fromkeys(next(filter(Path.is_dir, shadow.parents)) for shadow in shadows)
         return [folder if self.path.is_absolute() else Path(relative(folder, Path())) for folder in folders]
 
-    def require_apart(self, output: Path, kernel: Kernel) -> None:
+    def require_apart(self, output: Path, kernel: LockedKernel) -> None:
         if real_path(output) in map(real_path, self.dependencies(kernel)):
             raise InputError(f"{output} is one of the build's own inputs; name another file to write")
 
-    def devices(self, kernel: Kernel) -> list[str]:
+    def devices(self, kernel: LockedKernel) -> list[str]:
         """The locked devices that `--device` may mean. A whole name means that device alone."""
         part = "" if self.device is None else str(self.device).lower()
-        meant = dict.fromkeys(w.device for w in kernel.winners if part in _names(w) or w.kind == "recording")
+        meant = dict.fromkeys(
+            w.device
+            for w in kernel.winners
+            if Device(w.device, w.kind, platform=w.platform).answers_to(part) or w.kind == "recording"
+        )
         return [device for device in meant if device.lower() == part] or list(meant)
 
 
@@ -117,7 +123,7 @@ class StaleError(InputError):
         self.reason = reason
 
 
-def current_kernel(job: Job, lock: Lock | None = None) -> Kernel:
+def current_kernel(job: Job, lock: Lock | None = None) -> LockedKernel:
     """The lock file's entry, if none of its files has changed."""
     if not job.path.is_file():
         bundled = [path.stem for path in _BUNDLED.glob("*.toml")]
@@ -136,7 +142,7 @@ def users_files(source: KernelSource) -> list[str]:
     return [name for name, text in source.files.items() if not text.startswith(BANNER)]
 
 
-def size_sets(job: Job, kernel: Kernel) -> list[Sizes]:
+def size_sets(job: Job, kernel: LockedKernel) -> list[Sizes]:
     """Every size in full, for each combination asked for."""
     for name in job.sizes.keys() - kernel.sizes.keys():
         raise InputError(f"--size {name}: {job.space} has no such size; {suggestion(name, kernel.sizes)}")
@@ -154,7 +160,7 @@ def size_sets(job: Job, kernel: Kernel) -> list[Sizes]:
     return found
 
 
-def answering(job: Job, kernel: Kernel, trials: int | None = None) -> list[Winner]:
+def answering(job: Job, kernel: LockedKernel, trials: int | None = None) -> list[Winner]:
     """One wanted device's winner at each size."""
     wanted, shortfalls = size_sets(job, kernel), []
     for device in job.devices(kernel):
@@ -166,7 +172,7 @@ def answering(job: Job, kernel: Kernel, trials: int | None = None) -> list[Winne
     raise StaleError(job, shortfalls[0] if shortfalls else f"it has no winner on {job.device or 'any device'}")
 
 
-def unverified(job: Job, kernel: Kernel, device: str) -> list[Sizes]:
+def unverified(job: Job, kernel: LockedKernel, device: str) -> list[Sizes]:
     """Those of the job's `verify_sizes` that none of the header's winners on that device serves."""
     if not job.verify_sizes:
         return []
@@ -175,7 +181,7 @@ def unverified(job: Job, kernel: Kernel, device: str) -> list[Sizes]:
     return [sizes for sizes in size_sets(job.for_verifying, kernel) if sizes not in served]
 
 
-def shortfall(kernel: Kernel, device: str, sizes: Sizes, trials: int | None = None) -> str | None:
+def shortfall(kernel: LockedKernel, device: str, sizes: Sizes, trials: int | None = None) -> str | None:
     """Why that device and size need tuning; None if they do not."""
     if not (winner := kernel.winner(device, sizes)):
         return f"it has no winner {place(device, sizes)}"
@@ -192,12 +198,6 @@ def place(device: str, sizes: Sizes) -> str:
 
 def relative(path: Path, folder: Path) -> str:
     return Path(os.path.relpath(path, folder)).as_posix()
-
-
-def _names(winner: Winner) -> str:
-    """All that `--device` is matched against, as for a real device."""
-    is_pocl = Device(winner.device, winner.kind, platform=winner.platform).is_pocl
-    return f"{winner.device} {winner.platform} {winner.kind} {'pocl' if is_pocl else ''}".lower()
 
 
 def _hash(path: Path, is_space: bool) -> str:

@@ -9,20 +9,20 @@ from typing import Any, Literal
 
 import pyopencl as cl
 
-from autotune.build.formula import Sizes, distance
+from autotune.backends import bound_arguments
+from autotune.backends.opencl import as_opencl
+from autotune.backends.opencl.discovery import describe
 from autotune.build.job import Job, StaleError, current_kernel, place
-from autotune.build.lock import NAME, read_lock
-from autotune.config import Config, Value, config_key
-from autotune.device.inputs import as_stored, filled, host_shape, starts_filled
-from autotune.device.memory import kernel_argument
-from autotune.device.opencl import describe
+from autotune.build.lock import NAME, Sizes, distance, read_lock
+from autotune.config import Config, Value, config_key, quoted
+from autotune.device import Device
 from autotune.errors import InputError, NoResultError, suggestion
 from autotune.files import leave_receipt, receipt
-from autotune.hardware import Device
+from autotune.formats import load_any_space
+from autotune.measure.inputs import as_stored, filled, host_shape, starts_filled
 from autotune.space.enumeration import Enumeration
-from autotune.space.formats import load_any_space
 from autotune.space.model import Space
-from autotune.space.plan import Plan, quoted
+from autotune.space.plan import Plan
 
 Match = Literal["exact", "nearest", "default"]
 Tuned = list[tuple[Sizes, Config]]
@@ -68,7 +68,7 @@ class TunedKernel:
         for name, fill in self._fills.items():
             events = [cl.enqueue_copy(self.queue, buffers[name], fill, byte_count=fill.size, wait_for=events)]
         for kernel, launch in zip(self.kernels, self.plan.launches, strict=True):
-            kernel.set_args(*(kernel_argument(argument, buffers) for argument in launch.arguments))
+            kernel.set_args(*map(as_opencl, bound_arguments(launch.arguments, buffers)))
             events = [
                 cl.enqueue_nd_range_kernel(self.queue, kernel, launch.global_size, launch.local_size, None, events)
             ]
@@ -147,15 +147,15 @@ def _first_correct(space: Space, device: Device, configs: list[Config]) -> Confi
     if known := next((config for config, path in zip(configs, receipts, strict=True) if path.exists()), None):
         return known
     from autotune.device.selection import list_devices
-    from autotune.study.subject import Target, open_subject
+    from autotune.study.problem import Target, open_problem
     from autotune.study.verifier import first_correct, verifying
 
     same = [found for found in list_devices() if (found.name, found.platform) == (device.name, device.platform)]
     if not same:
         raise NoResultError("the tuner does not see this device, so it cannot verify anything on it")
-    subject = open_subject(Target(space, same[0]))
-    with verifying(subject) as verifier:
-        config = first_correct(subject, verifier, configs)
+    problem = open_problem(Target(space, same[0]))
+    with verifying(problem) as verifier:
+        config = first_correct(problem, verifier, configs)
     leave_receipt(receipts[configs.index(config)])
     return config
 
@@ -182,7 +182,7 @@ def _locked(
 
 def _cached(space: Space, device: Device, db: str | Path | None) -> Iterator[tuple[Sizes, Config]]:
     """The winners of studies of this very source, device and driver, the latest first."""
-    from autotune.study.store import Store  # sqlite-utils takes half a second to load
+    from autotune.store import Store  # sqlite-utils takes half a second to load
 
     with Store(db) as store:
         for study in store.summaries():

@@ -1,20 +1,28 @@
-"""The lock file: each kernel's winner for each device and size, in TOML that is meant to be committed."""
+"""The lock file: each kernel's winner for each device and size, in TOML that is meant to be committed.
+
+A winner is kept as a formula, a function of the sizes alone, from which a header is made.
+"""
 
 import contextlib
 import hashlib
 import tomllib
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
-from autotune.build.formula import Formula, Sizes, Term
+from autotune.config import Config, Value
+from autotune.device import DeviceKind
 from autotune.errors import InputError
 from autotune.files import Role, real_path, require_replaceable, starts_like, write_file
-from autotune.hardware import DeviceKind
+from autotune.space.expression import evaluate
 
+WHERE = "the lock file"
+
+Sizes = dict[str, int | float]
+Term = int | float | str  # a number, or an expression over the sizes and the defines
 NAME = "autotune.lock"
 VERSION = 1
 _HEADING = "# Written by `autotune build`. Commit this file, and do not edit it.\n"
@@ -22,6 +30,40 @@ _WAIT_S = 60
 LOCK = Role(
     "a lock file", starts_like(r"# Written by `autotune build`|.*\[kernels\.files\]"), "name another file with --lock"
 )
+
+
+class LaunchFormula(Struct, frozen=True, omit_defaults=True):
+    kernel: str
+    global_size: list[Term] = field(name="global")
+    local_size: list[Term] = field(name="local", default=[])
+
+
+class Formula(Struct, frozen=True, omit_defaults=True):
+    """In `options` and a kernel's name, {NAME} stands for a size or a define."""
+
+    config: Config
+    defines: dict[str, Term] = {}
+    options: str = ""
+    requires: list[Term] = []
+    launches: list[LaunchFormula] = []
+
+    def scope(self, sizes: Sizes) -> dict[str, Value]:
+        scope: dict[str, Value] = {**sizes, **self.config}
+        for name, term in self.defines.items():
+            scope[name] = value_of(term, scope)
+        return scope
+
+
+def value_of(term: Term, scope: Mapping[str, Value]) -> Value:
+    return evaluate(term, WHERE, scope) if isinstance(term, str) else term
+
+
+def distance(one: Sizes, other: Sizes) -> float:
+    """The product of the sizes' ratios, so 1000 is as far from 500 as from 2000. lookup.h has the same rule."""
+    total = 1.0
+    for low, high in (sorted((size, other[name])) for name, size in one.items()):
+        total *= high / low if low > 0 else 1 + high - low
+    return total
 
 
 class Winner(Struct, kw_only=True, omit_defaults=True):
@@ -41,7 +83,7 @@ class Winner(Struct, kw_only=True, omit_defaults=True):
     formula: Formula
 
 
-class Kernel(Struct, kw_only=True, omit_defaults=True):
+class LockedKernel(Struct, kw_only=True, omit_defaults=True):
     space: str  # a bundled name, or a path from the lock file's folder
     defines: dict[str, str] = {}  # those overridden
     sizes: dict[str, Term] = {}  # as the space declares them
@@ -78,9 +120,9 @@ class Kernel(Struct, kw_only=True, omit_defaults=True):
 
 class Lock(Struct):
     version: int = VERSION
-    kernels: list[Kernel] = []
+    kernels: list[LockedKernel] = []
 
-    def kernel(self, space: str, defines: dict[str, str]) -> Kernel | None:
+    def kernel(self, space: str, defines: dict[str, str]) -> LockedKernel | None:
         return next((kernel for kernel in self.kernels if (kernel.space, kernel.defines) == (space, defines)), None)
 
 

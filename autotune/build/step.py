@@ -1,30 +1,45 @@
 """The build step. With nothing to tune, it loads neither numpy nor OpenCL, and leaves its outputs untouched."""
 
 import contextlib
-from collections.abc import Callable
+import re
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from autotune.build.depfile import DEPFILE, depfile_text
-from autotune.build.effort import Effort
 from autotune.build.job import Job, StaleError, answering, current_kernel, place, size_sets
-from autotune.build.lock import Kernel, Winner, editing
+from autotune.build.lock import LockedKernel, Winner, editing
 from autotune.build.lookup import lookup_header
 from autotune.errors import InputError
 from autotune.export.header import HEADER
-from autotune.files import Role, database_path, real_path, require_replaceable, write_file
+from autotune.files import (
+    Role,
+    real_path,
+    require_not_database,
+    require_replaceable,
+    starts_like,
+    write_file,
+)
+from autotune.options import TuneOptions
 
 if TYPE_CHECKING:
-    from autotune.study.progress import Report
-    from autotune.study.record import Study
+    from autotune.store.records import Study
+    from autotune.study import Report
 
 Watch = Callable[[], contextlib.AbstractContextManager["Report"]]  # entered only if there is tuning to do
+_NO_COMMON_ESCAPE = re.compile(r"[\x00-\x1f\\;=|%]|^~|\)$")
+_ALWAYS = "autotune-always-runs"  # no such file, so the step runs every time and its hashes decide
+# A compiler's depfile has a source on its first line.
+DEPFILE = Role(
+    "a depfile",
+    starts_like(r"[^\n]+: \\\r?\n(  [^\n]+\n)+([^\n]+:\r?\n)+\Z"),
+    "name another file with --depfile, or replace it with --force",
+)
 
 
 @dataclass(frozen=True)
 class Built:
-    kernel: Kernel
+    kernel: LockedKernel
     winners: list[Winner]  # those of the device asked for, one for each size
     studies: list["Study"]  # those that ran
     written: bool  # False if the header was already right
@@ -53,7 +68,7 @@ class Built:
 def build_header(
     job: Job,
     output: str | Path,
-    effort: Effort | None = None,
+    options: TuneOptions | None = None,
     *,
     locked: bool = False,
     prune: bool = False,
@@ -62,16 +77,18 @@ def build_header(
     force: bool = False,
     watch: Watch = lambda: contextlib.nullcontext(lambda _: None),
 ) -> Built:
-    """Tune what the lock file lacks, unless `locked`, and write the header and its depfile from the lock file."""
-    effort, output = effort or Effort(), Path(output)
-    if locked and (effort.fresh or prune):
+    """Tune what the lock file lacks, unless `locked`, and write the header and its depfile from the lock file.
+
+    Of the options, only `fresh`, or more `trials` than a locked winner had, calls for tuning again.
+    """
+    options, output = options or TuneOptions(), Path(output)
+    if locked and (options.fresh or prune):
         raise InputError("--locked never changes the lock file; leave out --fresh and --prune")
     rules = _depfile_path(output, depfile)
     for path, role in [(output, HEADER), (rules, DEPFILE)] if rules else [(output, HEADER)]:  # before any tuning
-        if real_path(path) == real_path(database_path(effort.db)):
-            raise InputError(f"{path} is the database itself; name another file")
+        require_not_database(path, options.db)
         require_replaceable(path, role, force)
-    job, studies = (_by_name(job), []) if locked else _brought_up_to_date(job, effort, output, watch)
+    job, studies = (_by_name(job), []) if locked else _brought_up_to_date(job, options, output, watch)
     if prune:
         _prune(job)
     kernel = current_kernel(job)
@@ -95,20 +112,20 @@ def _by_name(job: Job) -> Job:
     return replace(job, device=None) if _is_index(job.device) else job
 
 
-def _brought_up_to_date(job: Job, effort: Effort, output: Path, watch: Watch) -> tuple[Job, list["Study"]]:
+def _brought_up_to_date(job: Job, options: TuneOptions, output: Path, watch: Watch) -> tuple[Job, list["Study"]]:
     """The job, narrowed to the device that was tuned if one was."""
     with contextlib.suppress(StaleError):
         kernel = current_kernel(job)
-        if not (effort.fresh or _is_index(job.device)) and answering(job, kernel, effort.trials):
+        if not (options.fresh or _is_index(job.device)) and answering(job, kernel, options.trials):
             return job, []
     from autotune.build.tuning import tune_missing
 
     with watch() as report:
-        tuned = tune_missing(job, effort, output, report)
+        tuned = tune_missing(job, options, output, report)
     return replace(job, device=tuned.device), tuned.studies
 
 
-def _exported(job: Job, kernel: Kernel, locked: bool) -> tuple[list[Winner], list[str]]:
+def _exported(job: Job, kernel: LockedKernel, locked: bool) -> tuple[list[Winner], list[str]]:
     """Every device's current winners at the job's sizes, and a warning for each stale one."""
     wanted = size_sets(job, kernel)
     winners = [winner for winner in kernel.winners if winner.sizes in wanted]
@@ -141,3 +158,15 @@ def _write_if_changed(path: Path, text: str, role: Role, force: bool) -> bool:
         return False
     write_file(path, content, role, force)
     return True
+
+
+def depfile_text(target: Path, dependencies: Sequence[Path]) -> str:
+    """Each dependency is also a target, so that Make goes on when one is deleted."""
+    names = list(dict.fromkeys(_escaped(path) or _ALWAYS for path in dependencies))
+    rule = " \\\n  ".join([f"{_escaped(target) or 'autotune-unnamed-header'}:", *names])
+    return "\n".join([rule, *(f"{name}:" for name in names)]) + "\n"
+
+
+def _escaped(path: Path) -> str | None:
+    drive, text = path.drive, path.as_posix()[len(path.drive) :]
+    return None if _NO_COMMON_ESCAPE.search(text) else drive + re.sub(r"([ #:])", r"\\\1", text).replace("$", "$$")

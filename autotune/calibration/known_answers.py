@@ -10,10 +10,10 @@ import numpy as np
 
 from autotune.calibration import Check, SourceTrust
 from autotune.counters.catalogue import CATALOGUE
-from autotune.device.evaluator import DeviceEvaluator
-from autotune.hardware import Device
+from autotune.device import Device
+from autotune.measure.evaluator import DeviceEvaluator
 from autotune.measurement import Reading
-from autotune.space.expression import Array
+from autotune.space.elements import Array
 from autotune.space.model import Space
 from autotune.space.reader import read_space
 

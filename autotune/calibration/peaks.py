@@ -6,9 +6,9 @@ from pathlib import Path
 from typing import Any
 
 from autotune.calibration import PEAKS, Calibration, best_peak
-from autotune.device.evaluator import DeviceEvaluator
-from autotune.device.load import is_busy
-from autotune.hardware import Device
+from autotune.device import Device
+from autotune.device.sharing import is_busy
+from autotune.measure.evaluator import DeviceEvaluator
 from autotune.measurement import Measurement
 from autotune.space.model import Space
 from autotune.space.plan import Plan

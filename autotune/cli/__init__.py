@@ -6,7 +6,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from autotune.cli import building, measuring, reading, reviewing, tuning
+from autotune.cli import building, measuring, reading, tuning
 from autotune.errors import AutotuneError
 
 
@@ -38,8 +38,9 @@ app.command()(reading.trials)
 app.command()(reading.explain)
 app.command()(reading.export)
 app.command()(tuning.bench)
-app.add_typer(reviewing.commands)
-app.add_typer(building.commands)
+app.command()(reading.dashboard)
+app.command()(building.build)
+app.command()(building.cmake_module)
 
 
 def main() -> None:

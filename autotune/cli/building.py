@@ -7,25 +7,24 @@ from json import dumps
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
-from typer import Argument, Exit, Option, Typer
+from typer import Argument, Context, Exit, Option
 
 from autotune.cli import options as o
 from autotune.config import config_text
 from autotune.counters import Coverage
 from autotune.errors import InputError
+from autotune.options import COMPILE_TIMEOUT_S
 from autotune.search import Strategy
 from autotune.wording import factor, milliseconds
 
 if TYPE_CHECKING:
     from autotune.build.check import Checked
     from autotune.build.step import Built
-    from autotune.study.progress import Report
-
-commands = Typer()
+    from autotune.study import Report
 
 
-@commands.command()
 def build(
+    context: Context,
     space: Annotated[str, Argument(help="A .toml file, a bundled name, a T1 file or a recording.")],
     output: Annotated[Path | None, Option("--output", "-o", metavar="FILE.h", help="The header to write.")] = None,
     sizes: Annotated[
@@ -49,17 +48,15 @@ def build(
     name: o.HeaderName = None,
     force: o.Force = False,
     depfile: Annotated[Path | None, Option(metavar="PATH", help="For Make and Ninja. [default: FILE.h.d]")] = None,
-    trials: Annotated[int | None, Option(help="For each size. [default: until further gain is unlikely]")] = None,
-    time: Annotated[str | None, Option(metavar="90s", help="Stop searching each size after this long.")] = None,
+    trials: o.Trials = None,
+    time: o.Time = None,
     strategy: o.SearchStrategy = Strategy.COUNTERS,
-    seed: Annotated[int, Option(help="Seeds the search.")] = 0,
-    study: Annotated[str | None, Option(metavar="NAME", help="The study to run or resume.")] = None,
-    origins: Annotated[
-        list[str] | None, Option("--from", metavar="STUDY", help="Warm-start from this study or recording.")
-    ] = None,
+    seed: o.Seed = 0,
+    study: o.StudyToRun = None,
+    origins: o.Origins = None,
     counters: o.Counters = Coverage.SOME,
     timeout: o.Timeout = None,
-    compile_timeout: o.CompileTimeout = 60,
+    compile_timeout: o.CompileTimeout = COMPILE_TIMEOUT_S,
     db: o.Db = None,
     json: o.Json = False,
     verbose: o.Verbose = False,
@@ -67,32 +64,29 @@ def build(
 ) -> None:
     """Write a header of tuned kernels, as a build step.
 
-    It tunes if something changed, and otherwise reuses the lock file.
+    It tunes if something changed, with a study for each size, and otherwise reuses the lock file.
     """
     import autotune.build as building
 
     job = building.Job(
         space, o.size_lists(sizes), o.assignments(defines, "--define"), device, lock, o.size_lists(verify_sizes)
     )
-    effort = building.Effort(
-        trials, o.seconds(time), strategy, seed, study, fresh, origins or True, counters, db, timeout, compile_timeout
-    )
+    options = o.tune_options(context.params)
     if check:
         if fresh or prune:
             raise InputError("--check never changes the lock file; leave out --fresh and --prune")
         with _watching(verbose, quiet):
-            checked = building.check_winners(job, effort, tolerance)
+            checked = building.check_winners(job, options, tolerance)
         return _show_checked(checked, json)
     if output is None:
         raise InputError("name the header to write, as in --output kernel_tuned.h")
     built = building.build_header(
-        job, output, effort, locked=locked, prune=prune, name=name, depfile=depfile, force=force,
+        job, output, options, locked=locked, prune=prune, name=name, depfile=depfile, force=force,
         watch=lambda: _watching(verbose, quiet),
     )  # fmt: skip
     return _show_built(built, output, json, quiet)
 
 
-@commands.command()
 def cmake_module(json: o.Json = False) -> None:
     """Print the path of the CMake module.
 

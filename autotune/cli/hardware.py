@@ -7,10 +7,10 @@ from dataclasses import asdict
 from autotune.calibration import PEAKS, Calibration, SourceTrust
 from autotune.cli.terminal import heading, say, show_json, show_table
 from autotune.counters.catalogue import CATALOGUE
-from autotune.counters.registry import SOURCES
+from autotune.counters.sources import SOURCES
+from autotune.device import Device
 from autotune.device.selection import choose_device
 from autotune.errors import NoResultError
-from autotune.hardware import Device
 from autotune.wording import digits, quantity
 
 Faults = Mapping[str, str | None]

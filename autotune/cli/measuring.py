@@ -8,6 +8,7 @@ from typer import Exit, Option
 import autotune
 from autotune.cli import options as o
 from autotune.counters import Coverage
+from autotune.options import COMPILE_TIMEOUT_S
 
 
 def devices(db: o.Db = None, json: o.Json = False, verbose: o.Verbose = False, quiet: o.Quiet = False) -> None:
@@ -17,8 +18,9 @@ def devices(db: o.Db = None, json: o.Json = False, verbose: o.Verbose = False, q
     """
     from autotune.cli.hardware import show_devices
     from autotune.cli.terminal import set_up_logs
-    from autotune.device.selection import choose_device, list_devices, source_faults
-    from autotune.study.store import Store
+    from autotune.counters.sources import source_faults
+    from autotune.device.selection import choose_device, list_devices
+    from autotune.store import Store
 
     set_up_logs(verbose, quiet)
     found = list_devices()
@@ -43,7 +45,7 @@ def profile(
     device: o.Device = None,
     defines: o.Defines = None,
     timeout: o.Timeout = None,
-    compile_timeout: o.CompileTimeout = 60,
+    compile_timeout: o.CompileTimeout = COMPILE_TIMEOUT_S,
     db: o.Db = None,
     json: o.Json = False,
     verbose: o.Verbose = False,

@@ -1,14 +1,17 @@
 """Options that several commands share, and the parsing of their text."""
 
 import re
+from collections.abc import Mapping
+from dataclasses import fields
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Option
 
 from autotune.config import Value
 from autotune.counters import Coverage
 from autotune.errors import InputError
+from autotune.options import TuneOptions
 from autotune.search import Strategy
 
 Space = Annotated[str, Argument(help="A .toml file, a bundled name such as transpose, or a recording.")]
@@ -28,6 +31,13 @@ Counters = Annotated[Coverage, Option(help="Which configurations get the costly 
 Sources = Annotated[
     list[str] | None,
     Option("--source", metavar="NAME", help="Use only this counter source: trace, nvidia, amd or perf."),
+]
+Trials = Annotated[int | None, Option(help="The study's total. [default: until further gain is unlikely]")]
+Time = Annotated[str | None, Option(metavar="90s", help="Stop a study's search after this long.")]
+Seed = Annotated[int, Option(help="Seeds the search.")]
+StudyToRun = Annotated[str | None, Option(metavar="NAME", help="The study to run or resume.")]
+Origins = Annotated[
+    list[str] | None, Option("--from", metavar="STUDY", help="Warm-start from this study or recording.")
 ]
 SearchStrategy = Annotated[Strategy, Option("--strategy", help="How to choose trials.")]
 Force = Annotated[bool, Option("--force", help="Replace the output even if autotune did not write it.")]
@@ -67,3 +77,16 @@ def seconds(text: str | None) -> float | None:
     if not (match := re.fullmatch(r"(\d+\.?\d*|\.\d+)\s*(s|m|min|h|)", text.strip())):
         raise InputError(f"--time {text}: write a duration such as 90s, 5m or 1h")
     return float(match[1]) * _UNIT_SECONDS[match[2]]
+
+
+def tune_options(given: Mapping[str, Any]) -> TuneOptions:
+    """From a command's parsed options, most of which have their field's name."""
+    if given["origins"] and given.get("cold"):
+        raise InputError("--from and --no-warm-start contradict each other; give one")
+    return TuneOptions(
+        **{field.name: given[field.name] for field in fields(TuneOptions) if field.name in given},
+        time_s=seconds(given["time"]),
+        warm_start=given["origins"] or not given.get("cold"),
+        timeout_s=given["timeout"],
+        compile_timeout_s=given["compile_timeout"],
+    )

@@ -8,8 +8,8 @@ from autotune.counters.catalogue import CATALOGUE
 from autotune.counters.derived import line_counters, share_of_peak
 from autotune.counters.occupancy import occupancy_limiter
 from autotune.export.documents import Document, trial_document
+from autotune.measure.samples import median_interval
 from autotune.measurement import LineCounters, Status
-from autotune.study.comparison import median_interval
 from autotune.study.profiling import Profile
 from autotune.wording import amount, digits, milliseconds, quantity
 

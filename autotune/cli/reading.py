@@ -1,16 +1,17 @@
 """The commands that read what is stored."""
 
+import sys
 from pathlib import Path
 from typing import Annotated
 
-from typer import Option
+from typer import Exit, Option
 
 import autotune
 from autotune.cli import options as o
 from autotune.config import config_text, macro_text
 from autotune.errors import InputError
 from autotune.export import Format
-from autotune.files import database_path
+from autotune.files import require_not_database
 from autotune.wording import digits, factor
 
 
@@ -69,7 +70,7 @@ def explain(
     quiet: o.Quiet = False,
 ) -> None:
     """Say why the winner beats the default, or a rival."""
-    from autotune.cli.explanations import show_pair, show_reasons
+    from autotune.cli.results import show_pair, show_reasons
     from autotune.cli.terminal import say, set_up_logs, show_json
     from autotune.export.documents import explanation_document
 
@@ -98,8 +99,45 @@ def export(
     """Write the winner, or the whole study, for other programs."""
     found = autotune.load_study(study or named, db)
     output = None if str(output) == "-" else output
-    if output and output.exists() and output.samefile(database_path(db)):
-        raise InputError(f"--output {output} is the database itself; name another file")
+    if output:
+        require_not_database(output, db)
     text = autotune.export_study(found, format, output, name=name, force=force)
     if not output:
         print(text, end="")
+
+
+def dashboard(
+    study: o.StudyName = None,
+    output: Annotated[
+        Path | None, Option("--output", "-o", metavar="FILE.html", help="Write one file that opens offline.")
+    ] = None,
+    port: Annotated[
+        int | None, Option(min=0, max=65535, metavar="N", help="0 takes any free one. [default: 8377 if it is free]")
+    ] = None,
+    force: o.Force = False,
+    named: o.StudyOption = None,
+    db: o.Db = None,
+    verbose: o.Verbose = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Serve the live dashboard, or write it as one file."""
+    if output is None:
+        return _serve(db, study or named, port, quiet)
+    if port is not None:
+        raise InputError("--output writes a file and --port serves pages; give one")
+    from autotune.dashboard.views import write_report
+
+    write_report(output, study or named, db, force)
+    return print(output)
+
+
+def _serve(db: Path | None, study: str | None, port: int | None, quiet: bool) -> None:
+    from autotune.dashboard.server import serve
+
+    def ready(url: str) -> None:
+        print(url, flush=True)
+        if not quiet:
+            print("The dashboard follows the database as it changes. Ctrl-C stops it.", file=sys.stderr)
+
+    serve(db, study, port, ready)
+    raise Exit(130)  # it returns only on Ctrl-C

@@ -1,14 +1,15 @@
 """The commands that take a space from a kernel to a winner."""
 
+from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument, Exit, Option
+from typer import Argument, Context, Exit, Option
 
 import autotune
 from autotune.cli import options as o
 from autotune.counters import Coverage
-from autotune.errors import InputError
+from autotune.options import COMPILE_TIMEOUT_S
 from autotune.search import Strategy
 
 
@@ -38,7 +39,7 @@ def check(
     sizes: o.Sizes = None,
     defines: o.Defines = None,
     timeout: o.Timeout = None,
-    compile_timeout: o.CompileTimeout = 60,
+    compile_timeout: o.CompileTimeout = COMPILE_TIMEOUT_S,
     db: o.Db = None,
     json: o.Json = False,
     verbose: o.Verbose = False,
@@ -57,16 +58,15 @@ def check(
 
 
 def tune(
+    context: Context,
     space: o.Space,
-    trials: Annotated[int | None, Option(help="The study's total. [default: until further gain is unlikely]")] = None,
-    time: Annotated[str | None, Option(metavar="90s", help="Stop searching after this long.")] = None,
+    trials: o.Trials = None,
+    time: o.Time = None,
     strategy: o.SearchStrategy = Strategy.COUNTERS,
-    seed: Annotated[int, Option(help="Seeds the search.")] = 0,
-    study: Annotated[str | None, Option(metavar="NAME", help="The study to run or resume.")] = None,
+    seed: o.Seed = 0,
+    study: o.StudyToRun = None,
     fresh: Annotated[bool, Option("--fresh", help="Start a new study that ignores earlier ones.")] = False,
-    origins: Annotated[
-        list[str] | None, Option("--from", metavar="STUDY", help="Warm-start from this study or recording.")
-    ] = None,
+    origins: o.Origins = None,
     cold: Annotated[bool, Option("--no-warm-start", help="Take no hints from earlier studies.")] = False,
     counters: o.Counters = Coverage.SOME,
     sources: o.Sources = None,
@@ -80,7 +80,7 @@ def tune(
     sizes: o.Sizes = None,
     defines: o.Defines = None,
     timeout: o.Timeout = None,
-    compile_timeout: o.CompileTimeout = 60,
+    compile_timeout: o.CompileTimeout = COMPILE_TIMEOUT_S,
     db: o.Db = None,
     json: o.Json = False,
     verbose: o.Verbose = False,
@@ -89,19 +89,16 @@ def tune(
     """Run or resume a study; print the winner and why it wins."""
     from autotune.cli.results import progress_text, show_interruption, show_result
     from autotune.cli.terminal import set_up_logs, status_line
-    from autotune.study.record import Interrupted
+    from autotune.store.records import Interrupted
 
     set_up_logs(verbose, quiet)
-    if origins and cold:
-        raise InputError("--from and --no-warm-start contradict each other; give one")
+    options = o.tune_options(context.params)
     try:
         with status_line(quiet) as show:
             result = autotune.tune(
-                space, trials=trials, time_s=o.seconds(time), strategy=strategy, seed=seed, study=study, fresh=fresh,
-                warm_start=origins or not cold, counters=counters, sources=sources, db=db, cluster=cluster,
-                device=list(devices or []),
-                sizes=o.one_size(sizes), defines=o.assignments(defines, "--define"), timeout_s=timeout,
-                compile_timeout_s=compile_timeout, progress=lambda progress: show(progress_text(progress)),
+                space, device=list(devices or []), cluster=cluster, sizes=o.one_size(sizes),
+                defines=o.assignments(defines, "--define"), **asdict(options),
+                progress=lambda progress: show(progress_text(progress)),
             )  # fmt: skip
     except Interrupted as interruption:
         show_interruption(interruption.study, json)

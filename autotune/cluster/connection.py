@@ -9,19 +9,19 @@ from distributed import Client, LocalCluster, Security
 from distributed.comm.addressing import resolve_address
 
 from autotune.cluster.evaluator import ClusterEvaluator
-from autotune.cluster.station import own_device
+from autotune.cluster.plugin import own_device
+from autotune.device import Device
 from autotune.device.selection import choose_device, list_devices
+from autotune.device.sharing import device_lock, lock_key
 from autotune.errors import InputError, NoResultError
-from autotune.hardware import Device
+from autotune.formats import is_recording
 from autotune.log import logger
-from autotune.space.formats import is_recording
-from autotune.study.subject import Subject, Target, open_subject
-from autotune.study.turns import device_turn
+from autotune.study.problem import Problem, Target, open_problem
 
 _CONNECT_S = 10
 _THREADS = 16  # each only waits for a process that compiles or runs a kernel
 
-Spread = Iterator[tuple[Subject, ClusterEvaluator]]
+Spread = Iterator[tuple[Problem, ClusterEvaluator]]
 
 
 @contextlib.contextmanager
@@ -38,11 +38,11 @@ def on_cluster(target: Target, address: str) -> Spread:
         if not client.nthreads():
             logger.info("waiting for a worker to join {}", address)
             client.wait_for_workers(1)
-        subject = open_subject(
+        problem = open_problem(
             target if is_recording(target.space) else replace(target, device=_device(client, target))
         )
-        with contextlib.closing(ClusterEvaluator(client, subject, {})) as evaluator:
-            yield subject, evaluator
+        with contextlib.closing(ClusterEvaluator(client, problem, {})) as evaluator:
+            yield problem, evaluator
 
 
 @contextlib.contextmanager
@@ -53,14 +53,16 @@ def on_devices(target: Target, wanted: Sequence[str | int | Device]) -> Spread:
         raise InputError("--device: two of these are the same device; give each by its index")
     if len({device.identity for device in devices}) > 1:
         raise InputError("--device: these differ in model or driver, so their times cannot mix; tune each by itself")
-    subject = open_subject(replace(target, device=devices[0]))
+    problem = open_problem(replace(target, device=devices[0]))
     with contextlib.ExitStack() as stack:
-        for device in sorted(devices, key=lambda device: device.index) if devices[0].kind == "gpu" else devices[:1]:
-            stack.enter_context(device_turn(device))
+        for _, device in sorted(
+            {lock_key(device): device for device in devices}.items()
+        ):  # in one order, or two could deadlock
+            stack.enter_context(device_lock(device))
         client = stack.enter_context(Client(stack.enter_context(_own_cluster(len(devices))), set_as_default=False))
         yield (
-            subject,
-            stack.enter_context(contextlib.closing(ClusterEvaluator(client, subject, dict(enumerate(devices))))),
+            problem,
+            stack.enter_context(contextlib.closing(ClusterEvaluator(client, problem, dict(enumerate(devices))))),
         )
 
 
@@ -93,8 +95,7 @@ def _device(client: Client, target: Target) -> Device:
     """The kind that most workers have, among those whose name holds `--device`."""
     lookups = [client.submit(own_device, workers=[worker], pure=False) for worker in sorted(client.nthreads())]
     found = [device for device in client.gather(lookups) if device]
-    part = str(target.device or "").lower()
-    if not (matching := [device for device in found if part in device.identity.lower()]):
+    if not (matching := [device for device in found if device.answers_to(str(target.device or ""))]):
         seen = ", ".join(sorted({device.name for device in found})) or "none; run `autotune devices` there"
         raise NoResultError(f"no worker has such an OpenCL device; the workers have: {seen}")
     commonest: Device = max(matching, key=lambda device: sum(other.identity == device.identity for other in matching))

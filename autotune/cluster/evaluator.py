@@ -10,30 +10,30 @@ from typing import Any
 
 from distributed import Client, KilledWorker
 
-from autotune.cluster.station import Result, Station, at_station
+from autotune.cluster.plugin import Result, StudyPlugin, run_on_worker
 from autotune.config import Config
+from autotune.device import Device
 from autotune.errors import NoResultError
-from autotune.hardware import Device
 from autotune.log import logger
 from autotune.measurement import Depth, Measurement, Reading, Status
 from autotune.study.evaluator import Evaluator
-from autotune.study.subject import DeviceSubject, Subject
+from autotune.study.problem import DeviceProblem, Problem
 
 _MOST_IN_FLIGHT = 256
 _POLL_S = 1.0
 
 
 class ClusterEvaluator:
-    def __init__(self, client: Client, subject: Subject, assigned: Mapping[Any, Device]) -> None:
-        self.repeats = subject.device.kind != "recording"
-        self._client, self._device, self._name = client, subject.device, f"autotune-{uuid.uuid4().hex}"
-        self._space = subject.space if isinstance(subject, DeviceSubject) and subject.space.hooks else None
+    def __init__(self, client: Client, problem: Problem, assigned: Mapping[Any, Device]) -> None:
+        self.repeats = problem.device.kind != "recording"
+        self._client, self._device, self._name = client, problem.device, f"autotune-{uuid.uuid4().hex}"
+        self._space = problem.space if isinstance(problem, DeviceProblem) and problem.space.hooks else None
         for hook in self._space.hooks.values() if self._space else ():
             hook.require_portable()
-        client.register_plugin(Station(self._name, subject, assigned), name=self._name)
+        client.register_plugin(StudyPlugin(self._name, problem, assigned), name=self._name)
         self._threads = ThreadPoolExecutor(_MOST_IN_FLIGHT)
         self._judge: str | None = None  # the one worker that times the finalists
-        self._stations: dict[str, int] = {}
+        self._slots: dict[str, int] = {}
         self._looked_at = -_POLL_S
 
     @property
@@ -41,7 +41,7 @@ class ClusterEvaluator:
         return min(_MOST_IN_FLIGHT, max(1, sum(self._workers().values())))
 
     def start(self) -> None:
-        """Each station starts with its first trial."""
+        """Each worker starts with its first trial."""
 
     def submit(self, config: Config, best_ms: float | None = None) -> Future[Measurement]:
         return self._threads.submit(self._measure, config, best_ms)
@@ -87,7 +87,9 @@ class ClusterEvaluator:
 
     def _run(self, job: Callable[[Evaluator], Result], only_on: str | None = None) -> Result:
         """Dask runs a lost worker's task again elsewhere, and holds tasks while there is no worker to take them."""
-        task = self._client.submit(at_station, self._name, job, pure=False, resources={self._name: 1}, workers=only_on)
+        task = self._client.submit(
+            run_on_worker, self._name, job, pure=False, resources={self._name: 1}, workers=only_on
+        )
         done = threading.Event()  # Dask's own timeout can lose a result that arrives just as it expires
         task.add_done_callback(lambda _: done.set())
         while not (done.wait(_POLL_S) or task.done() or self._client.status == "closed"):
@@ -107,8 +109,8 @@ class ClusterEvaluator:
             self._looked_at = time.monotonic()
             workers = self._client.scheduler_info(n_workers=-1).get("workers", {})
             offers = {address: int(worker["resources"].get(self._name, 0)) for address, worker in workers.items()}
-            stations = {address: slots for address, slots in offers.items() if slots}
-            if len(stations) != len(self._stations):
-                logger.info("{} of the cluster's {} workers have {}", len(stations), len(workers), self._device.name)
-            self._stations = stations
-        return self._stations
+            offered = {address: slots for address, slots in offers.items() if slots}
+            if len(offered) != len(self._slots):
+                logger.info("{} of the cluster's {} workers have {}", len(offered), len(workers), self._device.name)
+            self._slots = offered
+        return self._slots

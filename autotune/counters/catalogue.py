@@ -4,7 +4,7 @@ Counts are totals over the whole launch, summed over a pipeline. A wave is the w
 lockstep, and a request is one memory instruction of one wave.
 """
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from enum import StrEnum
 
@@ -34,7 +34,14 @@ def _work(resource: Resource, name: str, unit: str, meaning: str) -> Counter:
     return Counter(name, unit, meaning, resource, work=True)
 
 
-_COMPUTE, _LOAD, _STORE, _LOCAL, _BARRIERS, _OCCUPANCY, _SPILLS, _LAUNCH = Resource
+_COMPUTE = Resource.COMPUTE
+_LOAD = Resource.GLOBAL_LOAD
+_STORE = Resource.GLOBAL_STORE
+_LOCAL = Resource.LOCAL_MEMORY
+_BARRIERS = Resource.BARRIERS
+_OCCUPANCY = Resource.OCCUPANCY
+_SPILLS = Resource.SPILLS
+_LAUNCH = Resource.LAUNCH
 
 _COUNTERS = [
     _work(_LAUNCH, "launches", "count", "kernel launches in the pipeline"),
@@ -155,6 +162,35 @@ _COUNTERS = [
 CATALOGUE = {counter.name: counter for counter in _COUNTERS}
 
 
+# What explanations and the dashboard call a counter, where that is not just its name.
+_LABELS = {
+    "load_sectors_per_request": "sectors per load", "load_lines_per_request": "cache lines per load",
+    "store_sectors_per_request": "sectors per store", "store_lines_per_request": "cache lines per store",
+    "constant_load_bytes": "constant loads", "barriers": "barriers passed", "float_ops": "float operations",
+    "integer_ops": "integer operations", "special_ops": "divisions, roots and transcendentals",
+    "indexed_private_accesses": "run-time indexing of private arrays", "divergence": "idle lanes",
+    "wave_instructions": "instructions issued", "wave_ops": "operations issued",
+    "special_instructions": "transcendental instructions", "double_instructions": "double-precision instructions",
+    "alu_instructions": "integer instructions", "global_load_sectors": "sectors loaded",
+    "global_load_requests": "load instructions", "global_load_lines": "cache lines that loads touch",
+    "global_store_lines": "cache lines that stores touch", "l2_read_bytes": "reads from L2",
+    "dram_read_bytes": "reads from memory", "l2_write_bytes": "writes to L2", "dram_write_bytes": "writes to memory",
+    "global_store_sectors": "sectors stored", "load_footprint_bytes": "data that work-groups fetch",
+    "store_footprint_bytes": "data that work-groups store", "local_passes": "passes through local memory",
+    "local_requests": "local memory instructions", "private_load_bytes": "reads of spills and private arrays",
+    "private_mem_bytes": "private memory per work-item", "work_groups": "work-groups to schedule",
+    "waves": "waves to launch", "problem_bytes": "the traffic needed", "double_ops": "double-precision operations",
+    "issued_float_ops": "floating-point instructions", "issued_integer_ops": "integer instructions",
+    "issued_special_ops": "divisions, roots and transcendentals", "issued_loads": "load instructions",
+    "issued_stores": "store instructions", "issued_local_accesses": "local memory instructions",
+    "gathered_loads": "elements gathered across work-items", "scattered_stores": "elements scattered across work-items",
+}  # fmt: skip
+
+
+def label(counter: str) -> str:
+    return _LABELS.get(counter, counter.replace("_", " "))
+
+
 def work_counts(counters: Mapping[str, float]) -> dict[str, float]:
     """The counters that are amounts of work."""
     return {name: value for name, value in counters.items() if name in CATALOGUE and CATALOGUE[name].work}
@@ -164,3 +200,18 @@ def search_counters(counters: Mapping[str, float]) -> dict[str, float]:
     """What a search may see. Rates and stall shares are the time in disguise, so they predict nothing."""
     static = ("registers", "local_mem_bytes", "spill_store_bytes", "private_mem_bytes")
     return work_counts(counters) | {name: counters[name] for name in static if name in counters}
+
+
+def combined(launches: Sequence[Mapping[str, float]], durations: Sequence[float]) -> dict[str, float]:
+    """Work adds up, shares are averaged over time, and the rest is the longest launch's. What one lacks is unknown."""
+    longest = launches[durations.index(max(durations))]
+    counters, total = {}, float(sum(durations))
+    for name in [name for name in longest if all(name in launch for launch in launches)]:
+        values = [launch[name] for launch in launches]
+        if CATALOGUE[name].work:
+            counters[name] = sum(values)
+        elif CATALOGUE[name].unit == "share" and total:
+            counters[name] = sum(value * time for value, time in zip(values, durations, strict=True)) / total
+        else:
+            counters[name] = longest[name]
+    return counters

@@ -5,9 +5,9 @@ from dataclasses import dataclass
 
 from autotune.counters.catalogue import CATALOGUE
 from autotune.counters.occupancy import occupancy_bounds
-from autotune.counters.registry import SOURCES
+from autotune.counters.sources import SOURCES
 from autotune.counters.vectors import issued_work
-from autotune.hardware import Device
+from autotune.device import Device
 from autotune.measurement import Measurement
 
 

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping
 
-from autotune.counters.source import UnavailableError
+from autotune.counters.sources import UnavailableError
 
 LOCAL_ALIGNMENT = 128  # that of OpenCL's widest type
 _DYNAMIC = "autotune_local_arguments"

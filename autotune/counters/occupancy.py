@@ -4,7 +4,7 @@ import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from autotune.hardware import Device
+from autotune.device import Device
 
 _SCHEDULERS = 4  # each has its own share of the waves and the registers
 _KIB = 1024

@@ -1,21 +1,15 @@
 """A processor's hardware counters, through Linux's `perf stat` attached to this worker and all its threads."""
 
-from __future__ import annotations
-
 import csv
 import os
 import shutil
 import signal
 import subprocess
 from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING
 
-from autotune.counters.source import Rig, UnavailableError
-from autotune.hardware import Device
+from autotune.counters.sources import Launchable, UnavailableError
+from autotune.device import Device
 from autotune.measurement import Reading
-
-if TYPE_CHECKING:
-    import pyopencl as cl
 
 EVENTS = {
     "instructions": "instructions",
@@ -37,10 +31,10 @@ class Perf:
                 "this machine exposes no hardware events; a virtual one needs its PMU passed through"
             )
 
-    def read(self, rig: Rig) -> Reading:
-        rig.restore()
-        rig.warm_or_sweep()
-        counters = self.count(rig.run)
+    def read(self, instance: Launchable) -> Reading:
+        instance.restore()
+        instance.warm_or_sweep()
+        counters = self.count(instance.run)
         if (references := counters.pop("cache_references", None)) is not None and "cache_misses" in counters:
             counters["cache_hits"] = max(0.0, references - counters["cache_misses"])
         return Reading(counters)
@@ -71,7 +65,7 @@ class Perf:
         return parse_report(report, self._events)
 
 
-def open_source(device: Device, handle: cl.Device) -> Perf:
+def open_source(device: Device) -> Perf:
     return Perf()
 
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 
-from autotune.hardware import Device
+from autotune.device import Device
 
 Counters = Mapping[str, float]
 

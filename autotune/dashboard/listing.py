@@ -8,25 +8,21 @@ from pygments import highlight
 from pygments.formatters import HtmlFormatter
 from pygments.lexers import CLexer
 
-from autotune.counters.catalogue import CATALOGUE
+from autotune.counters.catalogue import CATALOGUE, label
 from autotune.counters.derived import line_counters
-from autotune.dashboard.standing import Standing
+from autotune.dashboard import Standing
 from autotune.explain import Cause
 from autotune.measurement import Finding, Reading
-from autotune.study.record import Contender, Study, Trial
+from autotune.store.records import Contender, Study, Trial
 from autotune.wording import quantity
 
 # Totals over the launch, since the two configurations may have different numbers of work-items.
-_LABELS = {
-    "global_loads": "global loads", "load_sectors_per_request": "sectors per load",
-    "load_lines_per_request": "cache lines per load", "global_stores": "global stores",
-    "store_sectors_per_request": "sectors per store", "store_lines_per_request": "cache lines per store",
-    "global_atomics": "global atomics", "constant_load_bytes": "constant loads", "local_loads": "local loads",
-    "local_stores": "local stores", "local_atomics": "local atomics", "bank_conflict_ways": "bank conflict ways",
-    "barriers": "barriers", "float_ops": "float operations", "integer_ops": "integer operations",
-    "special_ops": "special functions", "indexed_private_accesses": "run-time private indices",
-    "divergence": "idle lanes",
-}  # fmt: skip
+_SHOWN = (
+    "global_loads", "load_sectors_per_request", "load_lines_per_request", "global_stores", "store_sectors_per_request",
+    "store_lines_per_request", "global_atomics", "constant_load_bytes", "local_loads", "local_stores", "local_atomics",
+    "bank_conflict_ways", "barriers", "float_ops", "integer_ops", "special_ops", "indexed_private_accesses",
+    "divergence",
+)  # fmt: skip
 _NOTABLE_DIVERGENCE = 0.01
 
 Place = tuple[str, int]
@@ -40,7 +36,7 @@ class Cell:
 
 
 @dataclass(frozen=True)
-class Line:
+class ListedLine:
     number: int
     code: Markup
     counters: dict[str, list[Cell | None]]  # by label: the default's, then the winner's
@@ -48,16 +44,16 @@ class Line:
     findings: list[Finding]
 
 
-def listings(study: Study, standing: Standing, causes: Sequence[Cause]) -> dict[str, list[Line]]:
+def listings(study: Study, standing: Standing, causes: Sequence[Cause]) -> dict[str, list[ListedLine]]:
     """By file, the kernel's own first."""
     about, sides = study.description, [_counted(standing.default), _counted(standing.best)]
-    largest = {name: max((at.get(name, 0) for side in sides for at in side.values()), default=0) for name in _LABELS}
+    largest = {name: max((at.get(name, 0) for side in sides for at in side.values()), default=0) for name in _SHOWN}
     findings = [finding for reading in _readings(standing.best) for finding in reading.findings]
 
-    def line(place: Place, code: Markup) -> Line:
+    def line(place: Place, code: Markup) -> ListedLine:
         blamed = [cause for cause in causes if (cause.file or about.source, cause.line) == place]
         faults = [finding for finding in findings if (finding.file, finding.line) == place]
-        return Line(place[1], code, _cells([side.get(place, {}) for side in sides], largest), blamed, faults)
+        return ListedLine(place[1], code, _cells([side.get(place, {}) for side in sides], largest), blamed, faults)
 
     return {
         file: [line((file, number), code) for number, code in enumerate(_highlighted(about.files[file]), start=1)]
@@ -83,8 +79,8 @@ def _cells(sides: Sequence[Mapping[str, float]], largest: Mapping[str, float]) -
     def cell(name: str, value: float) -> Cell:
         return Cell(" ".join(quantity(value, CATALOGUE[name].unit)).strip(), value / largest[name])
 
-    shown = [name for name in _LABELS if any(side.get(name) for side in sides)]
-    return {_LABELS[name]: [cell(name, side[name]) if name in side else None for side in sides] for name in shown}
+    shown = [name for name in _SHOWN if any(side.get(name) for side in sides)]
+    return {label(name): [cell(name, side[name]) if name in side else None for side in sides] for name in shown}
 
 
 def _highlighted(source: str) -> list[Markup]:

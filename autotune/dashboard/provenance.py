@@ -9,9 +9,9 @@ from dataclasses import dataclass
 from autotune.calibration import PEAKS, SourceTrust
 from autotune.config import macro_text
 from autotune.counters import Coverage
-from autotune.counters.registry import SOURCES
-from autotune.device.setup import COMPILE_TIMEOUT_S
-from autotune.study.record import Study
+from autotune.counters.sources import SOURCES
+from autotune.options import COMPILE_TIMEOUT_S
+from autotune.store.records import Study
 
 _FREE_SOURCES = {
     "launch": "launch sizes, and the work that the space states",

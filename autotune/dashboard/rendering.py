@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from autotune import wording
 from autotune.config import config_text, macro_text
-from autotune.study.comparison import median_interval
+from autotune.measure.samples import median_interval
 
 STATIC = Path(__file__).with_name("static")
 PLOTLY = Path(str(files("plotly") / "package_data" / "plotly.min.js"))

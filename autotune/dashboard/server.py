@@ -16,7 +16,7 @@ from waitress.server import create_server
 from autotune.dashboard.rendering import OVERVIEW, PLOTLY, View, render, served_page
 from autotune.dashboard.views import overview, study_view
 from autotune.errors import AutotuneError, InputError
-from autotune.study.store import Store
+from autotune.store import Store
 
 USUAL_PORT = 8377
 _LOOPBACK = "127.0.0.1"

@@ -4,8 +4,8 @@ from dataclasses import dataclass, field
 
 from autotune.config import Value
 from autotune.counters.catalogue import Resource
-from autotune.study.comparison import Ratio
-from autotune.study.record import Contender
+from autotune.measure.samples import Ratio
+from autotune.store.records import Contender
 
 
 @dataclass(frozen=True)

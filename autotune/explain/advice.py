@@ -6,10 +6,10 @@ from autotune.counters.derived import line_counters
 from autotune.counters.occupancy import occupancy_limiter
 from autotune.counters.vectors import own_lanes
 from autotune.explain import Limit
-from autotune.explain.sample import Sample
+from autotune.explain.evidence import CountedRun
 from autotune.explain.terms import imbalance
-from autotune.study.comparison import Verdict
-from autotune.study.record import Study, by_time
+from autotune.measure.samples import Verdict
+from autotune.store.records import Study, by_time
 from autotune.wording import amount
 
 _NOTHING_LEFT = 1.1
@@ -19,7 +19,7 @@ _LOW_OCCUPANCY = 0.5
 _BUSY = 0.85  # at this share of a peak, more waves have nothing to hide
 
 
-def next_steps(study: Study, winner: Sample, limit: Limit | None) -> list[str]:
+def next_steps(study: Study, winner: CountedRun, limit: Limit | None) -> list[str]:
     if limit and limit.most_speedup and limit.most_speedup < _NOTHING_LEFT:
         return ["Tuning has little left to give; a faster kernel must move fewer bytes or do less arithmetic."]
     is_busy = limit is not None and limit.most_speedup is not None and (limit.share_of_peak or 0) >= _BUSY
@@ -53,7 +53,7 @@ def _edges(study: Study) -> Iterator[str]:
                 yield f"{name}={edge} ends its list and beat every trial with {inner}; try a {way} one if possible."
 
 
-def _gpu_steps(winner: Sample, is_busy: bool) -> Iterator[str]:
+def _gpu_steps(winner: CountedRun, is_busy: bool) -> Iterator[str]:
     counters = winner.counters
     if spilled := counters.get("spill_store_bytes"):
         yield f"The compiler spills {amount(spilled)} bytes of registers; give each work-item less to hold."
@@ -78,7 +78,7 @@ def _gpu_steps(winner: Sample, is_busy: bool) -> Iterator[str]:
             yield f"A {ways:.2g}-way bank conflict remains on {winner.place(line)}; pad the array or change the stride."
 
 
-def _cpu_steps(study: Study, winner: Sample) -> Iterator[str]:
+def _cpu_steps(study: Study, winner: CountedRun) -> Iterator[str]:
     if winner.counters.get("vector_width") == 1:  # then no two work-items share an access
         if winner.lines and own_lanes(winner.counters) < 2:
             yield "The kernel runs as scalar code; try vector types, wider work-groups or simpler control flow."
@@ -90,7 +90,7 @@ def _cpu_steps(study: Study, winner: Sample) -> Iterator[str]:
 
 
 def _wasteful_lines(
-    winner: Sample, blocks: str, asked: str, block_bytes: int, least: float
+    winner: CountedRun, blocks: str, asked: str, block_bytes: int, least: float
 ) -> Iterator[tuple[str, float]]:
     unit = blocks.rpartition("_")[2]
     total = sum(line.counters.get(f"global_{kind}_{unit}", 0) for line in winner.lines for kind in ("load", "store"))
@@ -100,7 +100,7 @@ def _wasteful_lines(
             yield winner.place(line), waste
 
 
-def _idle_units(study: Study, winner: Sample) -> Iterator[str]:
+def _idle_units(study: Study, winner: CountedRun) -> Iterator[str]:
     if imbalance(winner.counters, study.device) > 1.3:
         groups, units = winner.counters["work_groups"], study.device.limits["max_compute_units"]
         yield f"{amount(groups)} work-groups do not share out evenly over {units} compute units; try smaller tiles."

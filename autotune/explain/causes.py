@@ -8,15 +8,14 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from autotune.config import config_key, config_text
-from autotune.counters.catalogue import Resource
+from autotune.counters.catalogue import Resource, label
 from autotune.explain import Cause, Confidence
-from autotune.explain.evidence import Evidence, change, evidence, label
+from autotune.explain.evidence import CountedRun, Evidence, change, counted_by, counted_run, evidence
 from autotune.explain.model import TimeModel
-from autotune.explain.sample import Sample, counted_by, sample
 from autotune.explain.terms import terms_for
+from autotune.measure.samples import Ratio, Verdict
 from autotune.measurement import Measurement
-from autotune.study.comparison import Ratio, Verdict
-from autotune.study.record import Comparison, Contender, Move, Study, by_time
+from autotune.store.records import Comparison, Contender, Move, Study, by_time
 from autotune.wording import counted, digits
 
 _MOST_FITTED = 150
@@ -44,7 +43,7 @@ class _Attributing:
     def __init__(self, study: Study, comparison: Comparison) -> None:
         self._study, self._comparison = study, comparison
         self._sources = counted_by(comparison.best.measurement) & counted_by(comparison.other.measurement)
-        self._slow, self._fast = (self._sample(side.measurement) for side in (comparison.other, comparison.best))
+        self._slow, self._fast = (self._run(side.measurement) for side in (comparison.other, comparison.best))
         self._saved_ms = self._slow.time_ms - self._fast.time_ms
         peaks = study.calibration.peaks if study.calibration else {}
         terms = terms_for(study.device, peaks, [self._slow.counters, self._fast.counters])
@@ -76,21 +75,21 @@ class _Attributing:
             return Attribution(confidence, remarks=[gap, *remarks, *self._other_costs([])])
         return Attribution(confidence, causes, [*self._prices_paid(savings), *remarks, *self._other_costs(causes)])
 
-    def _sample(self, measurement: Measurement) -> Sample:
-        return sample(self._study, measurement, self._sources)
+    def _run(self, measurement: Measurement) -> CountedRun:
+        return counted_run(self._study, measurement, self._sources)
 
     def _is_usable(self, measurement: Measurement) -> bool:
         return measurement.ok and self._sources <= counted_by(measurement)
 
     def _fit(self) -> Confidence:
-        comparison, samples = self._comparison, dict[str, Sample]()
+        comparison, runs = self._comparison, dict[str, CountedRun]()
         moved = [move.contender for move in (*comparison.moves, *comparison.pairs)]
         trials = [trial for trial in by_time(self._study.trials) if self._is_usable(trial.measurement)]
         spread = [Contender(trial.config, trial.measurement) for trial in trials[:: 1 + len(trials) // _MOST_FITTED]]
         for contender in (comparison.other, comparison.best, *moved, *spread):
             if self._is_usable(contender.measurement):
-                samples.setdefault(config_key(contender.config), self._sample(contender.measurement))
-        usable = [known for known in samples.values() if self._model.can_predict(known.counters)]
+                runs.setdefault(config_key(contender.config), self._run(contender.measurement))
+        usable = [known for known in runs.values() if self._model.can_predict(known.counters)]
         rows, times_ms = [known.counters for known in usable], np.array([known.time_ms for known in usable])
         error = self._model.median_error(rows, times_ms)
         # Beside a far slower configuration, an error in the winner's time hardly changes the saving.
@@ -99,15 +98,15 @@ class _Attributing:
         used = {t.counter for t in self._model.terms if t.work(self._slow.counters) or t.work(self._fast.counters)}
         return _confidence(len(rows), error, used, self._slow.modelled)
 
-    def _evidence(self, resource: Resource, slow: Sample) -> Evidence | None:
+    def _evidence(self, resource: Resource, slow: CountedRun) -> Evidence | None:
         term = self._model.leading_term(resource, slow.counters, self._fast.counters)
         found = evidence(resource, term.counter if term else None, slow, self._fast, self._study.device)
         return found if found and slow.counters[found.counter] != self._fast.counters[found.counter] else None
 
     @functools.cached_property
-    def _counted_moves(self) -> list[tuple[Move, Sample, Ratio]]:
+    def _counted_moves(self) -> list[tuple[Move, CountedRun, Ratio]]:
         moves = [move for move in self._comparison.moves if self._is_usable(move.contender.measurement)]
-        found = [(m, self._sample(m.contender.measurement), m.contender.over(self._comparison.best)) for m in moves]
+        found = [(m, self._run(m.contender.measurement), m.contender.over(self._comparison.best)) for m in moves]
         return [(m, moved, ratio) for m, moved, ratio in found if ratio and self._model.can_predict(moved.counters)]
 
     def _tests(self, resource: Resource, saving_ms: float) -> Iterator[tuple[float, str]]:
@@ -163,7 +162,7 @@ class _Attributing:
                 setting = config_text({move.name: self._comparison.best.config[move.name]})
                 yield f"Within the winner, {setting} saves {digits(cost_ms, 2)} ms{self._reason(moved, cost_ms)}."
 
-    def _reason(self, moved: Sample, cost_ms: float) -> str:
+    def _reason(self, moved: CountedRun, cost_ms: float) -> str:
         for resource, share in _shares(self._model.savings_ms(moved.counters, self._fast.counters), cost_ms):
             if share >= _LEAST_EXPLAINED and (found := self._evidence(resource, moved)):
                 return f", {share:.0%} of it (modelled) because it {found.phrase}"

@@ -1,36 +1,17 @@
 """Put a resource's change into words, with the counter that shows it and the line where it happens."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
-from autotune.counters.catalogue import CATALOGUE, Resource
-from autotune.counters.derived import line_counters
+from autotune.counters.catalogue import CATALOGUE, Resource, label
+from autotune.counters.derived import figures, line_counters
 from autotune.counters.occupancy import occupancy_limiter
-from autotune.explain.sample import Sample
+from autotune.device import Device
 from autotune.explain.terms import Counters, imbalance
-from autotune.hardware import Device
-from autotune.measurement import LineCounters
+from autotune.measurement import LineCounters, Measurement
+from autotune.store.records import Study
 from autotune.wording import amount, quantity
 
-_LABELS = {
-    "wave_instructions": "instructions issued", "instructions": "instructions", "wave_ops": "operations issued",
-    "special_instructions": "transcendental instructions", "special_ops": "divisions, roots and transcendentals",
-    "double_instructions": "double-precision instructions", "alu_instructions": "integer instructions",
-    "global_load_sectors": "sectors loaded", "global_load_requests": "load instructions",
-    "global_load_lines": "cache lines that loads touch", "global_store_lines": "cache lines that stores touch",
-    "l2_read_bytes": "reads from L2", "dram_read_bytes": "reads from memory", "l2_write_bytes": "writes to L2",
-    "dram_write_bytes": "writes to memory", "global_store_sectors": "sectors stored",
-    "load_footprint_bytes": "data that work-groups fetch", "store_footprint_bytes": "data that work-groups store",
-    "global_atomics": "atomics", "local_atomics": "local atomics", "local_passes": "passes through local memory",
-    "local_requests": "local memory instructions", "barriers": "barriers passed by work-items",
-    "private_load_bytes": "reads of spills and private arrays", "private_mem_bytes": "private memory per work-item",
-    "work_groups": "work-groups to schedule", "waves": "waves to launch", "problem_bytes": "the traffic needed",
-    "double_ops": "double-precision operations", "issued_float_ops": "floating-point instructions",
-    "issued_integer_ops": "integer instructions", "issued_special_ops": "divisions, roots and transcendentals",
-    "issued_loads": "load instructions", "issued_stores": "store instructions",
-    "issued_local_accesses": "local memory instructions", "gathered_loads": "elements gathered across work-items",
-    "scattered_stores": "elements scattered across work-items",
-    "indexed_private_accesses": "run-time indexing of private arrays",
-}  # fmt: skip
 # The traced counter that locates a hardware one.
 _ON_LINES = {
     "wave_instructions": "wave_ops", "instructions": "wave_ops", "alu_instructions": "integer_ops",
@@ -45,13 +26,45 @@ _LINE_DOES_MOST = 0.3  # of a counter's fall, for a line to be named
 
 
 @dataclass(frozen=True)
+class CountedRun:
+    time_ms: float
+    counters: dict[str, float]
+    modelled: frozenset[str]
+    lines: list[LineCounters]
+    main_file: str | None
+
+    def place(self, line: LineCounters) -> str:
+        return f"line {line.line}" + ("" if line.file == self.main_file else f" of {line.file}")
+
+
+def counted_by(measurement: Measurement) -> set[str]:
+    """The sources that gave it counters. A distrusted replay gives only its time ratio."""
+    return {name for name, reading in measurement.readings.items() if reading.counters.keys() - {"replay_time_ratio"}}
+
+
+def counted_run(study: Study, measurement: Measurement, sources: Collection[str]) -> CountedRun:
+    """A traced figure on one side and a measured one on the other would differ for no reason in the kernel."""
+    readings = {name: reading for name, reading in measurement.readings.items() if name in sources}
+    counted = figures(replace(measurement, readings=readings), study.device)
+    return CountedRun(
+        time_ms=measurement.time_ms or 0.0,
+        counters={name: figure.value for name, figure in counted.items()},
+        modelled=frozenset(name for name, figure in counted.items() if figure.modelled),
+        lines=[line for reading in readings.values() for line in reading.lines],
+        main_file=study.description.source,
+    )
+
+
+@dataclass(frozen=True)
 class Evidence:
     phrase: str  # follows "PAD=1"
     counter: str
     line: LineCounters | None = None
 
 
-def evidence(resource: Resource, counter: str | None, slow: Sample, fast: Sample, device: Device) -> Evidence | None:
+def evidence(
+    resource: Resource, counter: str | None, slow: CountedRun, fast: CountedRun, device: Device
+) -> Evidence | None:
     """`counter` is the resource's work that falls most; None if the change is in how the launch fills the device."""
     if counter is None:
         return _filling(slow.counters, fast.counters, device)
@@ -65,10 +78,6 @@ def evidence(resource: Resource, counter: str | None, slow: Sample, fast: Sample
     return found or Evidence(f"cuts {label(counter)}{most} ({numbers})", counter, line)
 
 
-def label(counter: str) -> str:
-    return _LABELS.get(counter, counter)
-
-
 def change(counter: str, before: Counters, after: Counters) -> str:
     return " to ".join(
         " ".join(quantity(side[counter], CATALOGUE[counter].unit)).strip().replace(" %", "%")
@@ -76,7 +85,7 @@ def change(counter: str, before: Counters, after: Counters) -> str:
     )
 
 
-def _plainer(counter: str, slow: Sample, fast: Sample) -> str:
+def _plainer(counter: str, slow: CountedRun, fast: CountedRun) -> str:
     """Cache lines that fall only as fast as the accesses say nothing of their pattern."""
     issued = {"global_load_lines": "issued_loads", "global_store_lines": "issued_stores"}.get(counter)
     if not issued or _fall(issued, slow, fast) <= 0:
@@ -85,23 +94,23 @@ def _plainer(counter: str, slow: Sample, fast: Sample) -> str:
     return issued if left[issued] <= 1.25 * left[counter] else counter
 
 
-def _fall(counter: str, slow: Sample, fast: Sample) -> float:
+def _fall(counter: str, slow: CountedRun, fast: CountedRun) -> float:
     known = counter in slow.counters and counter in fast.counters
     return slow.counters[counter] - fast.counters[counter] if known else 0.0
 
 
-def _line(counter: str, slow: Sample, fast: Sample) -> LineCounters | None:
+def _line(counter: str, slow: CountedRun, fast: CountedRun) -> LineCounters | None:
     after = {(line.file, line.line): line.counters.get(counter, 0) for line in fast.lines}
     falls = [(line.counters.get(counter, 0) - after.get((line.file, line.line), 0), line) for line in slow.lines]
     most, line = max(falls, key=lambda pair: pair[0], default=(0, None))
     return line if most > 0 and most >= _LINE_DOES_MOST * sum(fall for fall, _ in falls if fall > 0) else None
 
 
-def _on(line: LineCounters | None, sample: Sample) -> str:
-    return f" on {sample.place(line)}" if line else ""
+def _on(line: LineCounters | None, run: CountedRun) -> str:
+    return f" on {run.place(line)}" if line else ""
 
 
-def _bank_conflict(slow: Sample, fast: Sample) -> Evidence | None:
+def _bank_conflict(slow: CountedRun, fast: CountedRun) -> Evidence | None:
     if not 0 < _fall("local_passes", slow, fast) <= 2 * _fall("bank_conflicts", slow, fast):
         return None
     line = _line("bank_conflicts", slow, fast)
@@ -116,9 +125,9 @@ def _bank_conflict(slow: Sample, fast: Sample) -> Evidence | None:
     return Evidence(f"{verb} {what}{_on(line, slow)} ({numbers})", "bank_conflicts", line)
 
 
-def _idle_lanes(slow: Sample, fast: Sample) -> Evidence | None:
+def _idle_lanes(slow: CountedRun, fast: CountedRun) -> Evidence | None:
     """When the work-items do much the same, and the saving is in how many of a wave's lanes do it at once."""
-    widths = [sample.counters.get("vector_width") for sample in (slow, fast)]
+    widths = [run.counters.get("vector_width") for run in (slow, fast)]
     if widths[0] == 1 and widths[1] not in (None, 1):
         return Evidence(f"lets the kernel run as vector code ({widths[1]:.0f} work-items wide)", "vector_width")
     issued = "wave_instructions" if "wave_instructions" in slow.counters else "wave_ops"
@@ -133,12 +142,12 @@ def _idle_lanes(slow: Sample, fast: Sample) -> Evidence | None:
     )
 
 
-def _coalescing(resource: Resource, slow: Sample, fast: Sample) -> Evidence | None:
+def _coalescing(resource: Resource, slow: CountedRun, fast: CountedRun) -> Evidence | None:
     """When much the same bytes are asked for, in fewer sectors."""
     sectors, asked = f"{resource}_sectors", f"{resource}_bytes"
-    if not all(sample.counters.get(name) for sample in (slow, fast) for name in (sectors, asked)):
+    if not all(run.counters.get(name) for run in (slow, fast) for name in (sectors, asked)):
         return None
-    used = [sample.counters[asked] / (32 * sample.counters[sectors]) for sample in (slow, fast)]
+    used = [run.counters[asked] / (32 * run.counters[sectors]) for run in (slow, fast)]
     fewer = slow.counters[sectors] / fast.counters[sectors]
     if used[0] > 0.7 or fewer < 1.3 or (used[1] / used[0]) ** 2 < fewer:
         return None

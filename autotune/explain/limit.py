@@ -4,7 +4,7 @@ from autotune.counters.catalogue import Resource
 from autotune.counters.derived import memory_peak
 from autotune.explain import Limit
 from autotune.explain.terms import Counters, Part, terms_for
-from autotune.study.record import Study
+from autotune.store.records import Study
 from autotune.wording import digits
 
 _IMPOSSIBLE = 1.1  # of a peak

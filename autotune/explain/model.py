@@ -10,9 +10,9 @@ from scipy.optimize import least_squares
 from sklearn.model_selection import KFold
 
 from autotune.counters.catalogue import Resource
+from autotune.device import Device
 from autotune.explain.terms import PER_COMPUTE_UNIT, USUAL_DOUBT, Counters, Part, Term, imbalance, resident_waves
-from autotune.hardware import Device
-from autotune.space.expression import Array
+from autotune.space.elements import Array
 
 _MISFIT = 0.08  # the relative error that one measurement is expected to have under the model
 _FOLDS = 5

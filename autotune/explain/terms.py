@@ -10,7 +10,7 @@ from enum import Enum
 
 from autotune.counters.catalogue import Resource
 from autotune.counters.occupancy import compute_unit
-from autotune.hardware import Device
+from autotune.device import Device
 
 Counters = Mapping[str, float]
 
@@ -83,7 +83,6 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
     )
     cycle = issue * 4 * device.limits.get("max_compute_units", 48)
     double = issue * peaks["float_gflop_per_s"] / peaks["double_gflop_per_s"]
-    compute, load, store, local, barriers, _, spills, launch = Resource
 
     def arithmetic(c: Counters) -> float:
         return c["wave_instructions"] - c.get("memory_instructions", 0)
@@ -109,55 +108,60 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
 
     def issued(part: Part, price: float, doubt: float) -> list[Term]:
         return [
-            Term(compute, part, "wave_instructions", price, arithmetic, doubt),
-            Term(compute, part, "wave_ops", 0.5 * price, doubt=doubt + 0.3),  # many are fused or hoisted
+            Term(Resource.COMPUTE, part, "wave_instructions", price, arithmetic, doubt),
+            Term(Resource.COMPUTE, part, "wave_ops", 0.5 * price, doubt=doubt + 0.3),  # many are fused or hoisted
         ]
 
     return [
         issued(Part.ISSUE, issue, 0.3),
         issued(Part.LATENCY, 3 * cycle, 0.7),
         [
-            Term(compute, Part.SPECIAL, "special_instructions", 8 * issue),
-            Term(compute, Part.SPECIAL, "special_ops", 12 * issue / wave),
+            Term(Resource.COMPUTE, Part.SPECIAL, "special_instructions", 8 * issue),
+            Term(Resource.COMPUTE, Part.SPECIAL, "special_ops", 12 * issue / wave),
         ],
         [
-            Term(compute, Part.SPECIAL, "double_instructions", double),
-            Term(compute, Part.SPECIAL, "double_ops", double / wave / 1.5),
+            Term(Resource.COMPUTE, Part.SPECIAL, "double_instructions", double),
+            Term(Resource.COMPUTE, Part.SPECIAL, "double_ops", double / wave / 1.5),
         ],
-        [Term(compute, Part.SPECIAL, "alu_instructions", 2 * issue)],
+        [Term(Resource.COMPUTE, Part.SPECIAL, "alu_instructions", 2 * issue)],
         [
-            Term(load, Part.L1, "global_load_sectors", one_pass, load_passes),
-            Term(load, Part.L1, "global_load_sectors", one_pass / 6),
+            Term(Resource.GLOBAL_LOAD, Part.L1, "global_load_sectors", one_pass, load_passes),
+            Term(Resource.GLOBAL_LOAD, Part.L1, "global_load_sectors", one_pass / 6),
         ],
-        [Term(load, Part.L1, "global_load_requests", one_pass)],
-        [Term(load, Part.LATENCY, "global_load_requests", 100 * cycle, doubt=1.2)],
+        [Term(Resource.GLOBAL_LOAD, Part.L1, "global_load_requests", one_pass)],
+        [Term(Resource.GLOBAL_LOAD, Part.LATENCY, "global_load_requests", 100 * cycle, doubt=1.2)],
         [
-            Term(load, Part.L2, "l2_read_bytes", l2_byte, loaded("l2_read_bytes", 2)),
-            Term(load, Part.L2, "global_load_sectors", 1.5 * l2_byte, past_l1, 1.0),
+            Term(Resource.GLOBAL_LOAD, Part.L2, "l2_read_bytes", l2_byte, loaded("l2_read_bytes", 2)),
+            Term(Resource.GLOBAL_LOAD, Part.L2, "global_load_sectors", 1.5 * l2_byte, past_l1, 1.0),
         ],
         [
-            Term(load, Part.MEMORY, "dram_read_bytes", memory_byte, loaded("dram_read_bytes", 2), 0.2),
-            Term(load, Part.MEMORY, "problem_bytes", memory_byte, doubt=0.3),
+            Term(Resource.GLOBAL_LOAD, Part.MEMORY, "dram_read_bytes", memory_byte, loaded("dram_read_bytes", 2), 0.2),
+            Term(Resource.GLOBAL_LOAD, Part.MEMORY, "problem_bytes", memory_byte, doubt=0.3),
         ],
-        [Term(store, Part.L1, "global_store_sectors", one_pass / 2)],
+        [Term(Resource.GLOBAL_STORE, Part.L1, "global_store_sectors", one_pass / 2)],
         [
-            Term(store, Part.L2, "global_store_sectors", 32 * 2 * l2_byte, doubt=1.0),
-            Term(store, Part.L2, "l2_write_bytes", l2_byte),
+            Term(Resource.GLOBAL_STORE, Part.L2, "global_store_sectors", 32 * 2 * l2_byte, doubt=1.0),
+            Term(Resource.GLOBAL_STORE, Part.L2, "l2_write_bytes", l2_byte),
         ],
-        [Term(store, Part.MEMORY, "dram_write_bytes", memory_byte, stored, 0.3)],
-        [Term(store, Part.L2, "global_atomics", 64 * l2_byte, doubt=2.0)],
-        [Term(local, Part.L1, "local_passes", one_pass, doubt=0.3), Term(local, Part.L1, "local_requests", one_pass)],
-        [Term(local, Part.LATENCY, "local_passes", 4 * cycle, doubt=1.0)],
-        [Term(local, Part.L1, "local_atomics", one_pass / 8, doubt=1.5)],
-        [Term(barriers, Part.SCHEDULER, "barriers", 2 * one_pass / wave, doubt=1.0)],
-        [Term(barriers, Part.LATENCY, "barriers", 40 * cycle / wave, doubt=1.0)],
+        [Term(Resource.GLOBAL_STORE, Part.MEMORY, "dram_write_bytes", memory_byte, stored, 0.3)],
+        [Term(Resource.GLOBAL_STORE, Part.L2, "global_atomics", 64 * l2_byte, doubt=2.0)],
         [
-            Term(spills, Part.L2, "private_load_bytes", l2_byte, doubt=1.2),
-            Term(spills, Part.L2, "private_mem_bytes", 8 * l2_byte, spilled, 2.0),
+            Term(Resource.LOCAL_MEMORY, Part.L1, "local_passes", one_pass, doubt=0.3),
+            Term(Resource.LOCAL_MEMORY, Part.L1, "local_requests", one_pass),
         ],
-        [Term(launch, Part.SCHEDULER, "work_groups", cycle)],
-        [Term(launch, Part.SCHEDULER, "waves", 4 * one_pass, doubt=0.4)],
-        [Term(launch, Part.LATENCY, "waves", 600 * cycle)],  # however little it loads, each waits for memory once
+        [Term(Resource.LOCAL_MEMORY, Part.LATENCY, "local_passes", 4 * cycle, doubt=1.0)],
+        [Term(Resource.LOCAL_MEMORY, Part.L1, "local_atomics", one_pass / 8, doubt=1.5)],
+        [Term(Resource.BARRIERS, Part.SCHEDULER, "barriers", 2 * one_pass / wave, doubt=1.0)],
+        [Term(Resource.BARRIERS, Part.LATENCY, "barriers", 40 * cycle / wave, doubt=1.0)],
+        [
+            Term(Resource.SPILLS, Part.L2, "private_load_bytes", l2_byte, doubt=1.2),
+            Term(Resource.SPILLS, Part.L2, "private_mem_bytes", 8 * l2_byte, spilled, 2.0),
+        ],
+        [Term(Resource.LAUNCH, Part.SCHEDULER, "work_groups", cycle)],
+        [Term(Resource.LAUNCH, Part.SCHEDULER, "waves", 4 * one_pass, doubt=0.4)],
+        [
+            Term(Resource.LAUNCH, Part.LATENCY, "waves", 600 * cycle)
+        ],  # however little it loads, each waits for memory once
     ]
 
 
@@ -166,37 +170,48 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
     operation = 2 / peaks["float_gflop_per_s"] / 1e6
     cache_byte, memory_byte = (1 / peaks[f"{level}_gb_per_s"] / 1e6 for level in ("cache", "read"))
     lanes, line = device.wave_width or 1, device.limits.get("global_mem_cacheline_size") or 64
-    compute, load, store, local, barriers, _, spills, launch = Resource
 
     instruction = lanes * operation
 
     def issued(counter: str, price: float, doubt: float) -> list[Term]:
         """Hardware's count of instructions, where there is one, stands for them all."""
-        return [Term(compute, Part.ISSUE, counter, price, lambda c: 0 if "instructions" in c else c[counter], doubt)]
+        return [
+            Term(
+                Resource.COMPUTE, Part.ISSUE, counter, price, lambda c: 0 if "instructions" in c else c[counter], doubt
+            )
+        ]
 
     def in_memory(c: Counters) -> float:
         """The compiler has the last word, where it says how much it keeps outside registers."""
         return c["indexed_private_accesses"] if c.get("private_mem_bytes") != 0 else 0
 
     return [
-        [Term(compute, Part.ISSUE, "instructions", instruction / 2)],
+        [Term(Resource.COMPUTE, Part.ISSUE, "instructions", instruction / 2)],
         issued("issued_float_ops", instruction / 2, 0.7),
         issued("issued_integer_ops", instruction / 4, 1.5),  # many are hoisted, or the same for every lane
         issued("issued_special_ops", 10 * instruction, 1.2),
-        [Term(compute, Part.ISSUE, "double_ops", operation / 2, doubt=1.2)],  # half as many fit in a vector
-        [Term(load, Part.L1, "issued_loads", instruction, doubt=1.0)],
-        [Term(load, Part.L1, "gathered_loads", 3 * instruction, doubt=1.0)],
-        [Term(store, Part.L1, "issued_stores", 2 * instruction, doubt=1.0)],
-        [Term(store, Part.L1, "scattered_stores", 5 * instruction, doubt=1.0)],
-        [Term(load, Part.L1, "global_load_lines", 2 * line * cache_byte, doubt=1.4)],
-        [Term(load, Part.MEMORY, "load_footprint_bytes", memory_byte / 2, doubt=1.0)],
-        [Term(store, Part.L1, "global_store_lines", 3 * line * cache_byte, doubt=1.4)],
-        [Term(store, Part.MEMORY, "store_footprint_bytes", memory_byte / 2, doubt=1.0)],
-        [Term(store, Part.L1, "global_atomics", 20 * line * cache_byte, doubt=1.2)],
-        [Term(local, Part.L1, "issued_local_accesses", 2 * instruction, doubt=1.0)],
-        [Term(spills, Part.L1, "indexed_private_accesses", 3 * instruction, in_memory, 1.2)],  # as a gather
-        [Term(barriers, Part.ISSUE, "barriers", instruction, doubt=1.5)],
-        [Term(launch, Part.ISSUE, "work_groups", _CPU_GROUP_MS / device.limits.get("max_compute_units", 1), doubt=0.4)],
+        [Term(Resource.COMPUTE, Part.ISSUE, "double_ops", operation / 2, doubt=1.2)],  # half as many fit in a vector
+        [Term(Resource.GLOBAL_LOAD, Part.L1, "issued_loads", instruction, doubt=1.0)],
+        [Term(Resource.GLOBAL_LOAD, Part.L1, "gathered_loads", 3 * instruction, doubt=1.0)],
+        [Term(Resource.GLOBAL_STORE, Part.L1, "issued_stores", 2 * instruction, doubt=1.0)],
+        [Term(Resource.GLOBAL_STORE, Part.L1, "scattered_stores", 5 * instruction, doubt=1.0)],
+        [Term(Resource.GLOBAL_LOAD, Part.L1, "global_load_lines", 2 * line * cache_byte, doubt=1.4)],
+        [Term(Resource.GLOBAL_LOAD, Part.MEMORY, "load_footprint_bytes", memory_byte / 2, doubt=1.0)],
+        [Term(Resource.GLOBAL_STORE, Part.L1, "global_store_lines", 3 * line * cache_byte, doubt=1.4)],
+        [Term(Resource.GLOBAL_STORE, Part.MEMORY, "store_footprint_bytes", memory_byte / 2, doubt=1.0)],
+        [Term(Resource.GLOBAL_STORE, Part.L1, "global_atomics", 20 * line * cache_byte, doubt=1.2)],
+        [Term(Resource.LOCAL_MEMORY, Part.L1, "issued_local_accesses", 2 * instruction, doubt=1.0)],
+        [Term(Resource.SPILLS, Part.L1, "indexed_private_accesses", 3 * instruction, in_memory, 1.2)],  # as a gather
+        [Term(Resource.BARRIERS, Part.ISSUE, "barriers", instruction, doubt=1.5)],
+        [
+            Term(
+                Resource.LAUNCH,
+                Part.ISSUE,
+                "work_groups",
+                _CPU_GROUP_MS / device.limits.get("max_compute_units", 1),
+                doubt=0.4,
+            )
+        ],
     ]
 
 

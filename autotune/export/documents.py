@@ -6,12 +6,12 @@ from typing import Any
 
 from autotune.config import Config
 from autotune.counters.derived import figures
+from autotune.device import Device
 from autotune.explain import Explanation
-from autotune.hardware import Device
+from autotune.measure.samples import Ratio, median_interval
 from autotune.measurement import Measurement
-from autotune.study.comparison import Ratio, median_interval
-from autotune.study.record import Contender, Ending, Study, by_time
-from autotune.study.store import Summary
+from autotune.store import Summary
+from autotune.store.records import Contender, Ending, Study, by_time
 
 Document = dict[str, Any]
 

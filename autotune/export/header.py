@@ -10,7 +10,7 @@ from autotune.errors import InputError
 from autotune.files import Role, starts_like
 
 if TYPE_CHECKING:
-    from autotune.study.record import Study
+    from autotune.store.records import Study
 
 BANNER = "/* Written by autotune"
 HEADER = Role("a header", starts_like(re.escape(BANNER)))

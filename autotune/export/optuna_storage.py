@@ -16,7 +16,7 @@ from sqlalchemy.pool import StaticPool
 
 from autotune.export.documents import Document, result_document, trial_document
 from autotune.files import Role, require_replaceable, write_file
-from autotune.study.record import Study, Trial
+from autotune.store.records import Study, Trial
 
 _APPLICATION_ID = 0x4F434C4F  # "OCLO"; it marks a file as our export
 _IS_UNTOUCHED = f"""

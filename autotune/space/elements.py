@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from autotune.errors import InputError, suggestion
 
@@ -13,6 +14,8 @@ OPENCL_NAMES = {
     "int64": "long", "uint64": "ulong", "float16": "half", "float32": "float", "float64": "double",
 }  # fmt: skip
 LANES = (2, 3, 4, 8, 16)
+
+Array = NDArray[Any]
 
 
 @dataclass(frozen=True)

@@ -2,17 +2,19 @@
 
 import functools
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from autotune.config import Config, Value, config_text
+from autotune.device import Device
 from autotune.errors import InputError
-from autotune.hardware import Device
 from autotune.space.candidates import Candidates, Columns, Mask, Rows
-from autotune.space.expression import Array, Expression, column, truth
+from autotune.space.elements import Array
+from autotune.space.evaluation import truth
+from autotune.space.expression import Expression
 from autotune.space.model import LaunchSpec, LocalSpec, Space
 from autotune.space.plan import geometry
 
@@ -146,8 +148,9 @@ class Enumeration:
                 undefined = undefined | undefined_here
             else:
                 scope[name] = self._values[name][rows[:, names.index(name)]]
-        values, undefined_here = expression.columns(scope)
-        return values, undefined | undefined_here
+        with np.errstate(all="ignore"):
+            values, undefined_here = expression.columns(scope)
+        return np.asarray(values), undefined | undefined_here
 
     def _valid(self, rows: Rows) -> Mask:
         valid = np.ones(len(rows), bool)
@@ -169,6 +172,11 @@ class _NothingLeftError(InputError):
         self.demand = demand
         scope = "no configuration in a large random sample" if sampled else "no configuration"
         super().__init__(f"{demand}, and {scope} meets that on {device.name}; loosen it, or change the values or sizes")
+
+
+def column(values: Collection[Value]) -> Array:
+    mixes_text_and_numbers = len({isinstance(value, str) for value in values}) > 1
+    return np.array(list(values), dtype=object if mixes_text_and_numbers else None)
 
 
 def _thinned(rows: Array, weight: float, most: int, rng: np.random.Generator) -> tuple[Array, float]:

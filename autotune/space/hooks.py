@@ -19,8 +19,8 @@ from typing import Any
 import cloudpickle
 
 from autotune.errors import InputError, suggestion
+from autotune.source.files import require_file
 from autotune.space.imports import Imports
-from autotune.space.sources import require_file
 
 Function = Callable[..., Any]
 

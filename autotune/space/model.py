@@ -4,7 +4,6 @@ import functools
 import hashlib
 import json
 import os
-import re
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -12,12 +11,14 @@ from typing import Any, Literal
 
 import numpy as np
 
-from autotune.config import Config, Value, config_key, macro_text
+from autotune.config import PLACEHOLDER, Config, Value, config_key, macro_text, substituted
+from autotune.device import Device
 from autotune.errors import InputError
 from autotune.files import file_digest
-from autotune.hardware import Device
-from autotune.space.elements import Element, element_named
-from autotune.space.expression import Array, Expression, Scope
+from autotune.source.files import KernelSource
+from autotune.space.elements import Array, Element, element_named
+from autotune.space.evaluation import Scope
+from autotune.space.expression import Expression
 from autotune.space.hooks import Hook
 from autotune.space.plan import (
     Access,
@@ -29,9 +30,6 @@ from autotune.space.plan import (
     Plan,
     ScalarArgument,
 )
-from autotune.space.sources import KernelSource
-
-PLACEHOLDER = re.compile(r"\{(\w+)\}")
 
 
 @dataclass(frozen=True)
@@ -46,7 +44,7 @@ class Template:
         return frozenset(PLACEHOLDER.findall(self.text))
 
     def value(self, scope: Scope) -> str:
-        return PLACEHOLDER.sub(lambda match: macro_text(scope[match[1]]), self.text)
+        return substituted(self.text, scope)
 
     def element(self, scope: Scope) -> Element:
         try:

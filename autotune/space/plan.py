@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from autotune.config import Config, Value
+from autotune.config import Config, Value, define_options
 from autotune.space.elements import Element
 
 Access = Literal["read", "write", "readwrite", "scratch"]
@@ -54,6 +54,10 @@ class LaunchPlan:
     local_size: tuple[int, ...] | None  # None leaves it to the runtime
     arguments: tuple[Argument, ...]
 
+    @property
+    def local_argument_bytes(self) -> int:
+        return sum(argument.bytes for argument in self.arguments if isinstance(argument, LocalArgument))
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -72,12 +76,7 @@ class Plan:
 
     @property
     def build_options(self) -> list[str]:
-        return [*self.options, *(f"-D{name}={quoted(text)}" for name, text in self.macros.items())]
-
-
-def quoted(text: str) -> str:
-    """OpenCL splits its options at spaces, except between double quotes."""
-    return f'"{text}"' if " " in text else text
+        return [*self.options, *define_options(self.macros)]
 
 
 def geometry(launches: Sequence[tuple[Sequence[Any], Sequence[Any]]], wave_width: int | None) -> dict[str, Any]:

@@ -9,15 +9,13 @@ from pathlib import Path
 from typing import Any
 
 from autotune.config import Config, Value, macro_text
+from autotune.device import LIMITS
 from autotune.errors import InputError, suggestion
-from autotune.hardware import LIMITS
-from autotune.space.buffers import read_buffer
+from autotune.source.files import KernelSource, read_source, require_file, split_include_folders
 from autotune.space.expression import Expression
 from autotune.space.hooks import Hook, read_hook
-from autotune.space.launches import read_launch
 from autotune.space.model import BufferSpec, Space, Template
-from autotune.space.sources import KernelSource, read_source, require_file, split_include_folders
-from autotune.space.table import Table, expression, plain_value, template, text
+from autotune.space.tables import Table, expression, plain_value, read_buffer, read_launch, template, text
 
 MAX_FILE_BYTES = 2**20
 MAX_VALUES = 10_000

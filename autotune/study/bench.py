@@ -12,11 +12,10 @@ from numpy.typing import NDArray
 
 from autotune.counters.catalogue import search_counters
 from autotune.errors import InputError, NoResultError
+from autotune.formats import read_any_recording
+from autotune.formats.recording import Recording, recorded_counters
 from autotune.search import Hint, Strategy
 from autotune.search.search import Search
-from autotune.space.formats import read_any_recording
-from autotune.space.recording import Recording
-from autotune.study.evaluator import recorded_counters
 
 NEAR_OPTIMUM = 1.05
 

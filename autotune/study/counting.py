@@ -11,14 +11,14 @@ from autotune.calibration.peaks import beaten_peak, measure_peaks
 from autotune.config import Config
 from autotune.counters import Coverage
 from autotune.counters.derived import counters
-from autotune.counters.registry import SOURCES, sources_for
-from autotune.device.load import is_busy
+from autotune.counters.sources import SOURCES, sources_for
+from autotune.device import Device
+from autotune.device.sharing import is_busy
 from autotune.errors import AutotuneError, InputError, suggestion
-from autotune.hardware import Device
 from autotune.log import logger
 from autotune.measurement import Measurement
+from autotune.store import Store
 from autotune.study.evaluator import Evaluator
-from autotune.study.store import Store
 
 # Rough costs before the first reading, so that a short search is not held up by them.
 _OPENING_S = 0.5

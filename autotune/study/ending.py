@@ -1,89 +1,105 @@
 """How a study ends: check and re-time the finalists, then move each of the winner's parameters back."""
 
 import math
-from dataclasses import replace
+from dataclasses import dataclass, replace
+
+import numpy as np
 
 from autotune.config import Config
-from autotune.device.load import is_busy
+from autotune.device.sharing import is_busy
+from autotune.measure.samples import Verdict
 from autotune.measurement import Depth
-from autotune.study.comparison import Verdict
+from autotune.store.records import Comparison, Contender, Ending, by_time
+from autotune.study import Progress, Report
+from autotune.study.comparator import PRELIMINARY, Comparator, moved_back
 from autotune.study.evaluator import Evaluator
-from autotune.study.moves import Arena, moved_back
-from autotune.study.progress import Progress, Report
-from autotune.study.record import Comparison, Contender, Ending, by_time
-from autotune.study.seeding import Seeding
-from autotune.study.subject import Subject
+from autotune.study.problem import Problem
 from autotune.study.trials import Trials, nothing_correct
 from autotune.study.verifier import Verifier
 
 _MAX_CHANGES_OF_LEAD = 8
 _MAX_REPAIRS = 4
+_FINALISTS = 5
+_FINALISTS_WITHIN = 1.3  # times the leader's time
+_ENTRANTS = 24
+_ENTRANTS_WITHIN = 2.0
 
 
-class Finals:
+class WinnerSelection:
     def __init__(
-        self, subject: Subject, evaluator: Evaluator, arena: Arena, verifier: Verifier, trials: Trials, report: Report
+        self,
+        problem: Problem,
+        evaluator: Evaluator,
+        comparator: Comparator,
+        verifier: Verifier,
+        trials: Trials,
+        report: Report,
     ) -> None:
-        self._subject, self._evaluator, self._trials, self._report = subject, evaluator, trials, report
-        self._arena, self._verifier = arena, verifier
+        self._problem, self._evaluator, self._trials, self._report = problem, evaluator, trials, report
+        self._comparator, self._verifier = comparator, verifier
         # A CPU shares its cores and caches with other programs, and with other virtual machines.
-        self._seeding = Seeding(trials, self._arena, speed_drifts=subject.device.kind == "cpu")
+        self._selection = FinalistSelection(trials, self._comparator, speed_drifts=problem.device.kind == "cpu")
 
     def run(self, basis: str, incumbent: Config | None) -> Ending:
         """`incumbent` won an earlier ending of this study, perhaps as a neighbour and not as a trial."""
         while True:  # each round that ends without a winner has failed one more configuration
-            finalists = self._race_finalists(incumbent)
-            won = self._race_neighbours(finalists[0].config)
-            if won.best.may_win and self._arena.sound([won.best.config], Depth.WINNER):
-                recipe = self._subject.recipe(won.best.config)
+            finalists = self._time_finalists(incumbent)
+            won = self._time_neighbours(finalists[0].config)
+            if won.best.may_win and self._comparator.sound([won.best.config], Depth.WINNER):
+                recipe = self._problem.recipe(won.best.config)
                 was_busy = self._evaluator.repeats and self._evaluator.beside_device(is_busy)
                 return Ending(basis, won.best, won.other, won.moves, won.pairs, finalists, recipe, was_busy)
 
-    def _race_finalists(self, incumbent: Config | None) -> list[Contender]:
+    def _time_finalists(self, incumbent: Config | None) -> list[Contender]:
         """Those that may win, fastest first."""
         while entrants := [
             *self._fastest_sound_trials(),
-            *self._arena.sound([incumbent] if incumbent else []),
+            *self._comparator.sound([incumbent] if incumbent else []),
             *self._repaired(),
         ]:
             self._tell("timing the finalists")
-            if finalists := [finalist for finalist in self._arena.race(entrants).values() if finalist.may_win]:
+            timed = self._comparator.time_interleaved(entrants).values()
+            if finalists := [finalist for finalist in timed if finalist.may_win]:
                 return sorted(finalists, key=_time_ms)
         raise nothing_correct(self._trials.all)
 
     def _repaired(self) -> list[Contender]:
-        """The search tuned a fallen leader's other parameters well. Moving the one at fault back may keep the rest."""
-        default, candidates, repaired = self._subject.default, self._subject.candidates, list[Config]()
+        """A rejected leader's other parameters are well tuned, so moving the one at fault back may keep the rest."""
+        default, candidates, repaired = self._problem.default, self._problem.candidates, list[Config]()
         while len(repaired) < _MAX_REPAIRS:
             to_beat_ms = min((trial.measurement.time_ms or 0 for trial in by_time(self._trials.all)), default=math.inf)
-            fallen = [(ms, c) for ms, c in self._verifier.fallen if ms < to_beat_ms and c not in repaired]
-            if not fallen:
+            rejected = [(ms, c) for ms, c in self._verifier.rejected if ms < to_beat_ms and c not in repaired]
+            if not rejected:
                 break
-            repaired.append(config := min(fallen, key=lambda pair: pair[0])[1])
+            repaired.append(config := min(rejected, key=lambda pair: pair[0])[1])
             moved = [moved_back(config, name, default, candidates) for name in config if config[name] != default[name]]
-            faster = [c for c, measured in self._arena.measured(moved) if (measured.time_ms or math.inf) < to_beat_ms]
-            if sound := self._arena.sound(faster):
+            faster = [
+                c for c, measured in self._comparator.measured(moved) if (measured.time_ms or math.inf) < to_beat_ms
+            ]
+            if sound := self._comparator.sound(faster):
                 return sound
         return []
 
     def _fastest_sound_trials(self) -> list[Contender]:
         self._tell("checking the finalists")
-        while close := self._seeding.finalists():
-            if len(sound := self._arena.sound(close)) == len(close):  # any others are now failed trials, so look again
+        while close := self._selection.finalists():
+            if len(sound := self._comparator.sound(close)) == len(
+                close
+            ):  # any others are now failed trials, so look again
                 return sound
         return []
 
-    def _race_neighbours(self, leader: Config) -> Comparison:
+    def _time_neighbours(self, leader: Config) -> Comparison:
         """A faster neighbour takes the lead, and has its own parameters moved back."""
         led = [leader]
         while True:
             self._tell("moving each parameter back")
-            raced = self._arena.compare(led[-1], self._subject.default)
-            rivals = [raced.other, *(move.contender for move in (*raced.moves, *raced.pairs))]
-            faster = [rival for rival in rivals if rival.config not in led and _beats(rival, raced)]
+            timed = self._comparator.compare(led[-1], self._problem.default)
+            rivals = [timed.other, *(move.contender for move in (*timed.moves, *timed.pairs))]
+            faster = [rival for rival in rivals if rival.config not in led and _beats(rival, timed)]
             if not faster or len(led) > _MAX_CHANGES_OF_LEAD:
-                return raced
-            if self._arena.sound([rival := min(faster, key=_time_ms).config]):
+                return timed
+            if self._comparator.sound([rival := min(faster, key=_time_ms).config]):
                 led.append(rival)
 
     def _tell(self, stage: str) -> None:
@@ -92,13 +108,58 @@ class Finals:
         self._report(replace(progress, best_ms=correct[0].measurement.time_ms) if correct else progress)
 
 
-def _beats(rival: Contender, raced: Comparison) -> bool:
+def _beats(rival: Contender, timed: Comparison) -> bool:
     """By more than the noise, where that is known. The default needs only to be no slower."""
-    ratio = rival.over(raced.best)
+    ratio = rival.over(timed.best)
     if not (rival.may_win and ratio and ratio.value < 1):
         return False
-    return ratio.verdict is not Verdict.TIE or rival.config == raced.other.config
+    return ratio.verdict is not Verdict.TIE or rival.config == timed.other.config
 
 
 def _time_ms(contender: Contender) -> float:
     return contender.measurement.time_ms or float("inf")
+
+
+@dataclass(frozen=True)
+class RelativeTime:
+    config: Config
+    cost: float  # in proportion to its time
+
+
+class FinalistSelection:
+    """Where speed drifts, trials from different moments cannot be compared, so the best are timed again."""
+
+    def __init__(self, trials: Trials, comparator: Comparator, speed_drifts: bool) -> None:
+        self._trials, self._comparator, self._speed_drifts = trials, comparator, speed_drifts
+        self._ranking: list[RelativeTime] = []
+
+    def finalists(self) -> list[Config]:
+        """Empty once every trial has failed."""
+        while correct := by_time(self._trials.all):
+            self._ranking = [entry for entry in self._ranking if self._is_correct(entry.config)]
+            if self._ranking:
+                return _leading(self._ranking, _FINALISTS, _FINALISTS_WITHIN)
+            by_trial = [RelativeTime(trial.config, trial.measurement.time_ms or 0) for trial in correct]
+            finalists = _leading(by_trial, _FINALISTS, _FINALISTS_WITHIN)
+            entrants = _leading(by_trial, _ENTRANTS, _ENTRANTS_WITHIN)
+            if not self._speed_drifts or entrants == finalists:
+                return finalists
+            preliminary = [Contender(trial.config, trial.measurement) for trial in correct[: len(entrants)]]
+            self._ranking = relative_times(list(self._comparator.time_interleaved(preliminary, PRELIMINARY).values()))
+        return []
+
+    def _is_correct(self, config: Config) -> bool:
+        return bool((trial := self._trials.get(config)) and trial.measurement.ok)
+
+
+def relative_times(timed: list[Contender]) -> list[RelativeTime]:
+    """Fastest first. Each sample counts against its own round, so one change of speed upsets one round only."""
+    if not (finished := [contender for contender in timed if contender.measurement.ok]):
+        return []
+    samples = np.array([contender.measurement.samples_ms for contender in finished])
+    costs = np.median(samples / np.median(samples, axis=0), axis=1)
+    return [RelativeTime(finished[at].config, float(costs[at])) for at in np.argsort(costs, kind="stable")]
+
+
+def _leading(fastest_first: list[RelativeTime], most: int, within: float) -> list[Config]:
+    return [entry.config for entry in fastest_first[:most] if entry.cost <= within * fastest_first[0].cost]

@@ -1,18 +1,14 @@
 """What a study needs of whatever runs its configurations, and the evaluator that looks them up in a recording."""
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from typing import Protocol, TypeVar
 
 from autotune.config import Config
-from autotune.counters.catalogue import CATALOGUE
-from autotune.counters.nvidia_metrics import from_nvidia
+from autotune.device import Device
 from autotune.errors import NoResultError
-from autotune.hardware import Device
+from autotune.formats.recording import Recording, recorded_counters
 from autotune.measurement import Depth, Measurement, Reading, Status
-from autotune.space.recording import Recording
-
-_RENAMED = {"local_memory_bytes": "local_mem_bytes", "private_memory_bytes": "private_mem_bytes"}
 
 Result = TypeVar("Result")
 
@@ -102,9 +98,3 @@ class RecordingEvaluator:
 
     def close(self) -> None:
         """It holds nothing open."""
-
-
-def recorded_counters(columns: Mapping[str, float]) -> dict[str, float]:
-    """A recording's columns under their catalogue names. Those that have none are left out."""
-    renamed = {_RENAMED.get(name, name): value for name, value in columns.items()}
-    return from_nvidia(columns) | {name: value for name, value in renamed.items() if name in CATALOGUE}

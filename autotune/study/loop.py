@@ -5,7 +5,6 @@ from __future__ import annotations
 import contextlib
 import time
 from concurrent.futures import FIRST_COMPLETED, Future, as_completed, wait
-from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 from autotune.config import Config, config_text
@@ -14,11 +13,12 @@ from autotune.counters.catalogue import search_counters
 from autotune.counters.derived import counters
 from autotune.log import logger
 from autotune.measurement import Measurement
+from autotune.options import TuneOptions
+from autotune.store.records import Trial
+from autotune.study import Progress, Report
 from autotune.study.counting import Counting, judged
 from autotune.study.evaluator import Evaluator
-from autotune.study.progress import Progress, Report
-from autotune.study.record import Trial
-from autotune.study.subject import Subject
+from autotune.study.problem import Problem
 from autotune.study.trials import Trials, nothing_correct
 from autotune.study.verifier import Verifier
 
@@ -26,20 +26,14 @@ if TYPE_CHECKING:
     from autotune.search.search import Search
 
 _FAILURES_BEFORE_GIVING_UP = 20
-_TRIALS_AFTER_A_FALL = 20
+_TRIALS_AFTER_A_REJECTION = 20
 _LINGER = 0.05  # of a trial's time
-
-
-@dataclass(frozen=True)
-class Budget:
-    trials: int | None = None  # the study's total
-    seconds: float | None = None  # of this run's search
 
 
 class SearchLoop:
     def __init__(
         self,
-        subject: Subject,
+        problem: Problem,
         evaluator: Evaluator,
         counting: Counting,
         verifier: Verifier,
@@ -49,8 +43,8 @@ class SearchLoop:
     ) -> None:
         self._verifier = verifier
         # Trials that turned out wrong led the search astray, so its lull since the last true gain means little.
-        self._least_trials = len(trials) + _TRIALS_AFTER_A_FALL if verifier.fallen else 0
-        self._subject, self._evaluator, self._counting = subject, evaluator, counting
+        self._least_trials = len(trials) + _TRIALS_AFTER_A_REJECTION if verifier.rejected else 0
+        self._problem, self._evaluator, self._counting = problem, evaluator, counting
         self._search, self._trials, self._report = search, trials, report
         self._pending: dict[Future[Measurement], tuple[int, Config]] = {}
         self._best_ms: float | None = None
@@ -60,11 +54,11 @@ class SearchLoop:
         for trial in trials.all:
             self._tell(trial)
 
-    def run(self, budget: Budget) -> str:
+    def run(self, options: TuneOptions) -> str:
         """Returns why it stopped."""
         self._started, stopped = time.monotonic(), None
-        while (stopped := stopped or self._propose(budget)) is None or self._pending:
-            self._report(self._progress(budget))
+        while (stopped := stopped or self._propose(options)) is None or self._pending:
+            self._report(self._progress(options))
             self._commit_finished()
             if due := self._counting.due(len(self._uncounted), self._elapsed_s):
                 self._count(due)
@@ -84,20 +78,20 @@ class SearchLoop:
     def _elapsed_s(self) -> float:
         return time.monotonic() - self._started
 
-    def _propose(self, budget: Budget) -> str | None:
+    def _propose(self, options: TuneOptions) -> str | None:
         """Fills the evaluator, or says why nothing more will be proposed."""
         proposed, capacity = len(self._trials) + len(self._pending), self._evaluator.capacity
-        if proposed >= self._subject.candidates.count and self._subject.candidates.complete:
+        if proposed >= self._problem.candidates.count and self._problem.candidates.complete:
             return "every valid configuration is tried"
-        if budget.trials is not None and proposed >= budget.trials:
+        if options.trials is not None and proposed >= options.trials:
             return "the number of trials is reached"
-        if budget.seconds is not None and self._elapsed_s >= budget.seconds and proposed:
+        if options.time_s is not None and self._elapsed_s >= options.time_s and proposed:
             return "the time is up"
         if (free := capacity - len(self._pending)) < max(1, capacity // 4):  # a batch costs one fit, as does one
             return None
-        if budget == Budget() and proposed >= self._least_trials and self._search.converged():
+        if not (options.trials or options.time_s) and proposed >= self._least_trials and self._search.converged():
             return "further gain is unlikely"
-        configs = self._search.ask(min(free, (budget.trials or proposed + free) - proposed))
+        configs = self._search.ask(min(free, (options.trials or proposed + free) - proposed))
         for config in configs:
             self._pending[self._evaluator.submit(config, self._best_ms)] = self._trials.next_number, config
             self._trials.next_number += 1
@@ -122,7 +116,7 @@ class SearchLoop:
             self._search.learn(trial.config, self._counters(measurement))
 
     def _counters(self, measurement: Measurement) -> dict[str, float]:
-        return search_counters(counters(measurement, self._subject.device))
+        return search_counters(counters(measurement, self._problem.device))
 
     def _tell(self, trial: Trial) -> None:
         time_ms = trial.measurement.time_ms
@@ -132,9 +126,9 @@ class SearchLoop:
             self._uncounted.append(trial)
             self._best_ms = min(time_ms, self._best_ms or time_ms)
 
-    def _progress(self, budget: Budget) -> Progress:
-        total = min(budget.trials, self._subject.candidates.count) if budget.trials else None
-        left_s = [max(0.0, budget.seconds - self._elapsed_s)] if budget.seconds else []
+    def _progress(self, options: TuneOptions) -> Progress:
+        total = min(options.trials, self._problem.candidates.count) if options.trials else None
+        left_s = [max(0.0, options.time_s - self._elapsed_s)] if options.time_s else []
         if total and self._trials.added:
             left_s.append((total - len(self._trials)) * self._elapsed_s / self._trials.added)
         return Progress("searching", len(self._trials), self._failed, self._best_ms, total, min(left_s, default=None))

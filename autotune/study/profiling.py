@@ -11,17 +11,17 @@ from autotune.calibration.peaks import measure_peaks
 from autotune.config import Config, Value
 from autotune.counters import Coverage
 from autotune.counters.derived import Figure, counters, figures
-from autotune.device.evaluator import default_failure
-from autotune.device.selection import source_faults
+from autotune.counters.sources import source_faults
+from autotune.device import Device
+from autotune.device.sharing import device_lock
 from autotune.errors import NoResultError
-from autotune.hardware import Device
+from autotune.measure.evaluator import default_failure
 from autotune.measurement import Measurement
+from autotune.store import Store
+from autotune.store.records import Contender, Description
+from autotune.study.comparator import time_interleaved
 from autotune.study.counting import Counting, judged
-from autotune.study.race import race
-from autotune.study.record import Contender, Description
-from autotune.study.store import Store
-from autotune.study.subject import Subject
-from autotune.study.turns import device_turn
+from autotune.study.problem import Problem
 
 
 @dataclass(frozen=True)
@@ -43,38 +43,40 @@ class Profile:
         return figures(self.measurement, self.device)
 
 
-def check(subject: Subject) -> Profile:
+def check(problem: Problem) -> Profile:
     """Raises NoResultError unless the default is correct."""
-    with contextlib.closing(subject.evaluator()) as evaluator:
-        if (measurement := evaluator.submit(subject.default).result()).ok:
+    with contextlib.closing(problem.evaluator()) as evaluator:
+        if (measurement := evaluator.submit(problem.default).result()).ok:
             evaluator.require_proof()
     if not measurement.ok:
-        raise NoResultError(default_failure(subject.default, measurement, subject.description.has_own_answer))
-    return Profile(subject.default, measurement, subject.device, subject.description, Calibration(), {})
+        raise NoResultError(default_failure(problem.default, measurement, problem.description.has_own_answer))
+    return Profile(problem.default, measurement, problem.device, problem.description, Calibration(), {})
 
 
 def profile(
-    subject: Subject,
+    problem: Problem,
     given: Sequence[Mapping[str, Value]],
     store: Store,
     coverage: Coverage,
     sources: Sequence[str] | None,
 ) -> list[Profile]:
-    configs = [subject.config(config, subject.default, "--config") for config in given]
-    with subject.turn(), contextlib.closing(subject.evaluator()) as evaluator:
-        counting = Counting(evaluator, subject.device, store, coverage, sources)
-        raced = race(evaluator, [Contender(config, evaluator.submit(config).result()) for config in configs])
-        counted = list(
-            map(judged, counting.in_full([(contender.config, contender.measurement) for contender in raced]))
+    configs = [problem.config(config, problem.default, "--config") for config in given]
+    with problem.lock(), contextlib.closing(problem.evaluator()) as evaluator:
+        counting = Counting(evaluator, problem.device, store, coverage, sources)
+        timed = time_interleaved(
+            evaluator, [Contender(config, evaluator.submit(config).result()) for config in configs]
         )
-        counting.check_peaks(min(counted, key=lambda m: m.time_ms or math.inf), subject.description.cache == "warm")
-        context = subject.device, subject.description, counting.calibration, counting.faults
+        counted = list(
+            map(judged, counting.in_full([(contender.config, contender.measurement) for contender in timed]))
+        )
+        counting.check_peaks(min(counted, key=lambda m: m.time_ms or math.inf), problem.description.cache == "warm")
+        context = problem.device, problem.description, counting.calibration, counting.faults
     return [Profile(config, measurement, *context) for config, measurement in zip(configs, counted, strict=True)]
 
 
 def calibrate(device: Device, store: Store, quick: bool) -> Calibration:
     [faults] = source_faults([device])
-    with device_turn(device):
+    with device_lock(device):
         trust = check_sources(device, [name for name, fault in faults.items() if not fault])
         trust |= {name: SourceTrust(failure=fault, opened=False) for name, fault in faults.items() if fault}
         calibration = replace(measure_peaks(device, quick), sources=trust)

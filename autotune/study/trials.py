@@ -6,8 +6,8 @@ from dataclasses import replace
 from autotune.config import Config, config_key
 from autotune.errors import NoResultError
 from autotune.measurement import Measurement, Status
-from autotune.study.record import Trial
-from autotune.study.store import Store
+from autotune.store import Store
+from autotune.store.records import Trial
 
 
 class Trials:

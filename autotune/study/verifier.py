@@ -9,28 +9,28 @@ from autotune.log import logger
 from autotune.measurement import Depth, Finding, Measurement
 from autotune.study.counting import Measured
 from autotune.study.evaluator import Evaluator
-from autotune.study.subject import Subject
+from autotune.study.problem import Problem
 
 _LEAP = 1.2  # times faster than any checked so far; a smaller false lead does not mislead the search
 _CONTENDS = 1.05
 
 
 class Verifier:
-    """Once a configuration has fallen, all that come near the lead are checked as deeply as it was."""
+    """Once a configuration is rejected, all that come near the lead are checked as deeply as it was."""
 
     def __init__(self, evaluator: Evaluator, default: Config) -> None:
         self._evaluator, self._default = evaluator, default
         self._traced: dict[str, list[Finding]] = {}
-        self._fell_at: Depth | None = None
+        self._rejected_at: Depth | None = None
         self._fastest_checked_ms: float | None = None
-        self.fallen: list[tuple[float, Config]] = []  # with the time that each had
+        self.rejected: list[tuple[float, Config]] = []  # with the time that each had
 
     def screened(self, config: Config, measurement: Measurement) -> Measurement:
         """A trial, before the search learns from it."""
         if not measurement.time_ms:
             return measurement
         known_ms = self._fastest_checked_ms
-        if known_ms and measurement.time_ms > (known_ms * _CONTENDS if self._fell_at else known_ms / _LEAP):
+        if known_ms and measurement.time_ms > (known_ms * _CONTENDS if self._rejected_at else known_ms / _LEAP):
             return measurement
         return self.checked([(config, measurement)], Depth.LEADER)[0]
 
@@ -40,7 +40,7 @@ class Verifier:
 
     def checked(self, measured: Sequence[Measured], depth: Depth) -> list[Measurement]:
         """Each measurement as it was, or as a wrong result."""
-        depth = max(depth, self._fell_at or depth)
+        depth = max(depth, self._rejected_at or depth)
         running = [(config, measurement) for config, measurement in measured if measurement.ok]
         if not (running and self._evaluator.repeats):
             return [measurement for _, measurement in measured]
@@ -51,17 +51,17 @@ class Verifier:
             for (config, measurement), reason in zip(running, reasons, strict=True):
                 if fault := reason or (self._race(config, measurement) if step is Depth.WINNER else None):
                     faults[config_key(config)] = fault
-                    self.fell(config, measurement, fault, step)
+                    self.reject(config, measurement, fault, step)
         passed_ms = [m.time_ms for config, m in running if m.time_ms and config_key(config) not in faults]
         self._fastest_checked_ms = min(filter(None, [*passed_ms, self._fastest_checked_ms]), default=None)
         return [m.as_wrong(faults[key]) if (key := config_key(config)) in faults else m for config, m in measured]
 
-    def fell(self, config: Config, measurement: Measurement, fault: str, depth: Depth) -> None:
+    def reject(self, config: Config, measurement: Measurement, fault: str, depth: Depth) -> None:
         logger.log(
-            "DEBUG" if self.fallen else "INFO", "{} passed its trial but is wrong: {}", config_text(config), fault
+            "DEBUG" if self.rejected else "INFO", "{} passed its trial but is wrong: {}", config_text(config), fault
         )
-        self.fallen.append((measurement.time_ms or 0, config))
-        self._fell_at = max(depth, self._fell_at or depth)
+        self.rejected.append((measurement.time_ms or 0, config))
+        self._rejected_at = max(depth, self._rejected_at or depth)
 
     def _race(self, config: Config, measurement: Measurement) -> str | None:
         """Or a stray access. One that is only likely counts if the default has none of its kind."""
@@ -84,16 +84,16 @@ class Verifier:
 
 
 @contextlib.contextmanager
-def verifying(subject: Subject) -> Iterator[Verifier]:
+def verifying(problem: Problem) -> Iterator[Verifier]:
     """Outside any study."""
-    with subject.turn(), contextlib.closing(subject.evaluator()) as evaluator:
-        yield Verifier(evaluator, subject.default)
+    with problem.lock(), contextlib.closing(problem.evaluator()) as evaluator:
+        yield Verifier(evaluator, problem.default)
 
 
-def first_correct(subject: Subject, verifier: Verifier, configs: Sequence[Config]) -> Config:
-    """The first that is valid for the subject and passes every check."""
+def first_correct(problem: Problem, verifier: Verifier, configs: Sequence[Config]) -> Config:
+    """The first that is valid for the problem and passes every check."""
     faults = []
-    for config in (config for config in configs if config in subject.candidates):
+    for config in (config for config in configs if config in problem.candidates):
         if (measurement := verifier.in_full(config)).ok:
             return config
         faults.append(f"{config_text(config)} gives {measurement.status}: {measurement.reason}")

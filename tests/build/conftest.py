@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from autotune.build import Effort, Job, build_header
-from autotune.study import race
+from autotune.build import Job, build_header
+from autotune.options import TuneOptions
+from autotune.study import comparator
 
 KERNEL = """#include "factor.h"
 __kernel void scale(__global const float *x, __global float *y, int n) {
@@ -52,7 +53,7 @@ FILES = {
 def short_races():
     """Kernels this small never settle, so each race would use its whole time."""
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(race, "_BUDGET_S", 0)
+        patch.setattr(comparator, "_BUDGET_S", 0)
         yield
 
 
@@ -62,11 +63,11 @@ def built_once(tmp_path_factory, device):
     for name, text in FILES.items():
         (folder / name).write_text(text)
     job = Job(folder / "scale.toml", {"n": [256, 4096]}, device=device.index, lock=folder / "autotune.lock")
-    effort = Effort(strategy="exhaustive", counters="none", db=folder / "studies/autotune.db")
+    options = TuneOptions(strategy="exhaustive", counters="none", db=folder / "studies/autotune.db")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(race, "_BUDGET_S", 0)
+        patch.setattr(comparator, "_BUDGET_S", 0)
         patch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("turns")))
-        build_header(job, folder / "scale.h", effort)
+        build_header(job, folder / "scale.h", options)
     return folder
 
 

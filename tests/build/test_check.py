@@ -5,14 +5,14 @@ from pathlib import Path
 
 import pytest
 
-from autotune.build import Effort, Job, build_header, check_winners
+from autotune.build import Job, build_header, check_winners
 from autotune.build.check import fault
-from autotune.build.formula import Formula
-from autotune.build.lock import Winner
-from autotune.build.tuning import keeps_title
+from autotune.build.lock import Formula, Winner
+from autotune.build.tuning import keeps_incumbent
 from autotune.errors import NoResultError
 from autotune.measurement import Measurement, Status
-from autotune.study.record import Contender
+from autotune.options import TuneOptions
+from autotune.store.records import Contender
 
 CHECK = ("build", "scale.toml", "--size", "n=256", "--check")
 NOISE = [1.0, 1.04, 0.97, 1.02, 0.99, 1.05, 0.96, 1.01, 0.98]
@@ -45,7 +45,7 @@ def test_a_wrong_result_fails_although_no_file_changed(project, edit, device, mo
     monkeypatch.setenv("FACTOR", "3")
     edit("answer.py", "3 * x", "int(__import__('os').environ['FACTOR']) * x")
     job = Job("scale.toml", device=device.index)
-    build_header(job, "scale.h", Effort(1, counters="none"))
+    build_header(job, "scale.h", TuneOptions(1, counters="none"))
     monkeypatch.setenv("FACTOR", "4")
     [checked] = check_winners(job)
     assert "wrong_result" in checked.fault
@@ -85,4 +85,4 @@ def test_a_fault_is_a_wrong_result_or_a_slowdown_beyond_noise(best, default, exp
     ],
 )
 def test_only_a_measurably_faster_challenger_takes_a_sound_winners_place(holder, challenger, keeps):
-    assert keeps_title(holder, challenger) is keeps
+    assert keeps_incumbent(holder, challenger) is keeps

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from autotune.build import Effort, Job, build_header
-from autotune.build.depfile import depfile_text
+from autotune.build import Job, build_header
+from autotune.build.step import depfile_text
 from autotune.device.runtimes import register_runtimes
+from autotune.options import TuneOptions
 
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
@@ -62,7 +63,7 @@ def test_the_make_and_cmake_examples(run, edit, opencl_for_c):
 
 def test_the_python_example(run, device):
     job = Job("reduction", {"n": 4096}, device=device.index)
-    build_header(job, "reduction.h", Effort(1, strategy="random", counters="none"))
+    build_header(job, "reduction.h", TuneOptions(1, strategy="random", counters="none"))
     assert 'space = "reduction"' in Path("autotune.lock").read_text()
     lines = run(sys.executable, EXAMPLES / "python/app.py", 4096).splitlines()
     assert any(line.startswith(f"{device.name}, n=4096: correct") and line.endswith("(exact)") for line in lines)

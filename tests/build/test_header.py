@@ -8,9 +8,8 @@ import pytest
 from msgspec.structs import replace
 
 import autotune
-from autotune.build.folding import formula_of
-from autotune.build.formula import Formula
-from autotune.build.lock import Winner
+from autotune.build.entry import formula_of
+from autotune.build.lock import Formula, Winner
 from autotune.build.lookup import lookup_header
 from autotune.errors import InputError
 from autotune.export.header import Constants, header_text

@@ -10,9 +10,9 @@ import pytest
 from pyopencl import array
 
 import autotune
+from autotune.backends import open_runtime
 from autotune.build import Job, build_header, load_kernel
 from autotune.build.lock import read_lock
-from autotune.device.opencl import open_queue
 from autotune.errors import InputError, NoResultError
 
 pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
@@ -20,8 +20,8 @@ pytestmark = pytest.mark.filterwarnings("ignore::pyopencl.CompilerWarning")
 
 @pytest.fixture
 def queue(device):
-    _context, queue = open_queue(device)
-    yield queue  # the context must outlive the queue
+    runtime = open_runtime(device)
+    yield runtime.queue  # the context must outlive the queue
 
 
 def assert_scales(kernel, queue, n):
@@ -80,10 +80,10 @@ def test_it_loads_no_search_library(project):
     script = """
 import os, sys
 from autotune.build import load_kernel
-from autotune.device.opencl import open_queue
+from autotune.backends import open_runtime
 from autotune.device.selection import choose_device
-context, queue = open_queue(choose_device(os.environ.get("AUTOTUNE_DEVICE")))
-assert load_kernel("scale.toml", queue, {"n": 512}).match == "nearest"
+runtime = open_runtime(choose_device(os.environ.get("AUTOTUNE_DEVICE")))
+assert load_kernel("scale.toml", runtime.queue, {"n": 512}).match == "nearest"
 assert not sys.modules.keys() & {"optuna", "sklearn"}
 """
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
@@ -114,9 +114,9 @@ def test_fills_return_at_each_call_and_the_caller_needs_only_the_queue(device):
         buffers={n: {"type": "float32", "shape": [8, 8], "access": a, "fill": f} for n, (a, f) in buffers.items()},
         launch={"kernel": "k", "global": 64, "local": "GROUP", "arguments": list(buffers)},
     )  # fmt: skip
-    context, queue = open_queue(device)
+    queue = (runtime := open_runtime(device)).queue
     kernel = load_kernel(space, queue)
-    del context
+    del runtime  # and with it the context
     x, y = (array.to_device(queue, np.ones((8, 8), np.float32)) for _ in range(2))
     for _ in range(2):
         kernel(x=x, y=y)

@@ -9,9 +9,10 @@ from pathlib import Path
 
 import pytest
 
-from autotune.build import Effort, Job, build_header
+from autotune.build import Job, build_header
 from autotune.build.lock import read_lock
 from autotune.errors import InputError
+from autotune.options import TuneOptions
 
 BUILD = ("build", "scale.toml", "--size", "n=256,4096", "--output", "scale.h")
 JOB = Job("scale.toml", {"n": [256, 4096]})
@@ -59,7 +60,7 @@ def test_line_endings_and_a_space_files_comments_change_nothing(project, edit):
 def test_a_lost_header_comes_back_from_the_lock_file_alone(project, damage):
     header = Path("scale.h").read_bytes()
     damage(Path("scale.h"))
-    built = build_header(JOB, "scale.h", Effort(db="other.db"))
+    built = build_header(JOB, "scale.h", TuneOptions(db="other.db"))
     assert built.written and not built.studies
     assert Path("scale.h").read_bytes() == header
     assert not Path("other.db").exists()
@@ -146,13 +147,13 @@ def test_no_input_is_overwritten(project, output):
 def test_an_edit_retunes_the_sizes_asked_for_and_prune_drops_the_rest(project, edit, device):
     edit("factor.h", "3", "3.0f")
     job = Job("scale.toml", device=device.index)
-    assert build_header(job, "scale.h", Effort(2, **QUICK)).document()["new_trials"] == 2
+    assert build_header(job, "scale.h", TuneOptions(2, **QUICK)).document()["new_trials"] == 2
     assert [winner.sizes["n"] for winner in winners()] == [256, 4096]
     with pytest.raises(InputError, match="n=4096 is from other sources"):
         build_header(JOB, "scale.h", locked=True)
-    assert build_header(job, "scale.h", Effort(9, **QUICK), prune=True).document()["new_trials"] == 2
+    assert build_header(job, "scale.h", TuneOptions(9, **QUICK), prune=True).document()["new_trials"] == 2
     assert [winner.sizes["n"] for winner in winners()] == [256]
-    assert not build_header(Job("scale.toml"), "scale.h", Effort(9)).studies  # the space has only four
+    assert not build_header(Job("scale.toml"), "scale.h", TuneOptions(9)).studies  # the space has only four
 
 
 def test_a_failed_build_keeps_the_header_and_the_lock_file(project, edit, cli):
@@ -172,9 +173,9 @@ def record(path, *times_ms):
 )
 def test_the_incumbent_stays_unless_it_is_beaten_wrong_or_gone(times_ms, winner):
     record("r.csv", 9, 2, 1)
-    assert build_header(Job("r.csv"), "r.h", Effort(**QUICK)).winners[0].formula.config == {"A": 2}
+    assert build_header(Job("r.csv"), "r.h", TuneOptions(**QUICK)).winners[0].formula.config == {"A": 2}
     record("r.csv", *times_ms)
-    built = build_header(Job("r.csv"), "r.h", Effort(**QUICK))
+    built = build_header(Job("r.csv"), "r.h", TuneOptions(**QUICK))
     assert (built.winners[0].formula.config, built.written) == ({"A": winner}, winner != 2)
 
 
@@ -183,12 +184,12 @@ def test_each_device_keeps_its_own_winners(project, all_devices, device, edit):
     if not others:
         pytest.skip("needs two devices")
     other = Job("scale.toml", device=others[0].index)
-    assert build_header(other, "scale.h", Effort(1, **QUICK)).winners[0].device == others[0].name
+    assert build_header(other, "scale.h", TuneOptions(1, **QUICK)).winners[0].device == others[0].name
     assert all(f'{{"{name}", {{256.0}}' in Path("scale.h").read_text() for name in (device.name, others[0].name))
     assert build_header(Job("scale.toml", device=device.name), "scale.h").winners[0].device == device.name
 
     edit("factor.h", "3", "3.0f")
-    [warning] = build_header(other, "scale.h", Effort(1, **QUICK)).warnings
+    [warning] = build_header(other, "scale.h", TuneOptions(1, **QUICK)).warnings
     assert f"on {device.name} at n=256 is stale" in warning
     assert f'"{device.name}"' not in Path("scale.h").read_text()
     with pytest.raises(InputError, match="--prune"):
@@ -225,6 +226,6 @@ for at in range(10):
 def test_a_kernel_may_include_its_own_header(project, edit, device):
     build_header(Job("scale.toml"), "scale.h")
     edit("scale.cl", '#include "factor.h"', '#include "factor.h"\n#include "scale.h"')
-    [study] = build_header(Job("scale.toml", device=device.index), "scale.h", Effort(**QUICK)).studies
+    [study] = build_header(Job("scale.toml", device=device.index), "scale.h", TuneOptions(**QUICK)).studies
     assert [trial.measurement.status for trial in study.trials] == ["ok"] * 4
     assert "scale.h" not in read_lock(Path("autotune.lock")).kernels[0].files

@@ -12,7 +12,7 @@ import pytest
 
 import autotune
 from autotune.build import Job, build_header
-from autotune.dashboard.report import write_report
+from autotune.dashboard.views import write_report
 from autotune.errors import InputError
 from autotune.export import Format
 

@@ -4,11 +4,9 @@ from dataclasses import replace
 
 import pytest
 
-from autotune.counters.amd.metrics import from_amd
-from autotune.counters.amd.output import read_dispatches
-from autotune.counters.amd.rocprof import Rocprof
+from autotune.counters.amd import Rocprof, from_amd, read_dispatches
 from autotune.counters.derived import counters
-from autotune.counters.source import UnavailableError
+from autotune.counters.sources import UnavailableError
 from autotune.measurement import Measurement, Reading, Status
 
 # Takes rocprofv3's command line, runs the child, and writes what the profiler would.
@@ -31,13 +29,13 @@ with open(folder / "run_counter_collection.csv", "w") as file:
 
 
 @pytest.fixture
-def read(make_rig, device, tmp_path, monkeypatch):
+def read(make_instance, device, tmp_path, monkeypatch):
     def with_mode(mode):
         (tmp_path / "rocprofv3").write_text(STAND_IN.format(python=sys.executable))
         (tmp_path / "rocprofv3").chmod(0o755)
         monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
         monkeypatch.setenv("MODE", mode)
-        return Rocprof(replace(device, architecture="gfx90a"), None).read(make_rig("reduction", sizes={"n": 4096}))
+        return Rocprof(replace(device, architecture="gfx90a")).read(make_instance("reduction", sizes={"n": 4096}))
 
     return with_mode
 

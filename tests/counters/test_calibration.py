@@ -9,11 +9,11 @@ from autotune.calibration import PEAKS
 from autotune.calibration import peaks as peaks_module
 from autotune.calibration.known_answers import FETCHES, ITEMS, judge
 from autotune.counters import Coverage
-from autotune.device.load import is_busy, other_processes
+from autotune.device.sharing import is_busy, other_processes
 from autotune.measurement import LineCounters, Measurement, Reading, Status
+from autotune.store import Store
 from autotune.study import counting as counting_module
 from autotune.study.counting import Counting
-from autotune.study.store import Store
 
 
 def test_this_device_meets_the_known_answers(calibrated, device):
@@ -84,10 +84,10 @@ def test_a_beaten_peak_is_measured_again(counting, device):
 
 @pytest.mark.gpu
 def test_another_process_on_the_gpu_is_seen(device):
-    script = f"""from autotune.device.opencl import Survey, open_queue
-import pyopencl as cl
-context, queue = open_queue(Survey().devices()[{device.index}])
-cl.enqueue_fill_buffer(queue, cl.Buffer(context, 0, 4), b"1", 0, 4).wait()
+    script = f"""from autotune.backends import Survey, open_runtime
+import numpy as np
+runtime = open_runtime(Survey().devices()[{device.index}])
+runtime.fill(runtime.allocate(4), np.ones(1, np.uint8)).wait()
 print(flush=True), input()"""
     before = other_processes(device)
     # Its parent ends at once, so that it is no worker of ours.

@@ -1,10 +1,9 @@
 import pytest
 
-from autotune.counters.catalogue import CATALOGUE
+from autotune.counters.catalogue import CATALOGUE, combined
 from autotune.counters.derived import counters, figures, share_of_peak
 from autotune.counters.occupancy import occupancy_bounds, occupancy_limiter
-from autotune.counters.pipeline import combined
-from autotune.hardware import Device
+from autotune.device import Device
 from autotune.measurement import Measurement, Reading, Status
 
 H100 = Device(

@@ -3,11 +3,11 @@ import contextlib
 import pytest
 
 import autotune
-from autotune.counters.build_log import log_counters
 from autotune.counters.nvidia_metrics import from_nvidia
 from autotune.counters.nvidia_ptx import cuda_ptx
-from autotune.counters.source import UnavailableError
-from autotune.study.subject import DeviceSubject, Target
+from autotune.counters.sources import UnavailableError
+from autotune.counters.static import log_counters
+from autotune.study.problem import DeviceProblem, Target
 
 PTX = b""".target sm_90, texmode_independent
 .address_size 64
@@ -53,9 +53,9 @@ def test_metrics_take_the_catalogues_names_and_units():
 
 
 def counted(device, space, *changes, **target):
-    subject = DeviceSubject(Target(space, device, **target))
-    with contextlib.closing(subject.evaluator()) as evaluator:
-        readings = evaluator.count([subject.default | change for change in changes], "nvidia")
+    problem = DeviceProblem(Target(space, device, **target))
+    with contextlib.closing(problem.evaluator()) as evaluator:
+        readings = evaluator.count([problem.default | change for change in changes], "nvidia")
     assert [reading.note for reading in readings] == [""] * len(changes)  # other work on the GPU spoils a replay's time
     return readings
 

@@ -4,7 +4,7 @@ import pyopencl as cl
 import pytest
 
 from autotune.counters.perf import EVENTS, Perf, parse_report
-from autotune.counters.source import UnavailableError
+from autotune.counters.sources import UnavailableError
 
 REPORT = """Events disabled
 800,,cpu_core/instructions/u,750,75.00,,
@@ -30,17 +30,17 @@ def software_perf(device):
         pytest.skip(str(error))
 
 
-def test_it_counts_the_runtimes_threads(software_perf, make_rig):
+def test_it_counts_the_runtimes_threads(software_perf, make_instance):
     """They touch each page of a new buffer first, while this thread only waits."""
-    rig, pages = make_rig("transpose", sizes={"n": 64}), 4096
-    assert software_perf.read(rig).counters["cycles"] > 0
+    instance, pages = make_instance("transpose", sizes={"n": 64}), 4096
+    assert software_perf.read(instance).counters["cycles"] > 0
     source = f"__kernel void touch(__global char *at) {{ at[get_global_id(0) * {mmap.PAGESIZE}] = 1; }}"
-    touch = cl.Program(rig.queue.context, source).build().touch
+    touch = cl.Program(instance.runtime.queue.context, source).build().touch
     memory = mmap.mmap(-1, pages * mmap.PAGESIZE, mmap.MAP_PRIVATE)
     memory.madvise(mmap.MADV_NOHUGEPAGE)
-    buffer = cl.Buffer(rig.queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=memory)
+    buffer = cl.Buffer(instance.runtime.queue.context, cl.mem_flags.USE_HOST_PTR, hostbuf=memory)
 
     def faults():
-        return software_perf.count(lambda: touch(rig.queue, (pages,), (64,), buffer).wait())["faults"]
+        return software_perf.count(lambda: touch(instance.runtime.queue, (pages,), (64,), buffer).wait())["faults"]
 
     assert faults() >= pages > faults()

@@ -1,5 +1,5 @@
 from autotune.counters.vectors import issued_work
-from autotune.hardware import Device
+from autotune.device import Device
 
 CPU = Device("a CPU", "cpu", wave_width=16)
 # 1600 work-items that each load one float of a three-float record, do 4 operations, and store one float.

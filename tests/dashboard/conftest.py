@@ -14,10 +14,10 @@ import pytest
 
 import autotune
 from autotune.calibration import Calibration
-from autotune.hardware import Device
+from autotune.device import Device
 from autotune.measurement import Event, Measurement, Reading, Status
-from autotune.study.record import Description, Settings, Trial
-from autotune.study.store import Store
+from autotune.store import Store
+from autotune.store.records import Description, Settings, Trial
 
 RECORDING = Path(__file__).parents[2] / "studies" / "convolution-H200.csv.gz"
 MARKUP = '</script><b id="leak">&amp;%{x}{{7*7}}<!--'

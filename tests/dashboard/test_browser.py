@@ -5,9 +5,9 @@ from urllib.parse import urlencode
 import pytest
 
 import autotune
-from autotune.dashboard.report import write_report
-from autotune.study.record import Trial
-from autotune.study.store import Store
+from autotune.dashboard.views import write_report
+from autotune.store import Store
+from autotune.store.records import Trial
 from autotune.wording import factor, milliseconds
 
 expect = pytest.importorskip("playwright.sync_api", reason="needs Playwright: pip install playwright").expect

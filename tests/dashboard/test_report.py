@@ -4,7 +4,7 @@ from urllib.parse import parse_qs
 import pytest
 
 import autotune
-from autotune.dashboard.report import write_report
+from autotune.dashboard.views import write_report
 from autotune.errors import InputError
 
 

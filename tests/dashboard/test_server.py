@@ -13,8 +13,8 @@ import autotune
 from autotune.cli import app
 from autotune.dashboard.server import create_app
 from autotune.errors import InputError
-from autotune.study.record import Trial
-from autotune.study.store import Store
+from autotune.store import Store
+from autotune.store.records import Trial
 
 
 @pytest.fixture(scope="module")

@@ -1,11 +1,10 @@
 import pytest
 
 from autotune.counters.catalogue import Resource
-from autotune.explain.evidence import evidence
+from autotune.device import Device
+from autotune.explain.evidence import CountedRun, evidence
 from autotune.explain.model import TimeModel
-from autotune.explain.sample import Sample
 from autotune.explain.terms import terms_for
-from autotune.hardware import Device
 
 CPU = Device("a CPU", "cpu", wave_width=16)
 
@@ -13,7 +12,7 @@ CPU = Device("a CPU", "cpu", wave_width=16)
 @pytest.mark.parametrize(("loads", "cited"), [(1000, "issued_loads"), (16000, "global_load_lines")])
 def test_cache_lines_are_cited_only_if_they_fall_faster_than_the_loads(loads, cited):
     slow, fast = (
-        Sample(1, {"issued_loads": issued, "global_load_lines": lines}, frozenset(), [], None)
+        CountedRun(1, {"issued_loads": issued, "global_load_lines": lines}, frozenset(), [], None)
         for issued, lines in ((16000, 16000), (loads, 1000))
     )
     assert evidence(Resource.GLOBAL_LOAD, "global_load_lines", slow, fast, CPU).counter == cited

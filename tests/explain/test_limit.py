@@ -5,10 +5,10 @@ from types import SimpleNamespace
 import pytest
 
 from autotune.calibration import Calibration
+from autotune.device import Device
 from autotune.explain.advice import next_steps
+from autotune.explain.evidence import CountedRun
 from autotune.explain.limit import limit
-from autotune.explain.sample import Sample
-from autotune.hardware import Device
 from autotune.measurement import LineCounters
 
 PEAKS = {
@@ -50,7 +50,7 @@ def test_a_trace_alone_counts_footprints_and_transcendentals():
 
 def test_steps_name_spills_and_a_line_that_is_not_coalesced():
     stores = {"global_store_sectors": 1e6, "global_store_bytes": 4e6}
-    winner = Sample(1, stores | {"spill_store_bytes": 96}, frozenset(), [LineCounters("k.cl", 7, stores)], "k.cl")
+    winner = CountedRun(1, stores | {"spill_store_bytes": 96}, frozenset(), [LineCounters("k.cl", 7, stores)], "k.cl")
     spills, uncoalesced = next_steps(GPU, winner, None)
     assert "spills 96 bytes" in spills
     assert uncoalesced == "The stores on line 7 are not coalesced: they touch 8.0x the bytes that they use."

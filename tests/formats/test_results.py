@@ -9,9 +9,9 @@ import pytest
 
 import autotune
 from autotune.errors import InputError
+from autotune.formats import read_any_recording
 from autotune.measurement import Status
-from autotune.space.formats import read_any_recording
-from autotune.study.memory import hints
+from autotune.study.hints import hints
 
 OPEN_CACHE = """{
 "device_name": "",

@@ -6,11 +6,12 @@ import numpy as np
 import pytest
 
 import autotune
-from autotune.build import Effort, Job, build_header
+from autotune.build import Job, build_header
+from autotune.device import LIMITS, Device
 from autotune.errors import InputError, NoResultError
-from autotune.hardware import LIMITS, Device
+from autotune.formats import load_any_space
+from autotune.options import TuneOptions
 from autotune.space.enumeration import Enumeration
-from autotune.space.formats import load_any_space
 from autotune.space.model import RandomFill
 
 TRANSPOSE = Path(__file__).with_name("transpose_t1.json")
@@ -46,7 +47,7 @@ def as_opencl(path):
 
 
 def test_a_bundled_kernel_is_tuned_from_t1(device, monkeypatch):
-    monkeypatch.setattr("autotune.study.race._BUDGET_S", 0)  # the times do not matter here
+    monkeypatch.setattr("autotune.study.comparator._BUDGET_S", 0)  # the times do not matter here
     study = autotune.tune(TRANSPOSE, trials=3, strategy="random", counters="none", device=device)
     assert study.description.default == {"TILE": 16, "GROUP_X": 16, "GROUP_Y": 16, "VEC": 1, "LOCAL": 0, "PAD": 0}
     assert [trial.measurement.status for trial in study.trials] == ["ok"] * 3
@@ -80,7 +81,7 @@ def test_defaults(given, default):
 def test_reference_arguments_are_the_answer_and_their_files_are_inputs(device):
     np.full(64, 6, np.float32).tofile("y.bin")
     space = t1(ReferenceArguments=[{"Name": "r", "TargetName": "y", "FillType": "BinaryRaw", "DataSource": "y.bin"}])
-    built = build_header(Job(space, device=device.index), "twice.h", Effort(1, strategy="random", counters="none"))
+    built = build_header(Job(space, device=device.index), "twice.h", TuneOptions(1, strategy="random", counters="none"))
     assert list(built.kernel.files) == ["twice.cl", "twice.json", "y.bin"]
 
     near = {"Name": "r", "TargetName": "y", "FillType": "Constant", "FillValue": 6.5}

@@ -3,9 +3,9 @@
 import pytest
 
 from autotune.errors import InputError, NoResultError
+from autotune.formats.csv import read_recording
 from autotune.search import Strategy
 from autotune.search.search import Search
-from autotune.space.recording import read_recording
 from autotune.study.bench import Score, bench, replay
 
 

@@ -9,8 +9,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autotune.errors import InputError
+from autotune.formats.csv import read_recording
 from autotune.measurement import Status
-from autotune.space.recording import read_recording
 
 TEXT = """p.TILE,p.KIND,p.ALPHA,p.FAST,s.work_groups,status,time_ms,c.registers
 16,b,0.5,True,64,ok,2.5,30
@@ -127,7 +127,7 @@ def test_what_is_not_a_file_is_refused(tmp_path, name):
 
 
 def test_a_file_that_unpacks_to_too_much_is_refused(tmp_path, monkeypatch):
-    monkeypatch.setattr("autotune.space.sheet.MOST_BYTES", 100)
+    monkeypatch.setattr("autotune.formats.text.MOST_BYTES", 100)
     with pytest.raises(InputError, match="at most"):
         read(tmp_path, gzip.compress(TEXT.encode()))
 

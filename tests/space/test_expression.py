@@ -4,7 +4,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from autotune.errors import InputError
-from autotune.space.expression import Expression, column
+from autotune.space.enumeration import column
+from autotune.space.expression import Expression, evaluate
 
 FUNCTIONS = {"ceil_div": lambda a, b: -(-a // b), "round_up": lambda a, b: -(-a // b) * b}
 OPERATORS = ["+", "-", "*", "//", "%", "<", "<=", "==", "!=", "and", "or", "&", "|"]
@@ -41,6 +42,23 @@ def test_columns_agree_with_python_row_by_row(text):
     values, undefined = (np.broadcast_to(part, len(a)) for part in expression(text).columns({"A": a, "B": b}))
     expected = [by_python(text, {"A": int(x), "B": int(y)}) for x, y in zip(a, b, strict=True)]
     assert [None if bad else value for value, bad in zip(values.tolist(), undefined, strict=True)] == expected
+
+
+@given(TEXTS, st.integers(-3, 5), st.integers(-3, 5))
+def test_single_values_agree_with_python(text, a, b):
+    value, undefined = expression(text).columns({"A": a, "B": b})
+    assert (None if undefined else value) == by_python(text, {"A": a, "B": b})
+
+
+@pytest.mark.parametrize("text", ["int(A * 1e30)", "A << 63", "(A + 1) ** 64", "A * 2**62 * 2", "int(1e30)"])
+def test_whole_numbers_have_one_limit_in_columns_single_values_and_lock_files(text):
+    for work_out in (
+        lambda: expression(text).columns({"A": np.array([0, 1])}),
+        lambda: expression(text).value({"A": 1}),
+        lambda: evaluate(text, "the lock file", {"A": 1}),
+    ):
+        with pytest.raises(InputError, match="too large"):
+            work_out()
 
 
 @pytest.mark.parametrize(

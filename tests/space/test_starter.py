@@ -70,3 +70,66 @@ def test_another_kernels_macros_are_no_parameters(tmp_path, device):
     path = autotune.init(tmp_path / "k.cl")
     assert list(tomllib.loads(path.read_text())["parameters"]) == ["UNROLL", "GROUP_X"]
     assert autotune.check(path, device=device).measurement.ok
+
+
+def starting_keys(tmp_path, source):
+    (tmp_path / "k.cl").write_text(source)
+    return tomllib.loads(autotune.init(tmp_path / "k.cl").read_text())
+
+
+def test_it_reads_the_kernel_as_a_compiler_does(tmp_path, device):
+    source = """
+    #pragma OPENCL EXTENSION cl_khr_byte_addressable_store : enable
+    typedef unsigned short Level;
+    #define KERNEL(name) __kernel __attribute__((reqd_work_group_size(2 * lanes, ROWS, 1))) void name
+    int row(void) { return get_global_id(1); }
+    KERNEL(scale)(global Level *A,
+    #ifdef WITH_BIAS
+                  global float *bias,
+    #endif
+                  global REAL *B, int n) {
+        REAL X0 = A[row() * n + get_global_id(0)];
+        B[row() * n + get_global_id(0)] = X0;
+    }"""
+    keys = starting_keys(tmp_path, source)
+    assert (list(keys["parameters"]), keys["defines"]) == (["lanes", "ROWS"], {"REAL": "float"})
+    assert [(b["type"], b["access"]) for b in keys["buffers"].values()] == [("uint16", "read"), ("{REAL}", "write")]
+    assert (keys["launch"][0]["kernel"], keys["launch"][0]["local"]) == ("scale", ["2 * lanes", "ROWS"])
+    assert autotune.check(tmp_path / "k.toml", device=device).measurement.ok
+
+
+def test_it_looks_into_branches_that_the_default_does_not_take(tmp_path):
+    source = """kernel void k(global float *y) {
+    #if MODE == 2
+        #pragma unroll DEPTH
+        for (int i = 0; i < STEPS; i++) y[get_global_id(0)] += 1;
+    #elif MODE == 0
+        y[get_global_id(0)] = 1;
+    #endif
+    }"""
+    keys = starting_keys(tmp_path, source)
+    assert list(keys["parameters"]) == ["MODE", "DEPTH", "STEPS", "GROUP_X"]
+    assert (keys["parameters"]["MODE"], keys["buffers"]["y"]["access"]) == ([0, 2], "readwrite")
+
+
+@pytest.mark.parametrize(
+    ("body", "access"),
+    [
+        ("float x = p[0].x & 0", "readwrite"),  # which does not parse
+        ("float x = 2 * (p[0]).x; x = p[1].y", "read"),
+        ("(p[0]) = 1", "write"),
+        ("p[0].x = 1", "readwrite"),
+        ("p[0] = p[1]", "readwrite"),
+        ("p[0].x++", "readwrite"),
+        ("global float2 *q = &p[0]", "readwrite"),
+        ("*p = 1", "readwrite"),
+        ("{ float p[1]; p[0] = 1; }", "read"),
+    ],
+)
+def test_a_buffers_access_follows_from_its_uses(tmp_path, body, access):
+    assert starting_keys(tmp_path, f"kernel void k(global float2 *p) {{ {body}; }}")["buffers"]["p"]["access"] == access
+
+
+@pytest.mark.parametrize("top", ['#include "absent.h"', "#error no device", "atomic_int later(memory_order order);"])
+def test_what_cannot_be_read_does_not_stop_it(tmp_path, top):
+    assert list(starting_keys(tmp_path, f"{top}\n{ROWS}")["parameters"]) == ["GROUP"]

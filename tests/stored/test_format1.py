@@ -9,7 +9,7 @@ import autotune
 from autotune.build import Job, build_header
 from autotune.build.lock import read_lock
 from autotune.export import Format
-from autotune.study.store import Store
+from autotune.store import Store
 
 DB = "autotune.db"
 SIZES = {"n": [4096, 262144]}

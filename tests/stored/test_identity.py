@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 import autotune
-from autotune.hardware import Device
+from autotune.device import Device
 
 DEVICE = Device("Card", "gpu", platform="Platform", driver="1.2", limits={"max_compute_units": 8})
 EVERY_PART = """

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 import autotune
+from autotune.measure.samples import median_interval, ratio
 from autotune.measurement import Measurement, Status
-from autotune.study.comparison import median_interval, ratio
-from autotune.study.record import Contender
-from autotune.study.seeding import standings
+from autotune.store.records import Contender
+from autotune.study.ending import relative_times
 
 
 def recording(tmp_path, times):
@@ -37,10 +37,10 @@ def test_a_default_that_fails_gives_no_speedup(tmp_path):
 
 def test_a_heat_is_ranked_rightly_when_the_speed_halves_in_the_middle_of_a_round():
     samples = {"fast": [1.0, 2.0, 2.0], "middling": [1.2, 1.2, 2.4], "slow": [1.5, 1.5, 3.0]}
-    raced = [Contender({"A": name}, Measurement(Status.OK, None, 1, times)) for name, times in samples.items()]
+    timed = [Contender({"A": name}, Measurement(Status.OK, None, 1, times)) for name, times in samples.items()]
     crashed = Contender({"A": "crashed"}, Measurement(Status.CRASHED, "in the second round"))
-    assert [standing.config["A"] for standing in standings([crashed, *raced[::-1]])] == list(samples)
-    assert standings([crashed]) == []
+    assert [entry.config["A"] for entry in relative_times([crashed, *timed[::-1]])] == list(samples)
+    assert relative_times([crashed]) == []
 
 
 def test_equal_kernels_are_seldom_told_apart_and_unequal_ones_are():

@@ -10,11 +10,12 @@ import numpy as np
 import pytest
 
 import autotune
-from autotune.build import Effort, Job, build_header
+from autotune.build import Job, build_header
 from autotune.errors import InputError, NoResultError
-from autotune.space.sources import read_source
-from autotune.study.record import Trial
-from autotune.study.store import Store
+from autotune.options import TuneOptions
+from autotune.source.files import read_source
+from autotune.store import Store
+from autotune.store.records import Trial
 
 REFERENCE = 'reference = "ref.py:reference"'
 
@@ -38,8 +39,8 @@ def reference(src):
 """
     files = {"model/physics.py": "FACTOR = 2", "lazy.py": "ONE = 1", "one.txt": "1"}
     write(files | {"ref.py": reference})
-    job, effort = Job(twice(top=REFERENCE), device=device.name), Effort(1, strategy="random", counters="none")
-    [study] = build_header(job, "twice.h", effort).studies
+    job, options = Job(twice(top=REFERENCE), device=device.name), TuneOptions(1, strategy="random", counters="none")
+    [study] = build_header(job, "twice.h", options).studies
     assert study.description.files_read.keys() == files.keys()
     for name, text in files.items():
         write({name: text[:-1] + "3"})  # as long as before, and within the same second
@@ -114,7 +115,7 @@ def test_an_include_that_a_macro_names_must_not_be_ambiguous():
 def test_a_new_include_that_shadows_the_old_makes_a_build_stale(twice, device):
     write({"include/factor.h": "#define FACTOR 2"})
     job = Job(twice('\n#include "factor.h"\ndst[i] = FACTOR * src[i];', top='options = ["-I", "include"]').name)
-    build_header(Job(job.space, device=device.name), "out/twice.h", Effort(1, strategy="random", counters="none"))
+    build_header(Job(job.space, device=device.name), "out/twice.h", TuneOptions(1, strategy="random", counters="none"))
     assert "\n  . \\\n" in Path("out/twice.h.d").read_text()
     write({"factor.h": "#define FACTOR 3"})
     with pytest.raises(InputError, match=r": factor\.h changed"):

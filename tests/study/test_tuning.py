@@ -5,7 +5,7 @@ import psutil
 import pytest
 
 import autotune
-from autotune.device.evaluator import DeviceEvaluator
+from autotune.measure.evaluator import DeviceEvaluator
 from autotune.search.search import Search
 
 SLOWED = "float x = src[i]; for (int k = 0; k < ROUNDS; k++) x = fmin(x, sqrt(x + 2) + fabs(x)); dst[i] = 2 * x;"
@@ -113,7 +113,7 @@ def test_configurations_compile_ahead_of_timing_as_on_a_gpu(twice, device):
     statuses = {trial.config["GROUP"]: trial.measurement.status for trial in study.trials}
     assert statuses == {16: "ok", 32: "ok", 64: "compile_error", 128: "ok"}
     living = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
-    assert not [child for child in living if "autotune.device.worker" in child.cmdline()]
+    assert not [child for child in living if "autotune.workers.child" in child.cmdline()]
 
 
 def test_when_the_leaders_fall_the_search_goes_on_to_a_true_winner(twice, tune):

@@ -1,66 +1,54 @@
 """Trace a kernel given as text and arrays, on each CPU runtime that is installed."""
 
 import textwrap
-import warnings
 from dataclasses import replace
 
 import numpy as np
-import pyopencl as cl
 import pytest
 
-from autotune.counters.trace.tracer import Tracer
-from autotune.device.opencl import Survey, open_queue
+from autotune.backends import Survey, bound_arguments, open_runtime
 from autotune.space.elements import Element
-from autotune.space.plan import BufferArgument, BufferPlan, LaunchPlan, LocalArgument, Plan, ScalarArgument
+from autotune.space.plan import BufferArgument, BufferPlan, LaunchPlan, Plan, ScalarArgument
+from autotune.trace import Tracer
 
 CPUS = [device for device in Survey().devices() if device.kind == "cpu"]
 
 
-class ArrayRig:
-    """A rig that verifies nothing, so that tests can hand the tracer faulty kernels."""
+class ArrayInstance:
+    """An instance that verifies nothing, so that tests can hand the tracer faulty kernels."""
 
     MARGIN_BYTES = 4096  # where the plain kernel's stray accesses land
 
-    def __init__(self, device, queue, source_path, plan, arrays):
-        self.device, self.queue, self.source_path, self.plan, self.arrays = device, queue, source_path, plan, arrays
+    def __init__(self, device, runtime, source_path, plan, arrays):
+        self.device, self.runtime, self.source_path, self.plan, self.arrays = device, runtime, source_path, plan, arrays
         self.include_folders = [source_path.parent / "include"]
-        options = [*plan.build_options, "-w", f"-I{source_path.parent}", f"-I{self.include_folders[0]}"]
-        with warnings.catch_warnings(action="ignore"):
-            self.program = cl.Program(queue.context, source_path.read_text("utf-8")).build(options, cache_dir=False)
-        self._wholes = {name: self._zeros(array.nbytes + 2 * self.MARGIN_BYTES) for name, array in arrays.items()}
-        self.buffers = {
-            name: self._wholes[name].get_sub_region(self.MARGIN_BYTES, a.nbytes) for name, a in arrays.items()
+        self.program = runtime.compile_file(source_path, self.include_folders, [*plan.build_options, "-w"])
+        self._wholes = {
+            n: runtime.upload(np.zeros(a.nbytes + 2 * self.MARGIN_BYTES, np.uint8)) for n, a in arrays.items()
         }
-
-    def _zeros(self, size):
-        return cl.Buffer(self.queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=np.zeros(size, np.uint8))
+        self.buffers = {
+            name: runtime.view(self._wholes[name], self.MARGIN_BYTES, a.nbytes) for name, a in arrays.items()
+        }
 
     def restore(self):
         for name, array in self.arrays.items():
-            cl.enqueue_copy(self.queue, self.buffers[name], array)
+            self.runtime.write(self.buffers[name], array)
 
     def arguments(self, launch):
-        return [self._argument(argument) for argument in self.plan.launches[launch].arguments]
-
-    def _argument(self, argument):
-        if isinstance(argument, BufferArgument):
-            return self.buffers[argument.name]
-        return cl.LocalMemory(argument.bytes) if isinstance(argument, LocalArgument) else argument.data
+        return bound_arguments(self.plan.launches[launch].arguments, self.buffers)
 
     def launch(self, launch):
         plan = self.plan.launches[launch]
-        kernel = cl.Kernel(self.program, plan.kernel)
-        for index, argument in enumerate(self.arguments(launch)):
-            kernel.set_arg(index, argument)
-        return cl.enqueue_nd_range_kernel(self.queue, kernel, plan.global_size, plan.local_size)
+        kernel = self.program.kernel(plan.kernel)
+        return self.runtime.launch(kernel, plan.global_size, plan.local_size, self.arguments(launch))
 
     def tolerance(self, buffer):
         return (1e-5, 1e-6) if self.arrays[buffer].dtype.kind == "f" else (0, 0)
 
 
 class Bench:
-    def __init__(self, device, context, queue, folder):
-        self.device, self.context, self.queue, self.folder = device, context, queue, folder
+    def __init__(self, device, folder):
+        self.device, self.runtime, self.folder = device, open_runtime(device), folder
         limits = device.limits | {"global_mem_cacheline_size": 128}
         self.nvidia = replace(device, kind="gpu", wave_width=32, limits=limits, extensions=("cl_nv_compiler_options",))
 
@@ -75,7 +63,7 @@ class Bench:
         path.write_text(textwrap.dedent(source).lstrip("\n"), "utf-8")
         buffers = {name: BufferPlan(Element(a.dtype.name), a.shape, "readwrite") for name, a in arrays.items()}
         plan = Plan({}, {}, macros or {}, tuple(options), buffers, tuple(_launch_plan(*launch) for launch in launches))
-        return Tracer().read(ArrayRig(device or self.nvidia, self.queue, path, plan, arrays))
+        return Tracer().read(ArrayInstance(device or self.nvidia, self.runtime, path, plan, arrays))
 
 
 def _launch_plan(kernel, size, local_size, arguments):
@@ -93,7 +81,7 @@ def _argument(value):
 def benches(tmp_path_factory):
     if not CPUS:
         pytest.skip("no OpenCL runtime for the CPU")
-    return [Bench(device, *open_queue(device), tmp_path_factory.mktemp("trace")) for device in CPUS]
+    return [Bench(device, tmp_path_factory.mktemp("trace")) for device in CPUS]
 
 
 @pytest.fixture(scope="session")

@@ -1,12 +1,12 @@
-"""The bundled kernels, on the rig that studies use."""
+"""The bundled kernels, on the instance that studies use."""
 
 import random
 
 import pytest
 
-from autotune.counters.trace.tracer import Tracer
 from autotune.space.enumeration import Enumeration
 from autotune.space.reader import load_space
+from autotune.trace import Tracer
 
 # Sizes that no tile divides, so that the groups at the edges differ.
 SIZES = {
@@ -20,13 +20,13 @@ SIZES = {
 
 
 @pytest.mark.parametrize(("name", "n"), SIZES.items())
-def test_traces_match_and_raise_nothing(make_rig, device, name, n):
+def test_traces_match_and_raise_nothing(make_instance, device, name, n):
     space = load_space(name, {"n": n})
     candidates = Enumeration(space, device).candidates
-    rig = make_rig(space, candidates.config(random.Random(0).choice(candidates.rows)))
-    reading = Tracer().read(rig)
+    instance = make_instance(space, candidates.config(random.Random(0).choice(candidates.rows)))
+    reading = Tracer().read(instance)
     assert reading.findings == []
     assert "output" not in reading.note
-    assert reading.counters["global_load_bytes"] + reading.counters["global_store_bytes"] >= 0.9 * rig.plan.bytes
+    assert reading.counters["global_load_bytes"] + reading.counters["global_store_bytes"] >= 0.9 * instance.plan.bytes
     assert sum(line.counters.get("global_loads", 0) for line in reading.lines) == reading.counters["global_loads"]
-    assert rig.fault() is None
+    assert instance.fault() is None

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from autotune.counters.source import UnavailableError
+from autotune.counters.sources import UnavailableError
 
 SYNC = "barrier(CLK_LOCAL_MEM_FENCE);"
 

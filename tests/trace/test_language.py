@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from autotune.counters.source import UnavailableError
+from autotune.counters.sources import UnavailableError
 
 
 def test_includes_options_and_the_compilers_own_macros(each_bench):

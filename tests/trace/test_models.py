@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autotune.counters.trace.compiler import read_options
-from autotune.counters.trace.memory_model import IDLE, bank_passes
-from autotune.counters.trace.strata import stratified
+from autotune.source.front_end import read_options
+from autotune.trace.memory_model import IDLE, bank_passes
+from autotune.trace.sampling import stratified
 
 LANE = np.arange(32)
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from cuda.pathfinder import DynamicLibNotFoundError, load_nvidia_dynamic_lib
 
-from autotune.counters.source import UnavailableError
+from autotune.counters.sources import UnavailableError
 
 _RANGE_PROFILER, _AUTO_RANGE, _USER_REPLAY = 0, 1, 3
 _MAX_PASSES = 64

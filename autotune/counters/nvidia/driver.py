@@ -7,11 +7,12 @@ from collections.abc import Callable, Iterator, Mapping
 from typing import Any
 
 import numpy as np
-import pyopencl as cl
 from cuda.bindings import driver
 
+from autotune.backends import Buffer, Program, Runtime
 from autotune.counters.nvidia_ptx import LOCAL_ALIGNMENT, cuda_ptx
-from autotune.counters.source import UnavailableError
+from autotune.counters.sources import UnavailableError
+from autotune.device import Device
 from autotune.measurement import DamageError, Status
 from autotune.space.plan import BufferArgument, LaunchPlan, LocalArgument, ScalarArgument
 
@@ -25,15 +26,15 @@ def checked(result: tuple[Any, ...]) -> Any:
     return values[0] if values else None
 
 
-def open_context(handle: cl.Device) -> tuple[int, int]:
+def open_context(device: Device) -> tuple[int, int]:
     """A current context on the same card, and that card's CUDA index."""
     checked(driver.cuInit(0))
     bus = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_PCI_BUS_ID
     domain = driver.CUdevice_attribute.CU_DEVICE_ATTRIBUTE_PCI_DOMAIN_ID
     for index in range(checked(driver.cuDeviceGetCount())):
         card = checked(driver.cuDeviceGet(index))
-        place = [checked(driver.cuDeviceGetAttribute(attribute, card)) for attribute in (bus, domain)]
-        if place == [handle.pci_bus_id_nv, handle.pci_domain_id_nv]:
+        place = [checked(driver.cuDeviceGetAttribute(attribute, card)) for attribute in (domain, bus)]
+        if place == [int(part, 16) for part in device.pci_address.split(":")[:2]]:
             context = checked(driver.cuDevicePrimaryCtxRetain(card))
             checked(driver.cuCtxSetCurrent(context))
             return int(context), index
@@ -46,7 +47,7 @@ def finish() -> None:
         raise DamageError(Status.CRASHED, f"the replay faulted ({status.name})")
 
 
-class Memory:
+class CudaMemory:
     """Zeroed device memory, freed with the object."""
 
     def __init__(self, size: int) -> None:
@@ -59,11 +60,11 @@ class Memory:
 class Mirror:
     """An OpenCL buffer's twin, with a copy of what it held when the twin was made."""
 
-    def __init__(self, queue: cl.CommandQueue, buffer: cl.Buffer) -> None:
-        self.buffer, self._queue = buffer, queue
-        self.memory, self._initial = Memory(buffer.size), Memory(buffer.size)
+    def __init__(self, runtime: Runtime, buffer: Buffer) -> None:
+        self.buffer, self._runtime = buffer, runtime
+        self.memory, self._initial = CudaMemory(buffer.size), CudaMemory(buffer.size)
         self._host = np.empty(buffer.size, np.uint8)
-        cl.enqueue_copy(queue, self._host, buffer)
+        runtime.read(buffer, self._host)
         checked(driver.cuMemcpyHtoD(self._initial.address, self._host.ctypes.data, buffer.size))
         self.restore()
 
@@ -72,11 +73,11 @@ class Mirror:
 
     def copy_to_opencl(self) -> None:
         checked(driver.cuMemcpyDtoH(self._host.ctypes.data, self.memory.address, self.memory.size))
-        cl.enqueue_copy(self._queue, self.buffer, self._host)
+        self._runtime.write(self.buffer, self._host)
 
 
 @contextlib.contextmanager
-def launcher(program: cl.Program, launch: LaunchPlan, memory: Mapping[str, Memory]) -> Iterator[Callable[[], None]]:
+def launcher(program: Program, launch: LaunchPlan, memory: Mapping[str, CudaMemory]) -> Iterator[Callable[[], None]]:
     """A function that runs the launch through CUDA and waits for it."""
     if launch.local_size is None:
         raise UnavailableError("the work-group size that the runtime picks is unknown; give `local` in the space")
@@ -89,7 +90,7 @@ def launcher(program: cl.Program, launch: LaunchPlan, memory: Mapping[str, Memor
     pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
     block = (*launch.local_size, 1, 1)[:3]
     grid = [items // size for items, size in zip((*launch.global_size, 1, 1), block, strict=False)]
-    module = checked(driver.cuModuleLoadData(cuda_ptx(bytes(program.binaries[0]), launch.kernel, offsets)))
+    module = checked(driver.cuModuleLoadData(cuda_ptx(program.binary, launch.kernel, offsets)))
 
     def run() -> None:
         checked(driver.cuLaunchKernel(function, *grid, *block, local_bytes, 0, ctypes.addressof(pointers), 0))
@@ -102,7 +103,9 @@ def launcher(program: cl.Program, launch: LaunchPlan, memory: Mapping[str, Memor
         driver.cuModuleUnload(module)
 
 
-def _argument_bytes(argument: BufferArgument | ScalarArgument | LocalArgument, memory: Mapping[str, Memory]) -> bytes:
+def _argument_bytes(
+    argument: BufferArgument | ScalarArgument | LocalArgument, memory: Mapping[str, CudaMemory]
+) -> bytes:
     if isinstance(argument, ScalarArgument):
         return argument.data
     return np.uint64(memory[argument.name].address if isinstance(argument, BufferArgument) else 0).tobytes()

@@ -1,0 +1,184 @@
+"""The `Runtime` protocol, behind which each back end keeps its API. Only worker processes load a back end."""
+
+import importlib
+import os
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any, Protocol
+
+import numpy as np
+
+from autotune.device import Device
+from autotune.space.elements import Array
+from autotune.space.plan import Argument, BufferArgument, LocalArgument, ScalarArgument
+
+BACKENDS = ("opencl",)  # modules of this package, each with `devices()` and `open_runtime(device)`
+
+
+class DeviceError(Exception):
+    """The driver refused a call, or the device failed."""
+
+
+class BuildError(DeviceError):
+    """Its text is the compiler's log."""
+
+
+class Buffer(Protocol):
+    @property
+    def size(self) -> int:
+        """In bytes."""
+
+
+# None is a null pointer. A scalar, vector or struct comes as a numpy scalar or as its bytes.
+KernelArgument = Buffer | LocalArgument | np.generic | bytes | None
+
+
+@dataclass(frozen=True)
+class KernelParameter:
+    name: str
+    type: str  # as the source spells it, without qualifiers: float4*
+    is_local: bool
+
+
+class Kernel(Protocol):
+    local_mem_bytes: int  # declared in its body
+
+    @property
+    def private_mem_bytes(self) -> int | None:
+        """None where the driver does not know."""
+
+    @property
+    def max_group_size(self) -> int: ...
+
+    @property
+    def required_group_size(self) -> tuple[int, ...] | None:
+        """In three dimensions, if its source demands one."""
+
+    @property
+    def parameter_count(self) -> int: ...
+
+    @property
+    def parameters(self) -> list[KernelParameter]:
+        """Known only in a program that was compiled `with_parameters`."""
+
+
+class Program(Protocol):
+    log: str
+
+    @property
+    def binary(self) -> bytes:
+        """For `Runtime.load`, in any process."""
+
+    @property
+    def kernel_names(self) -> list[str]: ...
+
+    def kernel(self, name: str) -> Kernel: ...
+
+
+class Command(Protocol):
+    """A launch or transfer in the queue. Its times, by the device's clock, are known once it has ended."""
+
+    def wait(self) -> None: ...
+
+    def wait_until_compiled(self) -> None:
+        """Some drivers compile again at a launch, which must not count against the kernel's deadline."""
+
+    @property
+    def queued_ns(self) -> tuple[int, int]:
+        """When it was queued, and when it was submitted to the device."""
+
+    @property
+    def running_ns(self) -> tuple[int, int]:
+        """When it started and ended."""
+
+
+class Runtime(Protocol):
+    """An open device with one queue, whose commands run in order. Any call may raise DeviceError."""
+
+    device: Device
+
+    def compile(self, source: str, options: Sequence[str] = (), *, group_size: int | None = None) -> Program:
+        """For the tuner's own OpenCL C, with warnings off. Its kernels can be launched in groups of `group_size`."""
+
+    def compile_file(
+        self, path: Path, include_folders: Sequence[Path], options: Sequence[str], *, with_parameters: bool = False
+    ) -> Program:
+        """For a user's kernel, copied to a scratch folder. The log names files from that folder."""
+
+    def load(self, binary: bytes) -> Program: ...
+
+    def predefined_macros(self, options: tuple[str, ...], names: tuple[str, ...]) -> Mapping[str, str]:
+        """Those of the names that the compiler defines under these options, with their values."""
+
+    def allocate(self, size: int) -> Buffer: ...
+
+    def upload(self, contents: Array) -> Buffer:
+        """A new buffer that holds the array."""
+
+    def view(self, buffer: Buffer, offset: int, size: int) -> Buffer:
+        """A part of a buffer. The offset is a multiple of 4096 bytes."""
+
+    def fill(self, buffer: Buffer, pattern: Array) -> Command:
+        """With copies of the array's one element."""
+
+    def write(self, buffer: Buffer, contents: Array, offset: int = 0) -> None:
+        """The array may change as soon as this returns."""
+
+    def read(self, buffer: Buffer, into: Array, offset: int = 0) -> None:
+        """It waits for the commands before it."""
+
+    def copy(self, target: Buffer, source: Buffer) -> Command: ...
+
+    def launch(
+        self,
+        kernel: Kernel,
+        global_size: tuple[int, ...],
+        local_size: tuple[int, ...] | None,
+        arguments: Sequence[KernelArgument],
+    ) -> Command:
+        """`global_size` counts work-items. Without a `local_size`, the back end chooses one."""
+
+    def finish(self) -> None:
+        """Wait for every command."""
+
+
+class Survey:
+    """What a worker is asked when the tuner wants to know the machine's devices."""
+
+    def devices(self) -> list[Device]:
+        found = [device for name in BACKENDS for device in _backend(name).devices()]
+        return [replace(device, index=index) for index, device in enumerate(found)]
+
+
+def open_runtime(device: Device) -> Runtime:
+    runtime: Runtime = _backend(device.backend).open_runtime(device)
+    return runtime
+
+
+def _backend(name: str) -> Any:
+    return importlib.import_module(f"autotune.backends.{name}")
+
+
+def bound_arguments(arguments: Sequence[Argument], buffers: Mapping[str, Buffer]) -> list[KernelArgument]:
+    """A plan's arguments, as `Runtime.launch` takes them."""
+    return [
+        buffers[a.name] if isinstance(a, BufferArgument) else a.data if isinstance(a, ScalarArgument) else a
+        for a in arguments
+    ]
+
+
+def driver_environment(folder: Path) -> dict[str, str]:
+    """What a worker must start with, for the drivers to keep their caches in its study's scratch folder."""
+    return {
+        "PYOPENCL_BUILD_OPTIONS": "",  # no study or header would record them
+        "PYOPENCL_NO_CACHE": "1",
+        "POCL_CACHE_DIR": os.environ.get("POCL_CACHE_DIR", str(folder / "pocl")),  # it never shrinks
+        # NVIDIA's usual cache overlooks edited includes and loses the build log. This one starts empty,
+        # and carries assembled programs from the compiling workers to the one that runs them.
+        "CUDA_CACHE_PATH": str(folder / "nvidia"),
+        "CUDA_CACHE_DISABLE": "0",
+        # Each worker has one queue. NVIDIA's usual eight channels slow its start, and every counting pass.
+        "CUDA_DEVICE_MAX_CONNECTIONS": "1",
+        "CUDA_DEVICE_MAX_COPY_CONNECTIONS": "1",
+    }

@@ -1,0 +1,257 @@
+"""The `Runtime` of an OpenCL device, on pyopencl."""
+
+import functools
+import math
+import time
+import warnings
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Any, ParamSpec, TypeVar, cast
+
+import numpy as np
+import pyopencl as cl
+
+from autotune.backends import Buffer, BuildError, DeviceError, Kernel, KernelArgument, KernelParameter, Runtime
+from autotune.backends.opencl.discovery import describe, handles
+from autotune.config import quoted
+from autotune.device import Device
+from autotune.errors import NoResultError
+from autotune.space.elements import Array
+from autotune.space.plan import LocalArgument
+
+_MAX_LOG_CHARACTERS = 8000
+_NVIDIA_REGISTERS_PER_GROUP, _NVIDIA_REGISTERS_PER_ITEM = 65536, 255
+_ANSWER_BYTES = 4096
+_MACRO_QUERY = """
+#define QUOTE(text) #text
+#define EXPANDED(name) QUOTE(name) "\\n"
+__constant char answer[] = %s;
+__kernel void ask(__global char *out) { for (int i = 0; i < min((int)sizeof(answer), %d); ++i) out[i] = answer[i]; }
+"""
+
+Given = ParamSpec("Given")
+Result = TypeVar("Result")
+
+
+def devices() -> list[Device]:
+    return [describe(index, handle) for index, handle in enumerate(handles())]
+
+
+def open_runtime(device: Device) -> Runtime:
+    try:
+        return OpenCLRuntime(device, handles()[device.index])  # OpenCL's devices are listed first
+    except (cl.Error, IndexError) as error:
+        raise NoResultError(f"{device.name} does not open ({error}); is its memory full or its driver down?") from None
+
+
+def as_opencl(argument: KernelArgument) -> Any:
+    return cl.LocalMemory(argument.bytes) if isinstance(argument, LocalArgument) else argument
+
+
+def _checked(call: Callable[Given, Result]) -> Callable[Given, Result]:
+    @functools.wraps(call)
+    def checked(*given: Given.args, **named: Given.kwargs) -> Result:
+        try:
+            return call(*given, **named)
+        except cl.Error as error:
+            raise DeviceError(str(error)) from None
+
+    return checked
+
+
+class OpenCLRuntime:
+    def __init__(self, device: Device, handle: cl.Device) -> None:
+        self.device, self.handle = device, handle
+        self.context = cl.Context([handle])  # on Intel's runtime a queue does not keep it alive
+        self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
+        self._macros: dict[object, dict[str, str]] = {}
+
+    def compile(self, source: str, options: Sequence[str] = (), *, group_size: int | None = None) -> "_Program":
+        limit = [_register_limit(group_size)] if group_size and self.device.is_nvidia else []
+        return self._built(lambda: cl.Program(self.context, source), [*options, *limit, "-w"])
+
+    def compile_file(
+        self, path: Path, include_folders: Sequence[Path], options: Sequence[str], *, with_parameters: bool = False
+    ) -> "_Program":
+        # For the file's name in messages. NVIDIA's compiler would count the directive as a line and ignore it.
+        source = ("" if self.device.is_nvidia else f'#line 1 "{path.name}"\n') + path.read_text(encoding="utf-8")
+        folders = [self._usable(folder, path.parent / f".include{at}") for at, folder in enumerate(include_folders)]
+        includes = [f"-I{quoted(folder.as_posix())}" for folder in (path.parent, *folders)]
+        reports = ["-cl-nv-verbose"] * self.device.is_nvidia + ["-cl-kernel-arg-info"] * with_parameters
+        tidied = functools.partial(_tidied, path)
+        return self._built(lambda: cl.Program(self.context, source), [*includes, *options, *reports], tidied)
+
+    def load(self, binary: bytes) -> "_Program":
+        return self._built(lambda: cl.Program(self.context, [self.handle], [binary]), [])
+
+    def _built(
+        self, create: Callable[[], cl.Program], options: list[str], log: Callable[[str], str] = str
+    ) -> "_Program":
+        try:
+            with warnings.catch_warnings(action="ignore"):  # the caller gets the log
+                program = create().build(options, cache_dir=False)  # type: ignore[arg-type]
+            return _Program(self, program, log(program.get_build_info(self.handle, cl.program_build_info.LOG)))
+        except cl.Error as error:
+            raise BuildError(log(str(error))) from None
+
+    def _usable(self, folder: Path, link: Path) -> Path:
+        """PoCL finds nothing in a folder whose name has a space, however it is quoted."""
+        if not (self.device.is_pocl and " " in str(folder)):
+            return folder
+        if not link.is_symlink():
+            link.symlink_to(folder, target_is_directory=True)
+        return link
+
+    def predefined_macros(self, options: tuple[str, ...], names: tuple[str, ...]) -> Mapping[str, str]:
+        """OpenCL has no such query, so a kernel spells them out."""
+        if (key := (options, names)) not in self._macros:
+            source = _MACRO_QUERY % (" ".join(f"EXPANDED({name})" for name in names), _ANSWER_BYTES)
+            buffer = self.upload(answer := np.zeros(_ANSWER_BYTES, np.uint8))
+            self.launch(self.compile(source, options).kernel("ask"), (1,), (1,), [buffer])
+            self.read(buffer, answer)
+            values = answer.tobytes().decode(errors="replace").split("\n")
+            self._macros[key] = {name: value for name, value in zip(names, values, strict=False) if value != name}
+        return self._macros[key]
+
+    @_checked
+    def allocate(self, size: int) -> Buffer:
+        return cl.Buffer(self.context, cl.mem_flags.READ_WRITE, size)
+
+    @_checked
+    def upload(self, contents: Array) -> Buffer:
+        return cl.Buffer(self.context, cl.mem_flags.READ_WRITE | cl.mem_flags.COPY_HOST_PTR, hostbuf=contents)
+
+    @_checked
+    def view(self, buffer: Any, offset: int, size: int) -> Buffer:
+        return cast(cl.Buffer, buffer).get_sub_region(offset, size)
+
+    @_checked
+    def fill(self, buffer: Any, pattern: Array) -> "_Command":
+        return _Command(self, cl.enqueue_fill_buffer(self.queue, buffer, pattern, 0, buffer.size))
+
+    @_checked
+    def write(self, buffer: Any, contents: Array, offset: int = 0) -> None:
+        cl.enqueue_copy(self.queue, buffer, contents, dst_offset=offset)
+
+    @_checked
+    def read(self, buffer: Any, into: Array, offset: int = 0) -> None:
+        cl.enqueue_copy(self.queue, into, buffer, src_offset=offset)
+
+    @_checked
+    def copy(self, target: Any, source: Any) -> "_Command":
+        return _Command(self, cl.enqueue_copy(self.queue, target, source))
+
+    @_checked
+    def launch(
+        self,
+        kernel: Kernel,
+        global_size: tuple[int, ...],
+        local_size: tuple[int, ...] | None,
+        arguments: Sequence[KernelArgument],
+    ) -> "_Command":
+        handle = cast(_Kernel, kernel).handle
+        for at, argument in enumerate(arguments):
+            handle.set_arg(at, as_opencl(argument))
+        return _Command(self, cl.enqueue_nd_range_kernel(self.queue, handle, global_size, local_size))
+
+    @_checked
+    def finish(self) -> None:
+        self.queue.finish()
+
+
+class _Program:
+    def __init__(self, runtime: OpenCLRuntime, handle: cl.Program, log: str) -> None:
+        self._runtime, self._handle, self.log = runtime, handle, log
+
+    @property
+    @_checked
+    def binary(self) -> bytes:
+        return bytes(self._handle.binaries[0])
+
+    @property
+    @_checked
+    def kernel_names(self) -> list[str]:
+        return [name for name in self._handle.kernel_names.split(";") if name]
+
+    @_checked
+    def kernel(self, name: str) -> "_Kernel":
+        return _Kernel(self._runtime, cl.Kernel(self._handle, name))
+
+
+class _Kernel:
+    def __init__(self, runtime: OpenCLRuntime, handle: cl.Kernel) -> None:
+        self._runtime, self.handle = runtime, handle
+        declared = self._info(cl.kernel_work_group_info.LOCAL_MEM_SIZE)  # now, since it grows with the arguments
+        self.local_mem_bytes: int = 0 if declared == 1 else declared  # NVIDIA's answer for none
+
+    @property
+    def private_mem_bytes(self) -> int | None:
+        """PoCL answers 1024 for every kernel."""
+        return None if self._runtime.device.is_pocl else int(self._info(cl.kernel_work_group_info.PRIVATE_MEM_SIZE))
+
+    @property
+    def max_group_size(self) -> int:
+        return int(self._info(cl.kernel_work_group_info.WORK_GROUP_SIZE))
+
+    @property
+    def required_group_size(self) -> tuple[int, ...] | None:
+        sizes = tuple(self._info(cl.kernel_work_group_info.COMPILE_WORK_GROUP_SIZE))
+        return sizes if any(sizes) else None
+
+    @property
+    @_checked
+    def parameter_count(self) -> int:
+        return self.handle.num_args
+
+    @property
+    @_checked
+    def parameters(self) -> list[KernelParameter]:
+        info: Any = self.handle.get_arg_info
+        about, local = cl.kernel_arg_info, cl.kernel_arg_address_qualifier.LOCAL
+        return [
+            KernelParameter(info(at, about.NAME), info(at, about.TYPE_NAME), info(at, about.ADDRESS_QUALIFIER) == local)
+            for at in range(self.parameter_count)
+        ]
+
+    @_checked
+    def _info(self, what: Any) -> Any:
+        return self.handle.get_work_group_info(what, self._runtime.handle)
+
+
+class _Command:
+    def __init__(self, runtime: OpenCLRuntime, event: cl.Event) -> None:
+        self._runtime, self._event = runtime, event
+
+    @_checked
+    def wait(self) -> None:
+        self._event.wait()
+
+    @_checked
+    def wait_until_compiled(self) -> None:
+        """PoCL compiles for each local size at its first launch, before the event starts running."""
+        self._runtime.queue.flush()
+        running = cl.command_execution_status.RUNNING
+        while self._runtime.device.is_pocl and self._event.command_execution_status > running:
+            time.sleep(0.001)
+
+    @property
+    @_checked
+    def queued_ns(self) -> tuple[int, int]:
+        return self._event.profile.queued, self._event.profile.submit
+
+    @property
+    @_checked
+    def running_ns(self) -> tuple[int, int]:
+        return self._event.profile.start, self._event.profile.end
+
+
+def _register_limit(group_size: int) -> str:
+    """NVIDIA hands registers out in eights, to four warps at a time."""
+    share = _NVIDIA_REGISTERS_PER_GROUP // (math.ceil(group_size / 128) * 128) // 8 * 8
+    return f"-cl-nv-maxrregcount={min(share, _NVIDIA_REGISTERS_PER_ITEM)}"
+
+
+def _tidied(path: Path, log: str) -> str:
+    """Without pyopencl's footer and the scratch folder's name."""
+    log = log.partition("\n(options: ")[0].replace(f"{path.parent.as_posix()}/", "")
+    return log.replace("<kernel>", path.name).strip()[:_MAX_LOG_CHARACTERS]

@@ -1,0 +1,120 @@
+"""A problem's host arrays: seeded inputs, and what the user's functions return."""
+
+import zlib
+from collections.abc import Collection, Mapping
+from typing import Any
+
+import numpy as np
+
+from autotune.errors import InputError, suggestion
+from autotune.space.elements import Array
+from autotune.space.hooks import Hook
+from autotune.space.model import BufferSpec, DataFill, RandomFill, Space, fits
+from autotune.space.plan import BufferPlan, Plan
+
+Arrays = dict[str, Array]
+
+
+def host_shape(buffer: BufferPlan) -> tuple[int, ...]:
+    """A vector type adds a last axis."""
+    return (*buffer.shape, buffer.element.lanes) if buffer.element.lanes > 1 else buffer.shape
+
+
+def as_stored(contents: Array, buffer: BufferPlan) -> Array:
+    """A 3-vector takes the room of a 4-vector."""
+    return np.pad(contents, [(0, 0)] * (contents.ndim - 1) + [(0, 1)]) if buffer.element.lanes == 3 else contents
+
+
+def make_inputs(space: Space, plan: Plan) -> tuple[Arrays, frozenset[str]]:
+    """The contents of every buffer that is not poisoned, scratch buffers aside, and which of them a function made."""
+    arrays = {name: filled(name, space.buffers[name], plan.buffers[name]) for name in input_names(space)}
+    made = generated(space, plan, arrays, seed=0)
+    return arrays | made, frozenset(made)
+
+
+def input_names(space: Space) -> list[str]:
+    return [name for name, spec in space.buffers.items() if spec.access != "scratch" and starts_filled(spec)]
+
+
+def generated(space: Space, plan: Plan, arrays: Arrays, seed: int) -> Arrays:
+    """What the space's `inputs` function gives."""
+    if not space.inputs:
+        return {}
+    offered = plan.values | {name: array.copy() for name, array in arrays.items() if name in space.inputs.names}
+    made = _call(space.inputs, offered | {"rng": np.random.default_rng(seed)})
+    return _returned(made, space.inputs, plan, input_names(space), must_fit=True)
+
+
+def reference_outputs(reference: Hook, plan: Plan, inputs: Arrays, must_be_complete: bool) -> Arrays:
+    outputs = [name for name, buffer in plan.buffers.items() if buffer.is_output]
+    # Copies, because a reference may well work in place.
+    made = _call(reference, plan.values | {name: inputs[name].copy() for name in reference.names & inputs.keys()})
+    arrays = _returned(made, reference, plan, outputs, must_fit=False)
+    for name in outputs:
+        if must_be_complete and name not in arrays:
+            raise InputError(f'{reference.where}: it returns no {name!r}; add it, or give {name} access = "scratch"')
+    return arrays
+
+
+def starts_filled(spec: BufferSpec) -> bool:
+    return spec.fill is not None or spec.access in ("read", "readwrite")
+
+
+def filled(name: str, spec: BufferSpec, buffer: BufferPlan) -> Array:
+    fill, shape, element = RandomFill() if spec.fill is None else spec.fill, host_shape(buffer), buffer.element
+    if isinstance(fill, DataFill):
+        return _conformed(fill.data, buffer, f"{spec.where}.fill", must_fit=True)
+    for value in (fill.low, fill.high) if isinstance(fill, RandomFill) else (fill,):
+        if value is not None and not fits(value, element):
+            raise InputError(f"{spec.where}.fill: {element.base} cannot hold {value}; change the fill or the type")
+    if not isinstance(fill, RandomFill):
+        return np.full(shape, fill, element.dtype)
+    rng = np.random.default_rng(zlib.crc32(name.encode()))  # the same in every study, whatever its seed
+    low, high = random_range(fill, element.dtype)
+    if low > high:
+        raise InputError(f"{spec.where}.fill: low ({low}) is above high ({high}); give both, in order")
+    if element.dtype.kind != "f":
+        return rng.integers(int(low), int(high), shape, element.dtype, endpoint=True)
+    unit = rng.random(shape, np.float64 if element.base == "float64" else np.float32)
+    return (unit if (low, high) == (0, 1) else low + (high - low) * unit).astype(element.dtype, copy=False)
+
+
+def random_range(fill: RandomFill, dtype: np.dtype[Any]) -> tuple[float, float]:
+    low, high = fill.low or 0, fill.high if fill.high is not None else 1 if dtype.kind == "f" else 99
+    return (low, high) if dtype.kind == "f" else (int(low), int(high))
+
+
+def _call(hook: Hook, offered: Mapping[str, Any]) -> Any:
+    try:
+        return hook(offered)
+    except (Exception, SystemExit) as error:
+        raise hook.failure(error) from None
+
+
+def _returned(made: object, hook: Hook, plan: Plan, allowed: Collection[str], must_fit: bool) -> Arrays:
+    if not isinstance(made, Mapping):
+        example = f'{{"{next(iter(allowed), "name")}": array}}'
+        raise InputError(f"{hook.where}: it must return a dict such as {example}, not {type(made).__name__}")
+    for name in made.keys() - set(allowed):
+        raise InputError(f"{hook.where}: it cannot give the buffer {name!r}; {suggestion(str(name), allowed)}")
+    return {
+        name: _conformed(data, plan.buffers[name], f"{hook.where}: {name}", must_fit) for name, data in made.items()
+    }
+
+
+def _conformed(data: Any, buffer: BufferPlan, where: str, must_fit: bool) -> Array:
+    """In the buffer's shape and type. A reference's whole numbers wrap around, as the kernel's do."""
+    array, shape, dtype = np.asarray(data), host_shape(buffer), buffer.element.dtype
+    if array.dtype.kind == "c":
+        array = np.stack([array.real, array.imag], axis=-1)
+    flat_or_squeezed = array.ndim <= 1 or len(shape) == 1 or array.squeeze().shape == tuple(n for n in shape if n > 1)
+    if array.size != np.prod(shape) or not (flat_or_squeezed or array.ndim != len(shape)):
+        raise InputError(f"{where} has the shape {array.shape}, but the buffer's is {shape}; make them agree")
+    if array.dtype.kind not in "biuf":
+        raise InputError(f"{where} holds {array.dtype}, not numbers; give an array of {dtype}")
+    with np.errstate(all="ignore"):
+        converted = np.ascontiguousarray(array, dtype).reshape(shape)
+    may_lose = dtype.kind != "f" and array.dtype != dtype and (must_fit or array.dtype.kind == "f")
+    if may_lose and not np.array_equal(converted, array.reshape(shape)):
+        raise InputError(f"{where} holds values that {dtype} cannot; round them, or change the buffer's type")
+    return converted

@@ -1,0 +1,173 @@
+"""The object in the worker that runs kernels. It is the only user of the device while a launch is timed."""
+
+import contextlib
+import functools
+import itertools
+import json
+import pickle
+import statistics
+import sys
+from collections import OrderedDict
+from collections.abc import Collection, Iterator
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, cast
+
+from autotune.backends import Program
+from autotune.config import config_key
+from autotune.counters.sources import BatchSource, CacheSweep, OpenSources, UnavailableError
+from autotune.counters.static import log_counters
+from autotune.measure.clock import Clock, measured_scale
+from autotune.measure.compiler import Binary, Compiler
+from autotune.measure.further_inputs.cross_check import CrossCheck
+from autotune.measure.further_inputs.sets import InputCase
+from autotune.measure.instance import KernelInstance, failing_as
+from autotune.measure.setup import Setup
+from autotune.measure.space_checks import check_signature, require_effect
+from autotune.measure.workload import Workload
+from autotune.measurement import DamageError, Measurement, Reading, Status, TrialError
+from autotune.space.plan import Plan
+from autotune.workers.child import allow
+
+if TYPE_CHECKING:
+    from autotune.source.front_end import FrontEnd
+    from autotune.trace import Tracer
+
+_PROGRAMS_KEPT = 64
+_LAUNCHES_PER_READING = 10
+
+
+class Runner:
+    def __init__(self, setup: Setup) -> None:
+        self.space, self.device, self._setup = setup.space, setup.device, setup
+        self._sources = OpenSources()
+        self.open_source = self._sources.open_source
+        self._clock: Clock | None = None
+        self._compiler = Compiler(setup.device, setup.source_path, setup.include_folders, setup.compile_timeout_s)
+        self._runtime = self._compiler.runtime
+        self._workload = Workload(self.space, self._compiler, setup.folder)
+        self._cross_check = CrossCheck(self._workload, self._instance, self._tracer, setup.compile_timeout_s)
+        self._sweep = CacheSweep(self._runtime) if self.space.is_cold(self.device) else None
+        self._programs: OrderedDict[str, Program] = OrderedDict()
+
+    def check_space(self, default: Plan, others: list[Plan]) -> None:
+        """What only the device's compiler can tell: that the arguments fit, and that each parameter has an effect."""
+        program = self._programs[config_key(default.config)] = self._compiler.build(default, with_parameters=True)
+        front_end = functools.partial(self._front_end, default)
+        for launch, spec in zip(default.launches, self.space.launches, strict=True):
+            check_signature(program, default, launch, spec.where, lambda kernel: front_end().parameter_types(kernel))
+        allow("reading the source", None)
+        require_effect(self.space, functools.partial(self._macro_use, [default, *others]))
+
+    def _front_end(self, plan: Plan) -> "FrontEnd":
+        from autotune.source.front_end import FrontEnd  # it loads libclang
+
+        allow("reading the source", self._setup.compile_timeout_s)
+        path, folders = self._setup.source_path, self._setup.include_folders
+        return FrontEnd(path, folders, plan.options, plan.macros, self._runtime.predefined_macros)
+
+    def _macro_use(self, plans: list[Plan], names: Collection[str]) -> Iterator[tuple[set[str], set[str]]]:
+        return (self._front_end(plan).macro_use(names) for plan in plans)
+
+    def cross_check(self, method: str, case: InputCase) -> Any:
+        with failing_as(Status.CRASHED, "the device failed"):
+            return getattr(self._cross_check, method)(case)
+
+    def files_read(self) -> dict[str, str]:
+        return self.space.files_read()
+
+    def clock(self, plan: Plan) -> Clock:
+        """A study's first worker checks it, with a program that the plan's comparison needs anyway."""
+        if not self._clock:
+            if not (saved := self._setup.folder / "clock").exists():
+                allow("checking the clock", self._setup.compile_timeout_s)
+                saved.write_text(
+                    json.dumps(measured_scale(self._workload.kernels, next(iter(plan.buffers.values())).element))
+                )
+            self._clock = Clock(self._runtime, json.loads(saved.read_text()))
+        return self._clock
+
+    def event_scale(self, plan: Plan) -> float | None:
+        return self.clock(plan).scale
+
+    def measure(
+        self, plan: Plan, timeout_s: float, binary: Binary | None, best_ms: float | None, samples: int | None
+    ) -> Measurement:
+        log = self._program(plan, binary).log
+        try:
+            instance = self.instance(plan, timeout_s)
+            samples_ms = instance.time(best_ms, samples)
+        except TrialError as error:
+            raise type(error)(error.status, error.reason, log) from None
+        readings = {"build": Reading(_build_counters(instance))}
+        return Measurement(
+            Status.OK, None, statistics.median(samples_ms), samples_ms, readings, instance.timeline(), log
+        )
+
+    def count(self, plans: list[Plan], timeout_s: float, name: str) -> list[Reading]:
+        by_buffers = itertools.groupby(plans, key=lambda plan: (self.space.layout(plan.config), plan.buffers))
+        return [reading for _, alike in by_buffers for reading in self._count_alike(list(alike), timeout_s, name)]
+
+    def _count_alike(self, plans: list[Plan], timeout_s: float, name: str) -> list[Reading]:
+        instances = [self.instance(plan, timeout_s) for plan in plans]
+        with self._counting(name, timeout_s):
+            source = self._sources.get(name, self.device)
+            return source.read_all(instances) if isinstance(source, BatchSource) else list(map(source.read, instances))
+
+    @contextlib.contextmanager
+    def _counting(self, name: str, timeout_s: float) -> Iterator[None]:
+        allow(f"counting with {name}", self._setup.compile_timeout_s + _LAUNCHES_PER_READING * timeout_s)
+        try:
+            yield
+        except (UnavailableError, TrialError):
+            raise
+        except Exception as error:  # whatever goes wrong in a source, the trial stands
+            raise DamageError(Status.CRASHED, f"{type(error).__name__}: {error}") from None
+
+    def _tracer(self) -> "Tracer":
+        return cast("Tracer", self._sources.get("trace", self.device))
+
+    def unwritten(self) -> dict[str, int]:
+        return self._workload.answer.unwritten
+
+    def instance(self, plan: Plan, timeout_s: float) -> KernelInstance:
+        self._workload.take_back()
+        return self._instance(plan, timeout_s)
+
+    def _instance(self, plan: Plan, timeout_s: float) -> KernelInstance:
+        """On whichever inputs are in place."""
+        program = self._program(plan)
+        return KernelInstance(self._setup, self.clock(plan), self._workload, plan, program, timeout_s, self._sweep)
+
+    def _program(self, plan: Plan, binary: Binary | None = None) -> Program:
+        key = config_key(plan.config)
+        if key not in self._programs:
+            self._programs[key] = self._compiler.load(binary) if binary else self._compiler.build(plan)
+        self._programs.move_to_end(key)
+        if len(self._programs) > _PROGRAMS_KEPT:
+            self._programs.popitem(last=False)
+        return self._programs[key]
+
+
+def _build_counters(instance: KernelInstance) -> dict[str, float]:
+    """For a pipeline, those of its largest launch."""
+    at = instance.plan.largest_launch
+    reported: dict[str, float] = {"local_mem_bytes": instance.local_mem_bytes(at)}
+    if (private := instance.kernels[at].private_mem_bytes) is not None:
+        reported["private_mem_bytes"] = private
+    reported |= log_counters(instance.program.log, instance.plan.launches[at].kernel)
+    if (local_size := instance.plan.launches[at].local_size) and local_size[0] < reported.get("vector_width", 0):
+        reported["vector_width"] = 1  # a row too short for one vector runs the kernel's scalar form
+    return reported
+
+
+def launch_once(saved: Path) -> None:
+    """`KernelInstance.command` runs this, for a profiler that wraps a whole program."""
+    setup, plan, timeout_s = pickle.loads(saved.read_bytes())
+    instance = Runner(setup).instance(plan, timeout_s)
+    instance.restore()
+    instance.warm_or_sweep()
+    instance.run()
+
+
+if __name__ == "__main__":
+    launch_once(Path(sys.argv[1]))

@@ -1,0 +1,133 @@
+"""Check a space against its kernel's source: that the arguments fit, and that each parameter has an effect."""
+
+import functools
+import re
+from collections.abc import Callable, Collection, Iterable
+
+from autotune.backends import Program
+from autotune.config import PLACEHOLDER
+from autotune.errors import InputError, suggestion
+from autotune.source.outline import Outline
+from autotune.space.elements import Element, element_in_kernel
+from autotune.space.model import LocalSpec, ScalarSpec, Space
+from autotune.space.plan import Argument, BufferArgument, LaunchPlan, LocalArgument, Plan
+
+_WORD = re.compile(r"[A-Za-z_]\w*")
+
+# Of the names in doubt, those that the preprocessor reads and those that the source replaces, for each of some plans.
+Preprocessed = Callable[[Collection[str]], Iterable[tuple[set[str], set[str]]]]
+
+
+def check_signature(
+    program: Program, plan: Plan, launch: LaunchPlan, where: str, resolved: Callable[[str], list[str | None]]
+) -> None:
+    """The program must have been compiled with its parameters. `resolved` sees through a kernel's typedefs."""
+    if launch.kernel not in (names := program.kernel_names):
+        raise InputError(
+            f"{where}.kernel: the source has no kernel {launch.kernel!r}; {suggestion(launch.kernel, names)}"
+        )
+    declared = program.kernel(launch.kernel).parameters
+    if len(declared) != len(launch.arguments):
+        wanted = f"{len(declared)} arguments ({', '.join(parameter.name for parameter in declared)})"
+        raise InputError(f"{where}.arguments: {launch.kernel} takes {wanted}, but {len(launch.arguments)} are given")
+    is_plain = all(element_in_kernel(parameter.type.rstrip("*")) for parameter in declared)
+    meanings = [] if is_plain else resolved(launch.kernel)
+    for at, (argument, parameter) in enumerate(zip(launch.arguments, declared, strict=True)):
+        meaning = (meanings[at] if len(meanings) == len(declared) else None) or parameter.type
+        if fix := _fix(argument, meaning, parameter.is_local, plan):
+            shown = f"`{parameter.type} {parameter.name}`" + (
+                f", which is {meaning}" if meaning != parameter.type else ""
+            )
+            raise InputError(f"{where}.arguments[{at}]: {launch.kernel} declares {shown}; {fix}")
+
+
+def _fix(argument: Argument, spelling: str, is_local: bool, plan: Plan) -> str | None:
+    declared = element_in_kernel(spelling.rstrip("*"))
+    if spelling.startswith(("image", "sampler")):
+        return "images and samplers cannot be passed, so use a buffer in the kernel"
+    if is_local:
+        return None if isinstance(argument, LocalArgument) else 'pass "local(BYTES)"'
+    if spelling.endswith("*"):
+        if not isinstance(argument, BufferArgument):
+            return "pass a buffer"
+        given = plan.buffers[argument.name].element
+        # Bytes stand for anything, and float4* over floats is how vectorised kernels are written.
+        if declared and declared.dtype.itemsize > 1 and not _same_bits(given, declared):
+            return f'{argument.name} holds {given}, so give it type = "{declared.base}"'
+        return None
+    if isinstance(argument, BufferArgument | LocalArgument):
+        return f'pass a scalar, as in "{declared or "int32"}(VALUE)"'
+    if declared and not (_same_bits(argument.element, declared) and argument.element.lanes == declared.lanes):
+        return f'pass "{declared}(VALUE)", not {argument.element}'
+    return None
+
+
+def _same_bits(given: Element, declared: Element) -> bool:
+    return given.base.lstrip("u") == declared.base.lstrip("u")
+
+
+def require_effect(space: Space, preprocessed: Preprocessed) -> None:
+    """The outline settles most spaces at once. The preprocessor is asked only where it leaves a doubt."""
+    outline = Outline(space.source.files.values())
+    tuned = [name for name, values in space.parameters.items() if len(values) > 1]
+    mentioned, outside = _mentioned(space, outline, functools.partial(_may_launch, space)), _used_outside(space)
+    macros = [*tuned, *(name for name, define in space.defines.items() if space.parameters_behind(define.names))]
+    redefined = outline.replaced & mentioned & set(macros)
+    may_be_pasted = outline.pastes_tokens and set(tuned) - space.parameters_behind(mentioned | outside)
+    pasted = set(macros) - mentioned if may_be_pasted else set()
+    unread, replaced = redefined | pasted, set(redefined)
+    for read, replaced_here in preprocessed(unread) if unread else ():
+        mentioned |= read
+        unread, replaced = unread - read, (replaced - read) & replaced_here
+        if not unread:
+            break
+    for name in sorted(replaced & set(tuned)):
+        fix = f"to let its values through, put that definition between #ifndef {name} and #endif"
+        raise InputError(f"{space.origin}: parameters.{name}: the source defines {name} for itself; {fix}")
+    for name in (name for name in tuned if name not in space.parameters_behind((mentioned - replaced) | outside)):
+        raise InputError(f"{space.origin}: parameters.{name}: {_why_unused(name, space, outline)}")
+
+
+def _may_launch(space: Space, kernel: str) -> bool:
+    """A name that is a macro could stand for any kernel."""
+    patterns = [PLACEHOLDER.sub(".*", launch.kernel.text) for launch in space.launches]
+    is_macro = kernel in (*space.parameters, *space.defines, *_option_words(space))
+    return is_macro or any(re.fullmatch(pattern, kernel) for pattern in patterns)
+
+
+def _option_words(space: Space) -> list[str]:
+    return _WORD.findall(" ".join(option.text for option in space.options))
+
+
+def _mentioned(space: Space, outline: Outline, is_launched: Callable[[str], bool]) -> set[str]:
+    """The names in the code, and in the macros and values that those names lead to."""
+    texts = {name: " ".join(map(str, values)) for name, values in space.parameters.items()}
+    texts |= {name: define.text for name, define in space.defines.items()}
+    return outline.used(is_launched, _option_words(space), {name: _WORD.findall(text) for name, text in texts.items()})
+
+
+def _used_outside(space: Space) -> set[str]:
+    """By the launches, buffers, options and Python functions. A constraint only rules values out."""
+    parts = [*space.options, *space.buffers.values(), *space.hooks.values()]
+    names = set[str]().union(*(part.names for part in parts))  # type: ignore[attr-defined]
+    for launch in space.launches:
+        names.update(
+            launch.kernel.names, *(extent.names for extent in (*launch.global_size, *(launch.local_size or ())))
+        )
+        for argument in launch.arguments:
+            if isinstance(argument, ScalarSpec):
+                names.update(argument.type.names, *(lane.names for lane in argument.lanes))
+            elif isinstance(argument, LocalSpec):
+                names |= argument.bytes.names
+    return names
+
+
+def _why_unused(name: str, space: Space, outline: Outline) -> str:
+    if name in outline.tested:
+        return f"the source only asks whether {name} is defined, which it is at every value; write #if {name}"
+    if name in _mentioned(space, outline, lambda _: True):
+        return f"only a kernel that is not launched uses {name}, so it changes nothing; give it one value"
+    macros = {word for word in outline.names if len(word) > 1 and not element_in_kernel(word)}
+    guess = suggestion(name, macros - {*space.parameters, *space.defines})
+    fix = guess if guess.startswith("did you mean") else "use it, or remove it"
+    return f"neither the source nor a launch uses {name}, so it changes nothing; {fix}"

@@ -1,0 +1,54 @@
+"""How to tune: the one list of options that the command line, the Python API and builds share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from enum import StrEnum
+from pathlib import Path
+from typing import TypeVar
+
+from autotune.counters import Coverage
+from autotune.errors import InputError, suggestion
+from autotune.search import Strategy
+
+COMPILE_TIMEOUT_S = 60.0
+
+Choice = TypeVar("Choice", bound=StrEnum)
+
+
+@dataclass(frozen=True)
+class TuneOptions:
+    trials: int | None = None  # the study's total
+    time_s: float | None = None  # for this run's search; with neither, it stops when further gain is unlikely
+    strategy: Strategy = Strategy.COUNTERS
+    seed: int = 0
+    study: str | None = None  # its name; by default the latest study of the same space goes on
+    fresh: bool = False  # start a new study that ignores earlier ones
+    warm_start: bool | Sequence[str] = True  # or the studies and recordings to take hints from
+    counters: Coverage = Coverage.SOME
+    db: str | Path | None = None
+    timeout_s: float | None = None  # for one launch; by default it follows from the default's time
+    compile_timeout_s: float = COMPILE_TIMEOUT_S
+    sources: Sequence[str] | None = None  # of counters; by default all that work
+
+    def __post_init__(self) -> None:
+        object.__setattr__(self, "counters", choice(Coverage, self.counters))  # from Python they may come as text
+        object.__setattr__(self, "strategy", choice(Strategy, self.strategy))
+        if isinstance(self.warm_start, str):
+            object.__setattr__(self, "warm_start", [self.warm_start])
+        if not all(limit is None or limit > 0 for limit in (self.trials, self.time_s)):
+            raise InputError("--trials and --time must be above 0")
+        if not 0 <= self.seed < 2**32:
+            raise InputError("--seed is a whole number from 0 to 4294967295")
+        if self.study is not None and not self.study.strip():
+            raise InputError("--study needs a name")
+
+    @property
+    def timeouts_s(self) -> tuple[float | None, float]:
+        return self.timeout_s, self.compile_timeout_s
+
+
+def choice(choices: type[Choice], given: str) -> Choice:
+    try:
+        return choices(given)
+    except ValueError:
+        raise InputError(f"unknown {choices.__name__.lower()} {given!r}; {suggestion(given, choices)}") from None

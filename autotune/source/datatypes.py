@@ -1,0 +1,107 @@
+"""C types, as plain data that can be spelled again in generated code."""
+
+import re
+from dataclasses import dataclass, replace
+from typing import Any, Literal
+
+from clang.cindex import TypeKind
+
+AddressSpace = Literal["global", "local", "constant"]
+_SPACES: dict[int, AddressSpace] = {1: "global", 2: "local", 3: "constant"}  # clang's numbers
+_QUALIFIERS = re.compile(r"\b(const|volatile|restrict|__global|__local|__constant|__private)\b\s*")
+_FLOATS = {TypeKind.HALF: "half", TypeKind.FLOAT: "float", TypeKind.DOUBLE: "double"}
+_INTEGERS = {
+    TypeKind.BOOL: "bool", TypeKind.CHAR_S: "char", TypeKind.SCHAR: "char", TypeKind.UCHAR: "uchar",
+    TypeKind.SHORT: "short", TypeKind.USHORT: "ushort", TypeKind.INT: "int", TypeKind.UINT: "uint",
+    TypeKind.LONG: "long", TypeKind.ULONG: "ulong", TypeKind.LONGLONG: "long", TypeKind.ULONGLONG: "ulong",
+    TypeKind.ENUM: "int",
+}  # fmt: skip
+
+Family = Literal["float", "integer", "pointer", "array", "struct", "other"]
+
+
+@dataclass(frozen=True)
+class DataType:
+    family: Family
+    name: str = "void"  # without qualifiers
+    bytes: int = 0
+    alignment: int = 1
+    lanes: int = 1
+    space: AddressSpace | None = None  # None for private memory and for values
+    volatile: bool = False
+    const: bool = False
+    target: "DataType | None" = None  # what a pointer points to
+    element: "DataType | None" = None  # of an array
+
+    @property
+    def lane_bytes(self) -> int:
+        """A 3-vector takes the room of a 4-vector."""
+        return self.bytes // (4 if self.lanes == 3 else self.lanes)
+
+    @property
+    def lane(self) -> "DataType":
+        return replace(self, name=self.name.rstrip("0123456789"), bytes=self.lane_bytes, lanes=1)
+
+    @property
+    def decayed(self) -> "DataType":
+        """The pointer that an array parameter really is. clang keeps the qualifiers of elements on their array."""
+        if not self.element:
+            return self
+        target = replace(self.element, space=self.space, volatile=self.volatile, const=self.const)
+        return DataType("pointer", target.pointer, target=target)
+
+    @property
+    def is_number(self) -> bool:
+        return self.family in ("float", "integer")
+
+    @property
+    def pointer(self) -> str:
+        """How to spell a pointer to this."""
+        qualifiers = ["const"] * self.const + ["volatile"] * self.volatile + [f"__{self.space or 'private'}"]
+        return f"{self.name} {' '.join(qualifiers)} *"
+
+
+def datatype_of(clang_type: Any) -> DataType:
+    canonical = clang_type.get_canonical()
+    if not canonical.spelling:
+        return DataType("other")
+    kind = _kind(canonical)
+    target = datatype_of(canonical.get_pointee()) if kind == TypeKind.POINTER else None
+    family, name = _family_and_name(canonical)
+    sized = family not in ("other", "array")
+    return DataType(
+        family,
+        name,
+        bytes=canonical.get_size() if sized else 0,
+        alignment=canonical.get_align() if sized else 1,
+        lanes=canonical.element_count if kind == TypeKind.EXTVECTOR else 1,
+        space=_SPACES.get(canonical.get_address_space()),
+        volatile=canonical.is_volatile_qualified(),
+        const=canonical.is_const_qualified(),
+        target=target,
+        element=datatype_of(canonical.element_type) if family == "array" else None,
+    )
+
+
+def _kind(canonical: Any) -> Any:
+    """The bindings lack some kinds, such as OpenCL's images."""
+    try:
+        return canonical.kind
+    except ValueError:
+        return TypeKind.UNEXPOSED
+
+
+def _family_and_name(canonical: Any) -> tuple[Family, str]:
+    kind = _kind(canonical)
+    if kind == TypeKind.EXTVECTOR:
+        family, name = _family_and_name(canonical.element_type)
+        return family, f"{name}{canonical.element_count}"
+    if kind == TypeKind.POINTER:
+        return "pointer", datatype_of(canonical.get_pointee()).pointer
+    if kind in _FLOATS:
+        return "float", _FLOATS[kind]
+    if kind in _INTEGERS:
+        return "integer", _INTEGERS[kind]
+    if kind == TypeKind.RECORD:
+        return "struct", _QUALIFIERS.sub("", canonical.spelling)
+    return ("array" if kind in (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY) else "other"), "void"

@@ -1,0 +1,73 @@
+"""One configuration's source, as the device's compiler would read it."""
+
+import functools
+import shlex
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from autotune.source.datatypes import DataType
+from autotune.source.preprocess import expand, macro_use
+from autotune.source.syntax import Parsed
+
+# Generated code may warn, PoCL can lose the log unless it optimises, and the tracer sets its own register limit.
+_DROPPED_FLAGS = ("-Werror", "-cl-opt-disable", "-cl-nv-maxrregcount")
+
+Predefined = Callable[[tuple[str, ...], tuple[str, ...]], Mapping[str, str]]  # as `Runtime.predefined_macros`
+
+
+@dataclass(frozen=True)
+class CompilerOptions:
+    macros: dict[str, str]
+    folders: list[Path]
+    flags: tuple[str, ...]  # what is left for the device, which gets expanded source
+
+
+def read_options(options: Sequence[str]) -> CompilerOptions:
+    macros, folders, flags = {}, [], []
+    words = iter([word for option in options for word in shlex.split(option)])
+    for word in words:
+        if word[:2] not in ("-D", "-U", "-I"):
+            flags += [word] if not word.startswith(_DROPPED_FLAGS) else []
+            continue
+        name, equals, text = (operand := word[2:] or next(words, "")).partition("=")
+        if word[:2] == "-D":
+            macros[name] = text if equals else "1"
+        elif word[:2] == "-U":
+            macros.pop(name, None)
+        else:
+            folders.append(Path(operand))
+    return CompilerOptions(macros, folders, tuple(flags))
+
+
+class FrontEnd:
+    def __init__(
+        self,
+        path: Path,
+        include_folders: Sequence[Path],
+        options: Sequence[str],
+        macros: Mapping[str, str],
+        predefined: Predefined = lambda options, names: {},
+    ) -> None:
+        given = read_options(options)
+        self.flags = given.flags
+        lookup = functools.partial(predefined, given.flags)
+        self._source = path, [*include_folders, *given.folders], {**given.macros, **macros}, lookup
+
+    @functools.cached_property
+    def parsed(self) -> Parsed:
+        return Parsed(expand(*self._source))
+
+    def macro_use(self, names: Collection[str]) -> tuple[set[str], set[str]]:
+        """Those that are read, and those that the source replaces."""
+        return macro_use(*self._source, names)
+
+    def parameter_types(self, kernel: str) -> list[str | None]:
+        """Without typedefs, as in `float4*`; None for a struct. A body need not parse."""
+        return [] if self.parsed.source.errors else list(map(_spelling, self.parsed.parameter_types(kernel)))
+
+
+def _spelling(datatype: DataType) -> str | None:
+    if datatype.target:
+        return f"{datatype.target.name if datatype.target.is_number else 'void'}*"
+    return datatype.name if datatype.is_number else None

@@ -1,0 +1,152 @@
+"""Expand a kernel's macros and includes, remembering the line that each token came from."""
+
+import bisect
+import io
+import itertools
+import os
+import re
+from collections.abc import Callable, Collection, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pcpp
+
+from autotune.source import Location
+
+MacroLookup = Callable[[tuple[str, ...]], Mapping[str, str]]
+
+CONDITIONALS = ("if", "ifdef", "ifndef", "elif")
+COMPILER_MACRO = re.compile(r"(_|cl_|CL_|FP_)\w+")
+HEX_FLOAT = re.compile(r"\b0[xX][0-9a-fA-F.]+[pP][+-]?\d+")
+UNROLL_HINT = re.compile(r"__attribute__\s*\(\(\s*opencl_unroll_hint\s*(\((?:[^()]|\([^()]*\))*\))?\s*\)\)")
+
+
+@dataclass(frozen=True)
+class Expanded:
+    text: str
+    token_starts: list[int]
+    token_locations: list[Location]
+    token_macros: list[Sequence[str]]  # those that each token came from
+    errors: list[tuple[Location, str]]
+
+    def location(self, offset: int) -> Location:
+        """For code from a macro, this is where the macro is used."""
+        return self.token_locations[max(bisect.bisect(self.token_starts, offset) - 1, 0)]
+
+    def words(self, start: int, end: int, kept: Collection[str]) -> list[str]:
+        """The tokens between two offsets, with each of the `kept` macros in place of what it expands to."""
+        starts, words = [*self.token_starts, len(self.text)], list[str]()
+        tokens = range(bisect.bisect_left(starts, start), bisect.bisect_left(starts, end))
+        for macro, run in itertools.groupby(
+            tokens, lambda at: next((m for m in self.token_macros[at][::-1] if m in kept), None)
+        ):
+            words += [macro] if macro else [self.text[starts[at] : starts[at + 1]].strip() for at in run]
+        return list(filter(None, words))
+
+
+def expand(path: Path, folders: Sequence[Path], macros: Mapping[str, str], compiler_macros: MacroLookup) -> Expanded:
+    preprocessor = _started(path, folders, {"_Pragma(text)": "", **macros}, compiler_macros)
+    tokens = list(iter(preprocessor.token, None))
+    words = [_spaced(token.value, after.value) for token, after in itertools.pairwise([*tokens, *tokens[:1]])]
+    text = UNROLL_HINT.sub(lambda hint: " " * len(hint[0]), "".join(words))
+    starts = list(itertools.accumulate(map(len, words[:-1]), initial=0))
+    locations = [preprocessor.location(token.source, token.lineno) for token in tokens]
+    return Expanded(
+        text, starts, locations, [getattr(token, "expanded_from", ()) for token in tokens], preprocessor.errors
+    )
+
+
+def macro_use(
+    path: Path, folders: Sequence[Path], macros: Mapping[str, str], compiler_macros: MacroLookup, names: Collection[str]
+) -> tuple[set[str], set[str]]:
+    """Of these macros, those whose given value is read, and those that the source undefines or defines anew.
+
+    In a source that cannot be preprocessed, all may be read.
+    """
+    preprocessor, read = _started(path, folders, macros, compiler_macros), set[str]()
+    given = {name: preprocessor.macros[name] for name in names}
+
+    class Watched(pcpp.parser.Macro):  # type: ignore[misc]
+        def __getattribute__(self, attribute: str) -> Any:
+            if attribute == "value":
+                read.add(self.name)
+            return super().__getattribute__(attribute)
+
+    for macro in given.values():
+        macro.__class__ = Watched
+    preprocessor.expands_pragmas = True
+    for _ in iter(preprocessor.token, None):
+        pass
+    if preprocessor.errors:
+        return set(names), set()
+    return read, {name for name, macro in given.items() if preprocessor.macros.get(name) is not macro}
+
+
+def _started(
+    path: Path, folders: Sequence[Path], macros: Mapping[str, str], compiler_macros: MacroLookup
+) -> "_Preprocessor":
+    preprocessor = _Preprocessor(path.absolute().parent, compiler_macros)
+    for folder in (path.parent, *folders):
+        preprocessor.add_path(str(folder.absolute()))
+    for name, text in macros.items():
+        preprocessor.define(f"{name} {_lexable(text)}")
+    preprocessor.parse(_read(path), str(path.absolute()))
+    return preprocessor
+
+
+def _read(path: Path) -> str:
+    return _lexable(path.read_text(encoding="utf-8-sig", errors="replace")) + "\n"
+
+
+def _lexable(text: str) -> str:
+    """ASCII, so that clang's byte offsets index it, and with hex floats in decimal, since pcpp splits them."""
+    return HEX_FLOAT.sub(lambda number: repr(float.fromhex(number[0])), text.encode("ascii", "replace").decode())
+
+
+def _spaced(word: str, after: str) -> str:
+    """With N defined as -1, a-N must not become a--1."""
+    return word + " " if word + after[:1] in ("--", "++", "&&", "/*", "//") else word
+
+
+class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
+    def __init__(self, folder: Path, compiler_macros: MacroLookup) -> None:
+        super().__init__()
+        self._folder, self._compiler_macros = folder, compiler_macros
+        self._file_names: dict[str, str] = {}
+        self.expands_pragmas = False
+        self.errors: list[tuple[Location, str]] = []
+
+    def location(self, file: str, line: int) -> Location:
+        if file not in self._file_names:
+            self._file_names[file] = Path(os.path.relpath(file or self._folder, self._folder)).as_posix()
+        return Location(self._file_names[file], line)
+
+    def on_file_open(self, is_system_include: bool, includepath: str) -> io.StringIO:
+        return io.StringIO(_read(Path(includepath)))
+
+    def on_error(self, file: str, line: int, msg: str) -> None:
+        self.errors.append((self.location(file, line), msg))
+
+    def on_include_not_found(self, is_malformed: bool, is_system_include: bool, curdir: str, includepath: str) -> None:
+        self.on_error(self.lastdirective.source, self.lastdirective.lineno, f"Include file '{includepath}' not found")
+        raise pcpp.OutputDirective(pcpp.Action.IgnoreAndRemove)  # left in, it would stop the parser
+
+    def on_directive_handle(self, directive: Any, toks: list[Any], *context: Any) -> Any:
+        if directive.value in CONDITIONALS:
+            self._learn_from_compiler([token.value for token in toks])
+        return super().on_directive_handle(directive, toks, *context)
+
+    def on_directive_unknown(self, directive: Any, toks: list[Any], *context: Any) -> bool | None:
+        """Keep extension pragmas. Drop the others: unrolling a traced loop would only slow its build."""
+        if directive.value == "error":
+            self.on_error(directive.source, directive.lineno, "#error " + "".join(token.value for token in toks))
+        if self.expands_pragmas:
+            self.expand_macros(list(toks))
+        return None if toks and toks[0].value == "OPENCL" else True
+
+    def _learn_from_compiler(self, words: list[str]) -> None:
+        unknown = tuple(word for word in words if COMPILER_MACRO.fullmatch(word) and word not in self.macros)
+        if unknown:
+            for name, text in self._compiler_macros(unknown).items():
+                self.define(f"{name} {text}")

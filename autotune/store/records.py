@@ -1,0 +1,189 @@
+"""What a study holds. Everything here is plain data, readable with no device."""
+
+from dataclasses import dataclass, field
+
+from autotune.calibration import Calibration
+from autotune.config import Config, Value
+from autotune.counters import Coverage
+from autotune.counters.derived import counters
+from autotune.device import Device
+from autotune.errors import NoResultError
+from autotune.measure.samples import Ratio, Verdict, ratio
+from autotune.measurement import Measurement
+
+
+@dataclass(frozen=True)
+class Description:
+    """The problem, as it stood when the study was last worked on."""
+
+    space: str  # its name
+    parameters: dict[str, list[Value]]
+    default: Config
+    valid_configurations: int
+    is_sampled: bool = False  # too many to list, so their number is an estimate
+    path: str | None = None  # the file or bundled name to read it from again; None for one made in code
+    sizes: dict[str, int | float] = field(default_factory=dict)
+    defines: dict[str, Value] = field(default_factory=dict)  # those overridden
+    source: str | None = None  # the kernel's key in `files`
+    files: dict[str, str] = field(default_factory=dict)
+    cache: str | None = None
+    has_own_answer: bool = True  # False when the default's output is the answer
+    files_read: dict[str, str] = field(default_factory=dict)  # by its functions: hashes, by path from its folder
+
+
+@dataclass(frozen=True)
+class Settings:
+    """How the study was last run."""
+
+    strategy: str
+    seed: int
+    timeouts_s: tuple[float | None, float]  # for a launch, and for a build
+    warm_started_from: list[str] = field(default_factory=list)
+    counters: str = Coverage.SOME.value
+    sources: list[str] = field(default_factory=list)  # none means every source that works
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    config: Config
+    measurement: Measurement
+    elapsed_s: float = 0.0  # the study's search time when the trial ended
+
+
+@dataclass(frozen=True)
+class Contender:
+    """A configuration timed again at a study's end. Its samples were taken in rounds, in turn with the others'."""
+
+    config: Config
+    measurement: Measurement
+    barred: str | None = None  # why it may not win, although it runs
+
+    @property
+    def may_win(self) -> bool:
+        return self.measurement.ok and not self.barred
+
+    def over(self, other: "Contender") -> Ratio | None:
+        """Its time over that of another from the same rounds; None if either failed."""
+        both_ran = self.measurement.ok and other.measurement.ok
+        return ratio(self.measurement.samples_ms, other.measurement.samples_ms) if both_ran else None
+
+
+@dataclass(frozen=True)
+class Move:
+    """The winner with one parameter moved back to another configuration's value."""
+
+    name: str
+    contender: Contender
+    also: list[str]  # parameters that had to move too, for the configuration to be valid
+
+
+@dataclass(frozen=True)
+class Comparison:
+    best: Contender
+    other: Contender
+    moves: list[Move]  # one for each parameter in which they differ
+    pairs: list[Move]  # the costliest moved two at a time: `name` with `also`
+
+
+@dataclass(frozen=True)
+class LaunchSizes:
+    kernel: str
+    global_size: list[int]
+    local_size: list[int] | None
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """How to build and launch a configuration."""
+
+    macros: dict[str, str]
+    options: list[str]  # with the macros
+    launches: list[LaunchSizes] = field(default_factory=list)
+
+
+@dataclass(frozen=True)
+class Ending:
+    basis: str  # a hash of the trials and settings that it was worked out from
+    best: Contender
+    default: Contender
+    moves: list[Move]  # timed in the same rounds as `best` and `default`
+    pairs: list[Move]
+    finalists: list[Contender]  # timed in rounds of their own, fastest first
+    recipe: Recipe
+    was_busy: bool = False  # other programs were using the device
+
+    @property
+    def comparison(self) -> Comparison:
+        return Comparison(self.best, self.default, self.moves, self.pairs)
+
+    @property
+    def contenders(self) -> list[Contender]:
+        """Where a configuration is there twice, the later one was timed later."""
+        return [*self.finalists, self.default, *(move.contender for move in (*self.moves, *self.pairs)), self.best]
+
+    @property
+    def speedup(self) -> Ratio | None:
+        return self.default.over(self.best)
+
+    @property
+    def is_noisy(self) -> bool:
+        """Whether other load, or an unsteady time, leaves the winner unsure by more than 5%."""
+        samples = self.best.measurement.samples_ms
+        return self.was_busy or ratio(samples, [1.0] * len(samples)).is_noisy
+
+    @property
+    def ties(self) -> list[Contender]:
+        """The finalists that the winner is not measurably faster than."""
+        best = next((finalist for finalist in self.finalists if finalist.config == self.best.config), None)
+        rivals = [(rival, rival.over(best)) for rival in self.finalists if best and rival is not best]
+        return [rival for rival, over in rivals if over and over.verdict is Verdict.TIE]
+
+
+@dataclass(frozen=True)
+class Study:
+    name: str
+    identity: str
+    device: Device
+    description: Description
+    settings: Settings
+    trials: list[Trial]  # those valid in the space as it now stands, in the order proposed
+    ending: Ending | None
+    calibration: Calibration | None
+    updated: str
+    new_trials: int = 0  # run by the call that returned this
+    stopped: str | None = None  # why that call's search stopped
+
+    @property
+    def finished(self) -> Ending:
+        if self.ending is None:
+            raise NoResultError(f"study {self.name} has no checked winner; run its `autotune tune` command to the end")
+        return self.ending
+
+    @property
+    def best(self) -> Config:
+        return self.finished.best.config
+
+    @property
+    def time_ms(self) -> float | None:
+        return self.finished.best.measurement.time_ms
+
+    @property
+    def speedup(self) -> float | None:
+        """None if the default does not run."""
+        return self.finished.speedup.value if self.finished.speedup else None
+
+    def counters(self, measurement: Measurement) -> dict[str, float]:
+        return counters(measurement, self.device)
+
+
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C. Every finished trial is in `study`, and in the database."""
+
+    def __init__(self, study: Study) -> None:
+        self.study = study
+
+
+def by_time(trials: list[Trial]) -> list[Trial]:
+    """The correct trials, fastest first."""
+    return sorted((trial for trial in trials if trial.measurement.ok), key=lambda trial: trial.measurement.time_ms or 0)

@@ -1,0 +1,158 @@
+"""What a study tunes: a space on a device, or a recording that stands in for both."""
+
+import contextlib
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import numpy as np
+
+from autotune.config import Config, Value, config_text, define_options, macro_text
+from autotune.counters.static import launch_reading
+from autotune.device import Device
+from autotune.device.selection import choose_device
+from autotune.device.sharing import device_lock
+from autotune.errors import InputError, suggestion
+from autotune.formats import is_recording, load_any_space, read_any_recording
+from autotune.formats.recording import Recording
+from autotune.measure.buffers import require_room
+from autotune.measure.evaluator import DeviceEvaluator
+from autotune.measurement import Measurement
+from autotune.options import COMPILE_TIMEOUT_S
+from autotune.space.candidates import Candidates
+from autotune.space.enumeration import Enumeration
+from autotune.space.model import Space
+from autotune.space.reader import Overrides, bundled_spaces, listed_value
+from autotune.store.records import Description, LaunchSizes, Recipe
+from autotune.study.evaluator import Evaluator, RecordingEvaluator
+
+_ASSORTED = 24
+
+
+@dataclass(frozen=True)
+class Target:
+    """The arguments that say what to run, and where."""
+
+    space: str | Path | Space
+    device: str | int | Device | None = None
+    sizes: Overrides = None
+    defines: Overrides = None
+    timeout_s: float | None = None
+    compile_timeout_s: float = COMPILE_TIMEOUT_S
+
+
+class DeviceProblem:
+    def __init__(self, target: Target) -> None:
+        self.timeouts_s = target.timeout_s, target.compile_timeout_s
+        if not all(limit is None or limit > 0 for limit in self.timeouts_s):
+            raise InputError("a timeout is a number of seconds above 0")
+        if isinstance(target.space, Space) and (target.sizes or target.defines):
+            raise InputError("this space is already read; give the sizes and defines where it is loaded or defined")
+        given = target.space
+        space = given if isinstance(given, Space) else load_any_space(given, target.sizes, target.defines)
+        self.space = space
+        self.device = target.device if isinstance(target.device, Device) else choose_device(target.device)
+        self._enumeration = Enumeration(space, self.device)
+        self.candidates: Candidates = self._enumeration.candidates
+        self.default = self._enumeration.default
+        require_room(space, space.plan(self.default, self.device), self.device)
+        self.identity = space.identity(self.device)
+        self.description = replace(
+            _description(space.name, self.candidates, self.default, given),
+            sizes=space.sizes,
+            defines=dict(target.defines or {}),
+            source=space.source.name,
+            files=space.source.files,
+            cache="cold" if space.is_cold(self.device) else "warm",
+            has_own_answer=bool(space.reference or space.verify),
+        )
+
+    def evaluator(self) -> Evaluator:
+        rows = self.candidates.rows
+        assorted = rows[np.random.default_rng(0).choice(len(rows), min(len(rows), _ASSORTED), replace=False)]
+        configs = list(map(self.candidates.config, assorted))
+        return DeviceEvaluator(self.space, self.device, self.default, *self.timeouts_s, configs)
+
+    def still_has(self, files_read: Mapping[str, str]) -> bool:
+        return self.space.still_has(files_read)
+
+    def config(self, given: Mapping[str, Value], base: Config, where: str) -> Config:
+        return self._enumeration.completed(base | listed_config(given, self.candidates.parameters, where), where)
+
+    def recipe(self, config: Config) -> Recipe:
+        plan = self.space.plan(config, self.device)
+        launches = [
+            LaunchSizes(launch.kernel, list(launch.global_size), list(launch.local_size) if launch.local_size else None)
+            for launch in plan.launches
+        ]
+        return Recipe(plan.macros, plan.build_options, launches)
+
+    def refreshed(self, config: Config, measurement: Measurement) -> Measurement:
+        """With the space's `bytes` and `flops` as they are now. Editing those spoils no measurement."""
+        launch = launch_reading(self.space.plan(config, self.device), self.device)
+        return (
+            replace(measurement, readings=measurement.readings | {"launch": launch}) if measurement.ok else measurement
+        )
+
+    def lock(self) -> contextlib.AbstractContextManager[None]:
+        return device_lock(self.device)
+
+
+class RecordedProblem:
+    timeouts_s = None, COMPILE_TIMEOUT_S
+
+    def __init__(self, target: Target, recording: Recording) -> None:
+        if target.sizes or target.defines:
+            raise InputError(f"{target.space} is a recording, made at one size; leave out --size and --define")
+        self._recording = recording
+        self.device = Device(f"recording of {recording.name}", "recording")
+        self.candidates, self.default, self.identity = recording.candidates, recording.default, recording.digest
+        self.description = _description(recording.name, self.candidates, self.default, target.space)
+
+    def evaluator(self) -> Evaluator:
+        return RecordingEvaluator(self._recording)
+
+    def still_has(self, files_read: Mapping[str, str]) -> bool:
+        return True
+
+    def config(self, given: Mapping[str, Value], base: Config, where: str) -> Config:
+        config = base | listed_config(given, self.candidates.parameters, where)
+        if config not in self.candidates:
+            raise InputError(
+                f"{where}: the recording has no row for {config_text(config)}; change another parameter too"
+            )
+        return config
+
+    def recipe(self, config: Config) -> Recipe:
+        macros = {name: macro_text(value) for name, value in config.items()}
+        return Recipe(macros, define_options(macros))
+
+    def refreshed(self, config: Config, measurement: Measurement) -> Measurement:
+        return measurement
+
+    def lock(self) -> contextlib.AbstractContextManager[None]:
+        return contextlib.nullcontext()
+
+
+Problem = DeviceProblem | RecordedProblem
+
+
+def open_problem(target: Target) -> Problem:
+    if is_recording(target.space):
+        return RecordedProblem(target, read_any_recording(Path(str(target.space))))
+    return DeviceProblem(target)
+
+
+def _description(name: str, candidates: Candidates, default: Config, given: str | Path | Space) -> Description:
+    parameters = {parameter: list(values) for parameter, values in candidates.parameters.items()}
+    path = None
+    if not isinstance(given, Space):
+        is_bundled = str(given) in bundled_spaces() and not Path(given).is_file()
+        path = str(given if is_bundled else Path(given).resolve())
+    return Description(name, parameters, default, candidates.count, not candidates.complete, path)
+
+
+def listed_config(given: Mapping[str, Value], parameters: Mapping[str, Sequence[Value]], where: str) -> Config:
+    for name in given.keys() - parameters.keys():
+        raise InputError(f"{where}: unknown parameter {name!r}; {suggestion(name, parameters)}")
+    return {name: listed_value(value, parameters[name], f"{where}: {name}") for name, value in given.items()}

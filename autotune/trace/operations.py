@@ -1,0 +1,180 @@
+"""What one node of the syntax tree does: the bytes of memory that it touches, and its arithmetic."""
+
+import re
+from dataclasses import dataclass, replace
+
+from autotune.source.datatypes import DataType
+from autotune.source.syntax import Node
+from autotune.trace.sites import AccessShape, Operation, Span
+
+_VECTOR_ACCESS = re.compile(r"v(?P<operation>load|store)(?P<aligned>a?)(?P<half>_half)?(?P<lanes>\d*)(_rt[eznp])?")
+_ATOMIC = re.compile(r"atom(ic)?_\w+")
+_SECOND_RESULT = ("sincos", "fract", "modf", "frexp", "remquo", "lgamma_r")
+_HARMLESS = ("prefetch", "printf")
+OPERATION_COUNTERS = ("float_ops", "integer_ops", "special_ops")
+
+_ARITHMETIC = ("+", "-", "*", "/", "%", "++", "--")
+_LOGIC = ("<<", ">>", "&", "|", "^", "~", "!", "&&", "||", "<", ">", "<=", ">=", "==", "!=")
+_SPECIAL = re.compile(
+    r"(native_|half_)?(r?sqrt|cbrt|recip|divide|exp(2|10|m1)?|log(2|10|1p)?|pow[nr]?|rootn|hypot|erfc?"
+    r"|a?(sin|cos|tan)(h|pi)?|atan2(pi)?|sincos|[lt]gamma(_r)?|fmod|remainder|remquo)"
+)
+_OPERATIONS_PER_LANE = {
+    **dict.fromkeys(["fabs", "fmin", "fmax", "fdim", "floor", "ceil", "round", "rint", "trunc", "fract", "modf"], 1),
+    **dict.fromkeys(["copysign", "ldexp", "frexp", "sign", "step", "degrees", "radians", "maxmag", "minmag"], 1),
+    **dict.fromkeys(["min", "max", "abs", "abs_diff", "add_sat", "sub_sat", "hadd", "rhadd", "mul24", "mul_hi"], 1),
+    **dict.fromkeys(["clz", "popcount", "rotate", "upsample"], 1),
+    **dict.fromkeys(["fma", "mad", "mad24", "mad_hi", "mad_sat", "clamp"], 2),
+    **{"mix": 3, "cross": 3, "smoothstep": 8},
+}
+# Each sums products over the lanes, which takes one addition fewer than there are lanes. All but dot take a root.
+_GEOMETRY_PER_LANE = {"dot": 2, "length": 2, "distance": 3, "normalize": 3}
+
+
+@dataclass(frozen=True)
+class Place:
+    """An lvalue in memory. Vector lanes have no address, so they are a selector applied to the whole vector."""
+
+    whole: Node  # the lvalue, or a pointer to it if `indirect`
+    type: DataType
+    lanes: tuple[int, ...]
+    selector: str = ""
+    indirect: bool = False
+
+    def shape(self, operation: Operation) -> AccessShape:
+        # A struct's padding holds anything, so its bytes do not say whether two values differ.
+        known = operation != "load" and self.type.is_number
+        return AccessShape(
+            _parts(self.lanes, self.type.lane_bytes), self.type.alignment, self.type.bytes if known else 0
+        )
+
+
+@dataclass(frozen=True)
+class BuiltinAccess:
+    """A built-in function's access through one of its arguments, which are named a0, a1 and so on."""
+
+    pointer: Node
+    operation: Operation
+    shape: AccessShape
+    address: str
+    old_value: str = ""
+
+
+def place_of(node: Node) -> Place | None:
+    if node.kind == "PAREN_EXPR":
+        return place_of(node.children[0])
+    if node.is_swizzle:
+        return _swizzled(node)
+    if node.kind == "ARRAY_SUBSCRIPT_EXPR" and node.children[0].type.lanes > 1:
+        return _indexed_lane(node)
+    if not node.type.space or node.type.family in ("array", "other"):
+        return None
+    if node.kind == "DECL_REF_EXPR" and node.type.space == "constant":
+        return None  # compilers fold it
+    is_lvalue = node.kind in ("ARRAY_SUBSCRIPT_EXPR", "MEMBER_REF_EXPR", "DECL_REF_EXPR")
+    if is_lvalue or (node.kind == "UNARY_OPERATOR" and node.operator == "*"):
+        return Place(node, node.type, tuple(range(node.type.lanes)))
+    return None
+
+
+def builtin_access(call: Node) -> BuiltinAccess | None:
+    arguments = call.children[1:]
+    for index, argument in enumerate(arguments):
+        target = argument.type.target
+        if target and target.space and call.name not in _HARMLESS:
+            return _access_through(call, argument, target, f"a{index}")
+    return None
+
+
+def _access_through(call: Node, pointer: Node, target: DataType, name: str) -> BuiltinAccess:
+    if match := _VECTOR_ACCESS.fullmatch(call.name):
+        return _vector_access(match, pointer, target)
+    shape = AccessShape(_parts(tuple(range(target.lanes)), target.lane_bytes), target.alignment)
+    if _ATOMIC.fullmatch(call.name):
+        return BuiltinAccess(pointer, "atomic", shape, name)
+    if call.name in _SECOND_RESULT:
+        return BuiltinAccess(pointer, "store", shape, name)
+    raise call.refusal(f"the tracer cannot follow the memory accesses of {call.name}()")
+
+
+def _vector_access(call: re.Match[str], pointer: Node, element: DataType) -> BuiltinAccess:
+    lanes = int(call["lanes"] or 1)
+    room = 4 if lanes == 3 else lanes
+    stride = room if call["aligned"] else lanes
+    shape = AccessShape((Span(0, lanes * element.bytes),), element.bytes * (room if call["aligned"] else 1))
+    if call["operation"] == "load":
+        return BuiltinAccess(pointer, "load", shape, f"a1 + a0 * {stride}")
+    store = BuiltinAccess(pointer, "store", shape, f"a2 + a1 * {stride}")
+    if call["half"]:
+        return store
+    return replace(store, shape=replace(shape, value_bytes=room * element.bytes), old_value=f"vload{lanes}(a1, a2)")
+
+
+def _swizzled(node: Node) -> Place | None:
+    base, selector = node.children[0], node.operator.lstrip(".->")
+    if target := base.type.target:
+        vector = Place(base, target, tuple(range(target.lanes)), indirect=True) if target.space else None
+    else:
+        vector = place_of(base)
+    return vector and _select(vector, selector)
+
+
+def _indexed_lane(node: Node) -> Place | None:
+    vector, index = place_of(node.children[0]), node.children[1].bare.code
+    if vector and not index.isdigit():
+        raise node.refusal("the tracer cannot follow a computed index into a vector in memory")
+    return vector and _select(vector, f"s{int(index):x}")
+
+
+def _select(vector: Place, selector: str) -> Place:
+    count = len(vector.lanes)
+    half = (count + 1) // 2
+    halves = {"lo": range(half), "hi": range(half, count), "even": range(0, count, 2), "odd": range(1, count, 2)}
+    if selector in halves:
+        chosen = list(halves[selector])
+    elif selector[0] in "sS":
+        chosen = [int(digit, 16) for digit in selector[1:]]
+    else:
+        chosen = ["xyzwrgba".index(letter) % 4 for letter in selector]
+    lanes = tuple(vector.lanes[lane] for lane in chosen if lane < count)
+    return replace(vector, lanes=lanes or vector.lanes, selector=f"{vector.selector}.{selector}")
+
+
+def _parts(lanes: tuple[int, ...], lane_bytes: int) -> tuple[Span, ...]:
+    """Neighbouring lanes make one part."""
+    firsts = sorted(lane for lane in set(lanes) if lane - 1 not in lanes)
+    ends = sorted(lane + 1 for lane in set(lanes) if lane + 1 not in lanes)
+    return tuple(Span(first * lane_bytes, (end - first) * lane_bytes) for first, end in zip(firsts, ends, strict=True))
+
+
+def operator_counts(node: Node) -> dict[str, int]:
+    return _with_doubles(_operator_counts(node), node)
+
+
+def builtin_counts(call: Node) -> dict[str, int]:
+    return _with_doubles(_builtin_counts(call), call)
+
+
+def _with_doubles(counts: dict[str, int], node: Node) -> dict[str, int]:
+    is_double = any(part.type.family == "float" and part.type.lane_bytes == 8 for part in (node, *node.children))
+    return counts | {"double_ops": counts["float_ops"]} if is_double and "float_ops" in counts else counts
+
+
+def _operator_counts(node: Node) -> dict[str, int]:
+    operator = node.operator[:-1] if node.kind == "COMPOUND_ASSIGNMENT_OPERATOR" else node.operator
+    if operator not in _ARITHMETIC + _LOGIC or (node.kind == "UNARY_OPERATOR" and operator in ("*", "&", "+", "-")):
+        return {}
+    is_float = operator in _ARITHMETIC and any(part.type.family == "float" for part in (node, *node.children))
+    if operator in ("/", "%") and (is_float or not node.children[1].constant):
+        return {"special_ops": node.type.lanes}
+    return {"float_ops" if is_float else "integer_ops": node.type.lanes}
+
+
+def _builtin_counts(call: Node) -> dict[str, int]:
+    if _SPECIAL.fullmatch(call.name):
+        return {"special_ops": call.type.lanes}
+    if per_lane := _OPERATIONS_PER_LANE.get(call.name):
+        return {"float_ops" if call.type.family == "float" else "integer_ops": per_lane * call.type.lanes}
+    if per_lane := _GEOMETRY_PER_LANE.get(call.name.removeprefix("fast_")):
+        return {"float_ops": per_lane * call.children[1].type.lanes - 1, "special_ops": int(call.name != "dot")}
+    return {}

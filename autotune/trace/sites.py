@@ -1,0 +1,119 @@
+"""What the rewriter knows about a kernel: its memory objects, access sites and straight-line regions."""
+
+from collections import Counter
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from autotune.source import Location
+from autotune.source.datatypes import AddressSpace
+
+Operation = Literal["load", "store", "update", "atomic"]  # an update, such as +=, loads and then stores
+
+LOG_WORD_BYTES = 8
+
+
+class Span(NamedTuple):
+    """Consecutive bytes of an access, counted from its pointer."""
+
+    offset: int
+    bytes: int
+
+
+@dataclass(frozen=True)
+class MemoryObject:
+    """A pointer argument of the kernel, or a variable in local or constant memory."""
+
+    name: str
+    space: AddressSpace
+    argument: int | None = None
+
+
+@dataclass(frozen=True)
+class AccessShape:
+    """The bytes that an access touches."""
+
+    parts: tuple[Span, ...]
+    alignment: int  # all that a compiler can assume about the pointer
+    value_bytes: int = 0  # size of the old and new value in a store's record; 0 where they are not known
+
+    @property
+    def bytes(self) -> int:
+        return sum(part.bytes for part in self.parts)
+
+    @property
+    def value_words(self) -> int:
+        return -(-self.value_bytes // LOG_WORD_BYTES)
+
+    @property
+    def record_words(self) -> int:
+        """The place and the time, then the old and the new value."""
+        return 2 + 2 * self.value_words
+
+
+@dataclass(frozen=True)
+class Site:
+    """One access to global, local or constant memory in the source."""
+
+    location: Location
+    code: str
+    space: AddressSpace
+    operation: Operation
+    shape: AccessShape
+    objects: tuple[int, ...]  # those that its pointer may come from
+    region: int
+    volatile: bool = False
+
+    @property
+    def reads(self) -> bool:
+        return self.operation != "store"
+
+    @property
+    def writes(self) -> bool:
+        return self.operation != "load"
+
+    @property
+    def atomic(self) -> bool:
+        return self.operation == "atomic"
+
+    @property
+    def valued(self) -> bool:
+        return self.shape.value_bytes > 0
+
+
+@dataclass
+class Region:
+    """Code that runs in full or not at all, so that one counter serves everything in it."""
+
+    parent: int | None
+    repeats: bool  # lies in a loop or a called function
+    branch: bool  # may be skipped in some iterations of the loop around it
+    tally: Counter[tuple[Location, str]] = field(default_factory=Counter)  # counters that one run adds to
+    sites: list[int] = field(default_factory=list)
+    holds_loop: bool = False  # whose lanes run together only if they enter this region together
+
+    @property
+    def counted(self) -> bool:
+        return bool(self.tally or self.sites or self.holds_loop)
+
+    @property
+    def keyed(self) -> bool:
+        """Whether each run logs its loop iterations, which say what the other lanes run at the same time."""
+        return self.repeats and (bool(self.sites) or (self.branch and self.counted))
+
+
+@dataclass
+class KernelMap:
+    objects: list[MemoryObject] = field(default_factory=list)
+    sites: list[Site] = field(default_factory=list)
+    regions: list[Region] = field(default_factory=list)
+    builtins: set[str] = field(default_factory=set)  # the built-in functions that it calls
+    reads_atomics: bool = False  # uses what an atomic returns, so the order of work-items can change its path
+    waits: list[Location] = field(default_factory=list)  # loops that may wait for another work-group
+
+    @property
+    def has_fences(self) -> bool:
+        return any(name.endswith("mem_fence") for name in self.builtins)
+
+    @property
+    def sees_groups(self) -> bool:
+        return any(name.startswith(("get_local", "get_group", "get_num_groups", "barrier")) for name in self.builtins)

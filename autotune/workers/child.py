@@ -1,0 +1,102 @@
+"""The child's side of `parent.Worker`: build one object, then answer calls to it."""
+
+import errno
+import importlib
+import os
+import pickle
+import queue
+import signal
+import sys
+import threading
+import traceback
+from dataclasses import dataclass
+from typing import IO, Any, NoReturn
+
+from autotune.errors import AutotuneError
+from autotune.measurement import TrialError
+
+_replies: IO[bytes] | None = None
+_requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+
+
+@dataclass(frozen=True)
+class Deadline:
+    stage: str
+    seconds: float | None
+
+
+@dataclass(frozen=True)
+class CallBack:
+    function: str
+    keywords: dict[str, Any]
+
+
+def call_parent(function: str, /, **keywords: Any) -> Any:
+    """For a function that holds something which cannot leave the parent, such as an open file."""
+    _send(CallBack(function, keywords))
+    reply = pickle.loads(_requests.get())
+    if isinstance(reply, BaseException):
+        raise reply
+    return reply
+
+
+def allow(stage: str, seconds: float | None) -> None:
+    """Tell the parent what comes next, and to kill this process if it hears nothing more in time."""
+    _send(Deadline(stage, seconds))
+
+
+def _send(message: object) -> None:
+    if _replies:
+        try:
+            _replies.write(pickle.dumps(message))
+            _replies.flush()
+        except BrokenPipeError:
+            _vanish()
+
+
+def serve(module_name: str) -> None:
+    global _replies
+    pipe, _replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
+    os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
+    os.dup2(2, 1)  # what compilers, kernels and references print must not enter the pipe
+    threading.Thread(target=_listen, args=(pipe,), daemon=True).start()
+    module = importlib.import_module(module_name)
+    target: Any = None
+    while True:
+        try:
+            name, arguments = pickle.loads(_requests.get())
+            if target is None:
+                target, reply = getattr(module, name)(*arguments), None
+            else:
+                reply = getattr(target, name)(*arguments)
+        except (AutotuneError, TrialError) as error:
+            reply = error
+        except Exception as error:
+            is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
+            reply = error if is_full else RuntimeError(f"a worker failed:\n{traceback.format_exc()}")
+        _send(reply)
+
+
+def _listen(pipe: IO[bytes]) -> NoReturn:
+    """The pipe closes when the parent dies, however it dies. Then nothing may be left behind."""
+    try:
+        while True:
+            _requests.put(pickle.load(pipe))
+    finally:
+        _vanish()
+
+
+def _vanish() -> NoReturn:
+    if sys.platform != "win32":
+        os.killpg(os.getpid(), signal.SIGKILL)  # a worker leads its own group, with any linker or profiler it started
+    os._exit(1)
+
+
+if __name__ == "__main__":
+    from autotune.workers import child  # the one copy of this module that others import
+
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashing kernels are routine
+    child.serve(sys.argv[1])
