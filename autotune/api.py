@@ -14,8 +14,9 @@ from autotune.errors import InputError
 from autotune.explain import Explanation
 from autotune.export import Format
 from autotune.export.writers import export
-from autotune.files import Role, write_file
+from autotune.files import OutputKind, write_file
 from autotune.formats import load_any_space
+from autotune.measure import Evaluator
 from autotune.options import COMPILE_TIMEOUT_S, TuneOptions, choice
 from autotune.space.model import Space
 from autotune.space.reader import Overrides, read_space
@@ -23,7 +24,6 @@ from autotune.store import Store, Summary
 from autotune.store.records import Study
 from autotune.study import Report, profiling, tuning
 from autotune.study.against import comparison_with
-from autotune.study.evaluator import Evaluator
 from autotune.study.problem import Problem, Target, open_problem
 from autotune.study.profiling import Profile
 
@@ -58,7 +58,7 @@ def init(
         raise InputError(f"{path} is the kernel itself; name another file with --output")
     if path.is_file() and not force:  # even one that it wrote, since a space file is there to be edited
         raise InputError(f"{path} exists already; name another file with --output, or replace it with --force")
-    write_file(path, text.encode(), Role("a space file", lambda _: False), force)
+    write_file(path, text.encode(), OutputKind("a space file", lambda _: False), force)
     return path
 
 

@@ -17,7 +17,7 @@ _HEAD_BYTES = 2**16
 
 
 @dataclass(frozen=True)
-class Role:
+class OutputKind:
     """A kind of output. One that a person could just as well have written is known by a receipt, not by its text."""
 
     name: str
@@ -36,28 +36,28 @@ def starts_like(pattern: str) -> Callable[[Path], bool]:
     return recognises
 
 
-def require_replaceable(path: Path, role: Role, force: bool = False) -> None:
+def require_replaceable(path: Path, kind: OutputKind, force: bool = False) -> None:
     if path.is_dir():
         raise InputError(f"{path} is a folder; name a file to write")
     real_path(path)
     if force or not (path.is_file() and path.stat().st_size):
         return
-    if not (role.recognises(path) if role.recognises else _receipt(path, role).exists()):
-        raise InputError(f"{path} exists already, and is not {role.name} that autotune wrote; {role.fix}")
+    if not (kind.recognises(path) if kind.recognises else _receipt(path, kind).exists()):
+        raise InputError(f"{path} exists already, and is not {kind.name} that autotune wrote; {kind.fix}")
 
 
-def write_file(path: Path, content: bytes, role: Role, force: bool = False) -> None:
+def write_file(path: Path, content: bytes, kind: OutputKind, force: bool = False) -> None:
     try:
         if not (path.is_file() and path.stat().st_size == len(content) and path.read_bytes() == content):
-            require_replaceable(path, role, force)
+            require_replaceable(path, kind, force)
         if path.is_char_device() or path.is_fifo():  # such as /dev/stdout, which must not be replaced
             path.write_bytes(content)
             return
         _replace(real_path(path), content)
     except OSError as error:
         raise InputError(f"{path} cannot be written ({error.strerror}); name another place") from None
-    if not role.recognises:
-        leave_receipt(_receipt(path, role))
+    if not kind.recognises:
+        leave_receipt(_receipt(path, kind))
 
 
 def real_path(path: Path) -> Path:
@@ -99,8 +99,8 @@ def file_digest(path: Path) -> str:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 
-def _receipt(path: Path, role: Role) -> Path:
-    return receipt(str(real_path(path)), role.name, file_digest(path))
+def _receipt(path: Path, kind: OutputKind) -> Path:
+    return receipt(str(real_path(path)), kind.name, file_digest(path))
 
 
 def _replace(target: Path, content: bytes) -> None:

@@ -19,8 +19,7 @@ from autotune.formats.csv import read_recording
 from autotune.options import TuneOptions
 from autotune.store import Store
 from autotune.study.bench import NEAR_OPTIMUM
-from autotune.study.evaluator import RecordingEvaluator
-from autotune.study.problem import RecordedProblem, Target
+from autotune.study.problem import RecordedProblem, RecordingEvaluator, Target
 from autotune.study.tuning import tune_with
 
 MOST_TRIALS = 200
@@ -37,7 +36,7 @@ class StopError(Exception):
     pass
 
 
-def slow_subject(path, recording, trial_s):
+def slow_problem(path, recording, trial_s):
     class SlowEvaluator(RecordingEvaluator):
         def submit(self, config, best_ms=None):
             time.sleep(trial_s)
@@ -51,7 +50,7 @@ def slow_subject(path, recording, trial_s):
 def seconds_to_reach(path, workers, seed, trial_s):
     """From the start of the search. Infinite for a run that does not get there in MOST_TRIALS."""
     recording, moments = read_recording(path), []
-    problem = slow_subject(path, recording, trial_s)
+    problem = slow_problem(path, recording, trial_s)
 
     def report(progress):
         if progress.stage == "searching":

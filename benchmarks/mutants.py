@@ -98,7 +98,7 @@ def mutants_of(problem, configs, folder, most):
     return found
 
 
-def subject_of(name, device, mutants=(), folder=None, **changes):
+def problem_of(name, device, mutants=(), folder=None, **changes):
     """The bundled space, with a parameter that picks a mutant."""
     path = bundled_spaces()[name]
     keys = tomllib.loads(path.read_text()) | changes
@@ -127,9 +127,9 @@ def other_inputs(space, plan):
 
 
 def changes_answer(name, device, mutants, folder, numbers):
-    plain, changed = subject_of(name, device), set()
+    plain, changed = problem_of(name, device), set()
     for inputs in other_inputs(plain.space, plain.space.plan(plain.default, device)):
-        problem = subject_of(name, device, mutants, folder, inputs=inputs)
+        problem = problem_of(name, device, mutants, folder, inputs=inputs)
         with contextlib.closing(problem.evaluator()) as evaluator:
             changed |= {n for n in numbers - changed if not evaluator.retime(mutants[n - 1].config | {"MUTANT": n}).ok}
     return changed
@@ -137,10 +137,10 @@ def changes_answer(name, device, mutants, folder, numbers):
 
 def run(name, device, arguments, folder):
     changes = {"reference": None} if arguments.no_reference else {}
-    plain = subject_of(name, device)
+    plain = problem_of(name, device)
     configs = [plain.config(config, plain.default, name) for config in SETTINGS[name][1]]
     mutants, counts = mutants_of(plain, configs, folder, arguments.most), Counter()
-    problem, verdicts = subject_of(name, device, mutants, folder, **changes), {}
+    problem, verdicts = problem_of(name, device, mutants, folder, **changes), {}
     with contextlib.closing(problem.evaluator()) as evaluator:
         verifier = Verifier(evaluator, problem.default)
         trials = {n: evaluator.submit(m.config | {"MUTANT": n}) for n, m in enumerate(mutants, 1)}

@@ -16,7 +16,7 @@ from msgspec import Struct, field
 from autotune.config import Config, Value
 from autotune.device import DeviceKind
 from autotune.errors import InputError
-from autotune.files import Role, real_path, require_replaceable, starts_like, write_file
+from autotune.files import OutputKind, real_path, require_replaceable, starts_like, write_file
 from autotune.space.expression import evaluate
 
 WHERE = "the lock file"
@@ -27,7 +27,7 @@ NAME = "autotune.lock"
 VERSION = 1
 _HEADING = "# Written by `autotune build`. Commit this file, and do not edit it.\n"
 _WAIT_S = 60
-LOCK = Role(
+LOCK = OutputKind(
     "a lock file", starts_like(r"# Written by `autotune build`|.*\[kernels\.files\]"), "name another file with --lock"
 )
 

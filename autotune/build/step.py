@@ -13,7 +13,7 @@ from autotune.build.lookup import lookup_header
 from autotune.errors import InputError
 from autotune.export.header import HEADER
 from autotune.files import (
-    Role,
+    OutputKind,
     real_path,
     require_not_database,
     require_replaceable,
@@ -30,7 +30,7 @@ Watch = Callable[[], contextlib.AbstractContextManager["Report"]]  # entered onl
 _NO_COMMON_ESCAPE = re.compile(r"[\x00-\x1f\\;=|%]|^~|\)$")
 _ALWAYS = "autotune-always-runs"  # no such file, so the step runs every time and its hashes decide
 # A compiler's depfile has a source on its first line.
-DEPFILE = Role(
+DEPFILE = OutputKind(
     "a depfile",
     starts_like(r"[^\n]+: \\\r?\n(  [^\n]+\n)+([^\n]+:\r?\n)+\Z"),
     "name another file with --depfile, or replace it with --force",
@@ -85,9 +85,9 @@ def build_header(
     if locked and (options.fresh or prune):
         raise InputError("--locked never changes the lock file; leave out --fresh and --prune")
     rules = _depfile_path(output, depfile)
-    for path, role in [(output, HEADER), (rules, DEPFILE)] if rules else [(output, HEADER)]:  # before any tuning
+    for path, kind in [(output, HEADER), (rules, DEPFILE)] if rules else [(output, HEADER)]:  # before any tuning
         require_not_database(path, options.db)
-        require_replaceable(path, role, force)
+        require_replaceable(path, kind, force)
     job, studies = (_by_name(job), []) if locked else _brought_up_to_date(job, options, output, watch)
     if prune:
         _prune(job)
@@ -152,11 +152,11 @@ def _depfile_path(output: Path, given: str | Path | None) -> Path | None:
     return Path(given) if given else output.with_name(f"{output.name}.d")
 
 
-def _write_if_changed(path: Path, text: str, role: Role, force: bool) -> bool:
+def _write_if_changed(path: Path, text: str, kind: OutputKind, force: bool) -> bool:
     content = text.encode(errors="surrogateescape")
     if path.is_file() and path.read_bytes().replace(b"\r\n", b"\n") == content:
         return False
-    write_file(path, content, role, force)
+    write_file(path, content, kind, force)
     return True
 
 

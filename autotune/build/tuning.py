@@ -21,12 +21,10 @@ from autotune.options import TuneOptions
 from autotune.store import Store
 from autotune.store.records import Contender, Study
 from autotune.study import Report
-from autotune.study.comparator import Comparator
-from autotune.study.counting import Counting
+from autotune.study.comparator import comparator_for
 from autotune.study.problem import Problem, Target, open_problem
-from autotune.study.trials import Trials
 from autotune.study.tuning import tune
-from autotune.study.verifier import Verifier, first_correct, verifying
+from autotune.study.verifier import first_correct, verifying
 
 
 @dataclass(frozen=True)
@@ -106,10 +104,8 @@ def _against_incumbent(
     """The one to lock, and the default, all verified again and timed in interleaved rounds."""
     configs = [{name: locked[name] for name in study.best}, study.best, problem.default]
     with contextlib.closing(problem.evaluator()) as evaluator:
-        counting = Counting(evaluator, problem.device, store, options.counters, None)
-        verifier = Verifier(evaluator, problem.default)
-        comparator = Comparator(problem.candidates, evaluator, counting, Trials(store, study.name), verifier)
-        comparator.sound(configs[:1], Depth.WINNER)  # it won on other sources, or before some check existed
+        comparator = comparator_for(problem, evaluator, store, study.name, options.counters)
+        comparator.eligible(configs[:1], Depth.WINNER)  # it won on other sources, or before some check existed
         timed = comparator.time_interleaved(comparator.contenders(configs)).values()
     incumbent, challenger, default = (next(entrant for entrant in timed if entrant.config == c) for c in configs)
     if keeps_incumbent(incumbent, challenger):

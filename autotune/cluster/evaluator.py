@@ -10,13 +10,13 @@ from typing import Any
 
 from distributed import Client, KilledWorker
 
-from autotune.cluster.plugin import Result, StudyPlugin, run_on_worker
+from autotune.cluster.plugin import StudyPlugin, run_on_worker
 from autotune.config import Config
 from autotune.device import Device
 from autotune.errors import NoResultError
 from autotune.log import logger
+from autotune.measure import Evaluator, Result
 from autotune.measurement import Depth, Measurement, Reading, Status
-from autotune.study.evaluator import Evaluator
 from autotune.study.problem import DeviceProblem, Problem
 
 _MOST_IN_FLIGHT = 256

@@ -5,19 +5,17 @@ import contextlib
 import copy
 import threading
 from collections.abc import Callable, Mapping
-from typing import Any, TypeVar
+from typing import Any
 
 from distributed import Reschedule, Status, Worker, WorkerPlugin, get_worker
 
 from autotune.device import Device
 from autotune.device.selection import choose_device
 from autotune.errors import AutotuneError
-from autotune.study.evaluator import Evaluator
+from autotune.measure import Evaluator, Result
 from autotune.study.problem import Problem
 
 _IDLE_S = 300  # then the device's memory is freed, in case the coordinator has died
-
-Result = TypeVar("Result")
 
 
 def own_device() -> Device | None:

@@ -9,11 +9,11 @@ from autotune.dashboard.plot_data import overview_data, plot_data
 from autotune.dashboard.provenance import provenance, source_hash
 from autotune.dashboard.rendering import OVERVIEW, View, render, single_file, study_route
 from autotune.explain.explanation import explain
-from autotune.files import Role, require_not_database, starts_like, write_file
+from autotune.files import OutputKind, require_not_database, starts_like, write_file
 from autotune.store import Store
 from autotune.store.records import Description, Study
 
-_REPORT = Role("a report", starts_like(r"<!doctype html>.{0,2000}<title>[^<]* · autotune</title>"))
+_REPORT = OutputKind("a report", starts_like(r"<!doctype html>.{0,2000}<title>[^<]* · autotune</title>"))
 
 
 def study_view(study: Study) -> View:

@@ -7,13 +7,13 @@ from typing import TYPE_CHECKING
 
 from autotune.config import Value, config_text, macro_text
 from autotune.errors import InputError
-from autotune.files import Role, starts_like
+from autotune.files import OutputKind, starts_like
 
 if TYPE_CHECKING:
     from autotune.store.records import Study
 
 BANNER = "/* Written by autotune"
-HEADER = Role("a header", starts_like(re.escape(BANNER)))
+HEADER = OutputKind("a header", starts_like(re.escape(BANNER)))
 # What an application writes to use a build's look-up, and what that look-up calls. As macros they would break it.
 _OWN_WORDS = re.compile(
     r"autotune_\w*|AUTOTUNE_\w*|kernel|dimensions|global_size|local_size|options|launch_count|launches|macro_count"

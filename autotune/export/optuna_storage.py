@@ -15,7 +15,7 @@ from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.pool import StaticPool
 
 from autotune.export.documents import Document, result_document, trial_document
-from autotune.files import Role, require_replaceable, write_file
+from autotune.files import OutputKind, require_replaceable, write_file
 from autotune.store.records import Study, Trial
 
 _APPLICATION_ID = 0x4F434C4F  # "OCLO"; it marks a file as our export
@@ -29,13 +29,13 @@ _ADD_ATTRIBUTE = "insert into trial_user_attributes (key, value_json, trial_id) 
 
 def write_optuna(study: Study, path: Path, force: bool = False) -> None:
     """It replaces an earlier export, unless that has gained studies, trials or notes."""
-    role = Role("an unchanged Optuna export", _is_own_output)
-    require_replaceable(path, role, force)  # before the slow part
+    kind = OutputKind("an unchanged Optuna export", _is_own_output)
+    require_replaceable(path, kind, force)  # before the slow part
     # In memory, since Optuna commits each trial, and so that the file appears whole or not at all.
     with contextlib.closing(sqlite3.connect(":memory:")) as memory:
         _fill(memory, study)
         memory.executescript(f"pragma application_id = {_APPLICATION_ID}; pragma user_version = {len(study.trials)}")
-        write_file(path, memory.serialize(), role, force)
+        write_file(path, memory.serialize(), kind, force)
 
 
 def _is_own_output(path: Path) -> bool:

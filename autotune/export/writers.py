@@ -11,7 +11,7 @@ from autotune.errors import InputError
 from autotune.export import Format
 from autotune.export.documents import study_document
 from autotune.export.header import HEADER, header
-from autotune.files import Role, starts_like, write_file
+from autotune.files import OutputKind, starts_like, write_file
 from autotune.formats.csv import csv_text, recording_text
 from autotune.formats.recording import RecordedTrial
 from autotune.formats.t4 import t4_text
@@ -31,11 +31,11 @@ def export(study: Study, format: Format, output: Path | None, name: str | None =
             raise InputError("an Optuna storage is an SQLite file; name it with --output")
         write_optuna(study, output, force)
         return ""
-    writer, role = _WRITERS[format]
+    writer, kind = _WRITERS[format]
     text = header(study, name) if name else writer(study)
     if output:
         content = gzip.compress(text.encode(), mtime=0) if output.suffix == ".gz" else text.encode()
-        write_file(output, content, role, force)
+        write_file(output, content, kind, force)
     return text
 
 
@@ -66,16 +66,16 @@ def _results(study: Study) -> list[RecordedTrial]:
     return list(map(result, sorted(study.trials, key=lambda trial: trial.config != study.description.default)))
 
 
-_WRITERS: dict[Format, tuple[Callable[[Study], str], Role]] = {
+_WRITERS: dict[Format, tuple[Callable[[Study], str], OutputKind]] = {
     Format.HEADER: (header, HEADER),
-    Format.OPTIONS: (lambda study: " ".join(study.finished.recipe.options) + "\n", Role("a line of options")),
+    Format.OPTIONS: (lambda study: " ".join(study.finished.recipe.options) + "\n", OutputKind("a line of options")),
     Format.JSON: (
         lambda study: json.dumps(study_document(study), indent=1) + "\n",
-        Role(
+        OutputKind(
             "a study in JSON", starts_like(r'\{\s+"study": [^\n]*\s+"device": [^\n]*\s+"trials": \d+,\s+"new_trials"')
         ),
     ),
-    Format.CSV: (_spreadsheet, Role("a table of trials")),
-    Format.RECORDING: (lambda study: recording_text(_results(study)), Role("a recording")),
-    Format.T4: (_t4, Role("a T4 file", starts_like(r'\{\s+"schema_version"[^}]*"autotuner": "autotune"'))),
+    Format.CSV: (_spreadsheet, OutputKind("a table of trials")),
+    Format.RECORDING: (lambda study: recording_text(_results(study)), OutputKind("a recording")),
+    Format.T4: (_t4, OutputKind("a T4 file", starts_like(r'\{\s+"schema_version"[^}]*"autotuner": "autotune"'))),
 }

@@ -1,1 +1,54 @@
-"""Run one configuration on a device: make its inputs, verify its output and time it."""
+"""Run one configuration: make its inputs, verify its output and time it.
+
+A study sees only the `Evaluator` protocol. `evaluator.DeviceEvaluator` is the one for a real device.
+"""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
+from typing import Protocol, TypeVar
+
+from autotune.config import Config
+from autotune.device import Device
+from autotune.measurement import Depth, Measurement, Reading
+
+Result = TypeVar("Result")
+
+
+class Evaluator(Protocol):
+    repeats: bool  # whether timing a configuration again gives a new sample
+
+    @property
+    def capacity(self) -> int:
+        """How many configurations to keep submitted."""
+
+    def start(self) -> None:
+        """Begin any slow set-up in the background. A fault shows at the next call that needs it."""
+
+    def submit(self, config: Config, best_ms: float | None = None) -> Future[Measurement]:
+        """Verify and time it. It may be cut short if it is clearly slower than `best_ms`."""
+
+    def retime(self, config: Config) -> Measurement:
+        """Verify it again and take one more sample."""
+
+    def cross_check(self, configs: Sequence[Config], depth: Depth) -> list[str | None]:
+        """What is wrong with each on further inputs; None for one that is right."""
+
+    def count(self, configs: Sequence[Config], source: str) -> list[Reading]:
+        """A source that fails gives a note in place of counters."""
+
+    def source_fault(self, name: str) -> str | None:
+        """Why that counter source does not open; None if it does."""
+
+    def beside_device(self, job: Callable[[Device], Result]) -> Result:
+        """Call `job` on the machine that has the device."""
+
+    def require_usable_default(self) -> None:
+        """Raises NoAnswerError if the default's failure leaves nothing to hold the others to."""
+
+    def require_proof(self) -> None:
+        """The same, and also if on every input the answer is one that a wrong configuration would give too."""
+
+    def files_read(self) -> dict[str, str]:
+        """The hashes of the modules and data files that the space's functions have read, by path from its folder."""
+
+    def close(self) -> None: ...

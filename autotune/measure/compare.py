@@ -10,7 +10,7 @@ from autotune.measure.answer import Tolerance, bits, element_name
 from autotune.measure.buffers import GuardedBuffer
 from autotune.measure.kernels import ElementKernels, real_type
 from autotune.measurement import DamageError, Status, TrialError
-from autotune.workers.child import allow
+from autotune.workers.child import set_deadline
 
 _CHUNK = 2**30  # offsets within it fit the 32-bit atomics that every device has
 _NONE = np.uint32(2**32 - 1)
@@ -32,7 +32,7 @@ class Expectation:
 
 
 def first_fault(kernels: ElementKernels, expectations: Sequence[Expectation]) -> TrialError | None:
-    allow("checking the result", 300)
+    set_deadline("checking the result", 300)
     chunks = [(e, start) for e in expectations for start in range(0, e.buffer.end + e.buffer.begin, _CHUNK)]
     offsets = np.full(len(chunks), _NONE)
     found = kernels.runtime.upload(offsets)

@@ -9,7 +9,7 @@ from autotune.backends import BuildError, Program, open_runtime
 from autotune.device import Device
 from autotune.measurement import Status, TrialError
 from autotune.space.plan import Plan
-from autotune.workers.child import allow
+from autotune.workers.child import set_deadline
 
 
 @dataclass(frozen=True)
@@ -39,7 +39,7 @@ class Compiler:
 
     def build(self, plan: Plan, *, with_parameters: bool = False, source_path: Path | None = None) -> Program:
         """`source_path` is that of an edited copy."""
-        allow("compiling", self.timeout_s)
+        set_deadline("compiling", self.timeout_s)
         path, folders = source_path or self._source_path, self._include_folders
         try:
             return self.runtime.compile_file(path, folders, plan.build_options, with_parameters=with_parameters)
@@ -55,7 +55,7 @@ class Compiler:
         return binary
 
     def load(self, binary: Binary) -> Program:
-        allow("loading the program", self.timeout_s)
+        set_deadline("loading the program", self.timeout_s)
         try:
             program = self.runtime.load(binary.data)
         except BuildError as error:

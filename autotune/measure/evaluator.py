@@ -8,7 +8,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any
 
 from autotune.config import Config, config_text
 from autotune.counters.sources import SOURCES, UnavailableError, source_fault
@@ -16,6 +16,7 @@ from autotune.counters.static import launch_reading
 from autotune.device import Device
 from autotune.errors import NoAnswerError
 from autotune.log import logger
+from autotune.measure import Result
 from autotune.measure.compiler import Binary, BuildLogs
 from autotune.measure.further_inputs import FurtherInputs
 from autotune.measure.setup import Setup
@@ -33,13 +34,12 @@ _TIMES_THE_DEFAULT = 100
 _MAX_COMPILERS = 14
 _BYTES_PER_COMPILER = 4 * 2**30  # each holds a context, of about a tenth of this
 
-Result = TypeVar("Result")
-
 
 class DeviceEvaluator:
     """On a GPU, configurations compile in parallel ahead of the one worker that times them.
 
     On a CPU, compiling would take cores from the kernel being timed, so that worker does both in turn.
+    `self._runner.call("measure", ...)` is a call of `runner.Runner.measure` in that worker, and likewise for others.
     """
 
     repeats = True
@@ -65,9 +65,11 @@ class DeviceEvaluator:
             self._setup = setup = Setup.in_folder(
                 self._folder.path, replace(space, **stand_ins), device, compile_timeout_s
             )
-        self._runner = self._worker("runner:Runner", setup)
+        self._runner = self._worker("autotune.measure.runner:Runner", setup)
         arguments = device, setup.source_path, setup.include_folders, compile_timeout_s
-        self._compilers = [self._worker("compiler:Compiler", *arguments) for _ in range(_compiler_count(device))]
+        self._compilers = [
+            self._worker("autotune.measure.compiler:Compiler", *arguments) for _ in range(_compiler_count(device))
+        ]
         self._idle_compilers: queue.SimpleQueue[Worker] = queue.SimpleQueue()
         for compiler in self._compilers:
             self._idle_compilers.put(compiler)
@@ -80,9 +82,7 @@ class DeviceEvaluator:
 
     def _worker(self, factory: str, *arguments: Any) -> Worker:
         holds, environment = self._folder.holds, self._setup.environment
-        return Worker(
-            f"autotune.measure.{factory}", *arguments, holds=holds, environment=environment, functions=self._staying
-        )
+        return Worker(factory, *arguments, holds=holds, environment=environment, functions=self._staying)
 
     def start(self) -> None:
         runner_started = self._threads.submit(self._start_runner)

@@ -19,7 +19,7 @@ from autotune.measure.setup import Setup
 from autotune.measure.workload import Workload
 from autotune.measurement import DamageError, Event, Status, TrialError
 from autotune.space.plan import Plan
-from autotune.workers.child import allow
+from autotune.workers.child import set_deadline
 
 _SHORTEST_MS = 1e-6  # a launch that ends within the tick it began in still took some time
 _AROUND_A_RUN_S = 2.0  # to restore buffers and sweep the cache
@@ -128,12 +128,12 @@ class KernelInstance:
         with failing_as(Status.CRASHED, "the device failed"):
             if time_ms < _NEEDS_NO_WARM_UP_MS:
                 runs = 1 if self.sweep else warm_up_runs(time_ms)
-                self._allow_timing(runs)
+                self._set_timing_deadline(runs)
                 time_ms = self._sample(runs)
             samples_ms: list[float] = []
             started, runs = time.perf_counter(), batch_size(time_ms)
             while len(samples_ms) != samples:
-                self._allow_timing(runs)
+                self._set_timing_deadline(runs)
                 samples_ms.append(self._sample(runs, recorded=not samples_ms))
                 if not samples and enough(samples_ms, 1000 * (time.perf_counter() - started), best_ms):
                     break
@@ -152,8 +152,8 @@ class KernelInstance:
     def _timed_launch(self, launch: int) -> Timed:
         return self.clock.timed(functools.partial(self.launch, launch))
 
-    def _allow_timing(self, runs: int) -> None:
-        allow("being timed", self._timeout_s * len(self.kernels) + runs * _AROUND_A_RUN_S)
+    def _set_timing_deadline(self, runs: int) -> None:
+        set_deadline("being timed", self._timeout_s * len(self.kernels) + runs * _AROUND_A_RUN_S)
 
     def _check(self, when: str) -> None:
         if fault := self._workload.fault(self.plan):
@@ -162,14 +162,14 @@ class KernelInstance:
 
     def _run_watched(self) -> float:
         """One launch at a time, so that a fault is laid at the right kernel."""
-        allow("restoring the buffers", None)
+        set_deadline("restoring the buffers", None)
         self.runtime.finish()
         total_ms = 0.0
         for at, launch in enumerate(self.plan.launches):
-            allow("compiling", self._setup.compile_timeout_s)
+            set_deadline("compiling", self._setup.compile_timeout_s)
             timed = self._timed_launch(at)
             timed.command.wait_until_compiled()
-            allow(f"running {launch.kernel}", self._timeout_s)
+            set_deadline(f"running {launch.kernel}", self._timeout_s)
             timed.command.wait()
             self._events.append(("launch", launch.kernel, timed))
             total_ms += (time_ms := timed.duration_ms)

@@ -19,7 +19,7 @@ from autotune.measurement import TrialError
 from autotune.space.elements import Array, Element
 from autotune.space.model import Space
 from autotune.space.plan import Argument, LaunchPlan, LocalArgument, Plan, ScalarArgument
-from autotune.workers.child import allow
+from autotune.workers.child import set_deadline
 
 _MOST_ERROR = 0.01  # of a value; a result further than this from the precise one is wrong, whatever the default's is
 _TYPICAL_TO_WORST = 8  # from the median of rounding errors to the largest among millions
@@ -99,7 +99,7 @@ def in_double(space: Space, plan: Plan, inputs: Arrays, compiler: Compiler, buil
             contents = None if start is None else start.astype(wider.element.dtype)
             buffers[name] = GuardedBuffer(runtime, wider, number, contents)
             buffers[name].restore()
-        allow("running the default in double precision", compiler.timeout_s)
+        set_deadline("running the default in double precision", compiler.timeout_s)
         data = {name: buffer.data for name, buffer in buffers.items()}
         for launch in (promotion.launch(launch) for launch in plan.launches):
             kernel = program.kernel(launch.kernel)

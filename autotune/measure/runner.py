@@ -26,7 +26,7 @@ from autotune.measure.space_checks import check_signature, require_effect
 from autotune.measure.workload import Workload
 from autotune.measurement import DamageError, Measurement, Reading, Status, TrialError
 from autotune.space.plan import Plan
-from autotune.workers.child import allow
+from autotune.workers.child import set_deadline
 
 if TYPE_CHECKING:
     from autotune.source.front_end import FrontEnd
@@ -55,13 +55,13 @@ class Runner:
         front_end = functools.partial(self._front_end, default)
         for launch, spec in zip(default.launches, self.space.launches, strict=True):
             check_signature(program, default, launch, spec.where, lambda kernel: front_end().parameter_types(kernel))
-        allow("reading the source", None)
+        set_deadline("reading the source", None)
         require_effect(self.space, functools.partial(self._macro_use, [default, *others]))
 
     def _front_end(self, plan: Plan) -> "FrontEnd":
         from autotune.source.front_end import FrontEnd  # it loads libclang
 
-        allow("reading the source", self._setup.compile_timeout_s)
+        set_deadline("reading the source", self._setup.compile_timeout_s)
         path, folders = self._setup.source_path, self._setup.include_folders
         return FrontEnd(path, folders, plan.options, plan.macros, self._runtime.predefined_macros)
 
@@ -79,7 +79,7 @@ class Runner:
         """A study's first worker checks it, with a program that the plan's comparison needs anyway."""
         if not self._clock:
             if not (saved := self._setup.folder / "clock").exists():
-                allow("checking the clock", self._setup.compile_timeout_s)
+                set_deadline("checking the clock", self._setup.compile_timeout_s)
                 saved.write_text(
                     json.dumps(measured_scale(self._workload.kernels, next(iter(plan.buffers.values())).element))
                 )
@@ -115,7 +115,7 @@ class Runner:
 
     @contextlib.contextmanager
     def _counting(self, name: str, timeout_s: float) -> Iterator[None]:
-        allow(f"counting with {name}", self._setup.compile_timeout_s + _LAUNCHES_PER_READING * timeout_s)
+        set_deadline(f"counting with {name}", self._setup.compile_timeout_s + _LAUNCHES_PER_READING * timeout_s)
         try:
             yield
         except (UnavailableError, TrialError):
@@ -130,7 +130,7 @@ class Runner:
         return self._workload.answer.unwritten
 
     def instance(self, plan: Plan, timeout_s: float) -> KernelInstance:
-        self._workload.take_back()
+        self._workload.restore_own_inputs()
         return self._instance(plan, timeout_s)
 
     def _instance(self, plan: Plan, timeout_s: float) -> KernelInstance:

@@ -21,7 +21,7 @@ from autotune.measurement import Status, TrialError
 from autotune.space.elements import Array
 from autotune.space.model import Space
 from autotune.space.plan import Plan
-from autotune.workers.child import allow
+from autotune.workers.child import set_deadline
 
 _MAX_SAVED_BYTES = 4 * 2**30
 _ROOMY = 16  # times the buffers' size, in device memory
@@ -40,38 +40,38 @@ class Workload:
         self.kernels = ElementKernels(self.runtime)
         self._in_double: dict[str, Program] = {}
         self._layout: str | None = None
-        self._taken_over: set[str] | None = None
+        self._substituted: set[str] | None = None
         self._aside: dict[Copy, Buffer] = {}
         self.loads = 0  # how often its inputs have been put in place
 
     def prepare(self, plan: Plan, run: Callable[[], object]) -> None:
         """The first plan to run in a layout shows, through `run`, which elements stay unwritten."""
-        allow("preparing the inputs", None)
+        set_deadline("preparing the inputs", None)
         for name, buffer in plan.buffers.items():
             if buffer.access == "scratch" and (name not in self.buffers or self.buffers[name].plan != buffer):
                 spec = self.space.buffers[name]
                 self._allocate(name, plan, filled(name, spec, buffer) if starts_filled(spec) else None)
         if (layout := self.space.layout(plan.config)) != self._layout:
-            self._layout, self._taken_over, self.loads = None, None, self.loads + 1
+            self._layout, self._substituted, self.loads = None, None, self.loads + 1
             self._load(plan, run, self._saved(layout))
             self._layout = layout
 
-    def take_over(self, inputs: Collection[str]) -> None:
+    def substitute_inputs(self, inputs: Collection[str]) -> None:
         """The caller is about to put other contents in those inputs, and another answer in `expected`."""
-        if self._taken_over is None:
+        if self._substituted is None:
             self._set_aside(("expected", name) for name in self.expected)
-        self._set_aside(("initial", name) for name in set(inputs) - (self._taken_over or set()))
-        self._put_back(("initial", name) for name in (self._taken_over or set()) - set(inputs))
-        self._taken_over, self.loads = set(inputs), self.loads + 1
+        self._set_aside(("initial", name) for name in set(inputs) - (self._substituted or set()))
+        self._put_back(("initial", name) for name in (self._substituted or set()) - set(inputs))
+        self._substituted, self.loads = set(inputs), self.loads + 1
 
-    def take_back(self) -> None:
+    def restore_own_inputs(self) -> None:
         """The space's own inputs and answer return."""
-        if self._taken_over is not None and self._layout is not None:
-            allow("preparing the inputs", None)
+        if self._substituted is not None and self._layout is not None:
+            set_deadline("preparing the inputs", None)
             self._put_back(
-                [*(("initial", name) for name in self._taken_over), *(("expected", n) for n in self.expected)]
+                [*(("initial", name) for name in self._substituted), *(("expected", n) for n in self.expected)]
             )
-            self._taken_over, self.loads = None, self.loads + 1
+            self._substituted, self.loads = None, self.loads + 1
 
     def _set_aside(self, copies: Iterable[Copy]) -> None:
         """On a GPU with room to spare. The host has them too, but takes a tenth of a second for each GB."""
@@ -175,7 +175,7 @@ class Workload:
         verify = self.space.verify
         assert verify
         outputs = self.outputs()
-        allow("running the custom check", None)
+        set_deadline("running the custom check", None)
         given = {"inputs": inputs, "expected": expected}
         copies = {key: _copied(arrays) for key, arrays in given.items() if key in verify.names}
         named = _copied({name: array for name, array in inputs.items() if name in verify.names})
@@ -221,7 +221,7 @@ class Workload:
         if first and not space.reference:
             return replace(first, plan=plan, inputs=inputs, generated=generated)
         outputs = self._outputs(run, {})
-        allow("running the reference", None)
+        set_deadline("running the reference", None)
         expected = reference_outputs(space.reference, plan, inputs, not space.verify) if space.reference else outputs
         poisoned, unwritten = {}, {}
         for name in () if space.verify else [name for name in outputs if name not in inputs]:
@@ -252,7 +252,7 @@ class Workload:
         return self.outputs()
 
     def outputs(self) -> Arrays:
-        allow("reading the result", None)
+        set_deadline("reading the result", None)
         return {name: buffer.read() for name, buffer in self.buffers.items() if buffer.plan.is_output}
 
 

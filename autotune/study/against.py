@@ -13,11 +13,8 @@ from autotune.measurement import Depth
 from autotune.space.model import Space
 from autotune.store import Store
 from autotune.store.records import Comparison, Contender, Move, Study
-from autotune.study.comparator import Comparator
-from autotune.study.counting import Counting
+from autotune.study.comparator import comparator_for
 from autotune.study.problem import Problem, Target, listed_config, open_problem
-from autotune.study.trials import Trials
-from autotune.study.verifier import Verifier
 
 
 def comparison_with(study: Study, given: Mapping[str, Value], store: Store, space: Space | None = None) -> Comparison:
@@ -75,10 +72,8 @@ def _measured(study: Study, problem: Problem, other: Config, store: Store) -> Co
     if problem.device.kind != "recording":
         logger.info("measuring {} on {}", config_text(other), problem.device.name)
     with problem.lock(), contextlib.closing(problem.evaluator()) as evaluator:
-        counting = Counting(evaluator, problem.device, store, Coverage.SOME, None)
-        verifier = Verifier(evaluator, problem.default)
-        comparator = Comparator(problem.candidates, evaluator, counting, Trials(store, study.name), verifier)
-        comparator.sound([other], Depth.FINALIST)  # so that a wrong one is not shown as a rival
+        comparator = comparator_for(problem, evaluator, store, study.name, Coverage.SOME)
+        comparator.eligible([other], Depth.FINALIST)  # so that a wrong one is not shown as a rival
         compared = comparator.compare(study.best, other)
     if not compared.best.measurement.ok:
         raise NoResultError(f"the winner now fails ({compared.best.measurement.reason}); tune again with --fresh")

@@ -10,12 +10,15 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from autotune.config import Config, config_key
+from autotune.counters import Coverage
+from autotune.measure import Evaluator
 from autotune.measure.samples import SMALLEST_DIFFERENCE, median_interval
 from autotune.measurement import Depth, Measurement
 from autotune.space.candidates import Candidates
+from autotune.store import Store
 from autotune.store.records import Comparison, Contender, Move
-from autotune.study.counting import Counting, Measured, bar, judged
-from autotune.study.evaluator import Evaluator
+from autotune.study.counting import Counting, Measured, certain_fault, failed_if_faulty
+from autotune.study.problem import Problem
 from autotune.study.trials import Trials
 from autotune.study.verifier import Verifier
 
@@ -64,11 +67,11 @@ class Comparator:
         counted = self._counting.in_full(self.measured(list(unchecked.values())))
         for (key, config), measurement in zip(unchecked.items(), counted, strict=True):
             if key not in self._untried:
-                self._trials.remeasured(config, judged(measurement))
-            self._checked[key] = Contender(config, measurement, bar(measurement))
+                self._trials.remeasured(config, failed_if_faulty(measurement))
+            self._checked[key] = Contender(config, measurement, certain_fault(measurement))
         return [self._checked[config_key(config)] for config in configs]
 
-    def sound(self, configs: Sequence[Config], depth: Depth = Depth.FINALIST) -> list[Contender]:
+    def eligible(self, configs: Sequence[Config], depth: Depth = Depth.FINALIST) -> list[Contender]:
         """Those that may win, once they are also checked on further inputs. Counting, which costs more, comes last."""
         for contender in self.contenders(self._passing(configs, min(depth, Depth.FINALIST))):
             if contender.barred and all(contender.config != config for _, config in self._verifier.rejected):
@@ -79,7 +82,7 @@ class Comparator:
         hopeful, passing = [], []
         for config in configs:
             if (known := self._checked.get(config_key(config))) and not known.may_win:
-                self._trials.remeasured(config, judged(known.measurement))  # it may have become a trial since
+                self._trials.remeasured(config, failed_if_faulty(known.measurement))  # it may have become a trial since
             else:
                 hopeful.append(config)
         for config, after in zip(hopeful, self._verifier.checked(self.measured(hopeful), depth), strict=True):
@@ -121,7 +124,11 @@ class Comparator:
         if checked := self._checked.get(config_key(config)):
             return checked.measurement
         trial = self._trials.get(config)
-        return trial.measurement if trial and not bar(trial.measurement) else self._untried.get(config_key(config))
+        return (
+            trial.measurement
+            if trial and not certain_fault(trial.measurement)
+            else self._untried.get(config_key(config))
+        )
 
     def _pairs(self, best: Config, moved: dict[str, Contender], leader: Contender) -> dict[tuple[str, str], Config]:
         times_ms = {
@@ -133,6 +140,15 @@ class Comparator:
             pair: best | {name: moved[name].config[name] for name in pair} for pair in itertools.combinations(names, 2)
         }
         return {pair: config for pair, config in both.items() if config in self._candidates}
+
+
+def comparator_for(problem: Problem, evaluator: Evaluator, store: Store, study: str, counters: Coverage) -> Comparator:
+    """To measure more of a study that has ended."""
+    counting, verifier = (
+        Counting(evaluator, problem.device, store, counters, None),
+        Verifier(evaluator, problem.default),
+    )
+    return Comparator(problem.candidates, evaluator, counting, Trials(store, study), verifier)
 
 
 def moved_back(config: Config, name: str, towards: Config, candidates: Candidates) -> Config:

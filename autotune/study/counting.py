@@ -16,9 +16,9 @@ from autotune.device import Device
 from autotune.device.sharing import is_busy
 from autotune.errors import AutotuneError, InputError, suggestion
 from autotune.log import logger
+from autotune.measure import Evaluator
 from autotune.measurement import Measurement
 from autotune.store import Store
-from autotune.study.evaluator import Evaluator
 
 # Rough costs before the first reading, so that a short search is not held up by them.
 _OPENING_S = 0.5
@@ -134,12 +134,12 @@ class Counting:
         return measurements
 
 
-def bar(measurement: Measurement) -> str | None:
+def certain_fault(measurement: Measurement) -> str | None:
     """The fault that bars a configuration from winning although its output was right."""
     findings = (finding for reading in measurement.readings.values() for finding in reading.findings)
     return next((str(finding) for finding in findings if finding.certain), None)
 
 
-def judged(measurement: Measurement) -> Measurement:
+def failed_if_faulty(measurement: Measurement) -> Measurement:
     """A trial with a certain fault is wrong, although its output happened to be right."""
-    return measurement.as_wrong(fault) if (fault := bar(measurement)) else measurement
+    return measurement.as_wrong(fault) if (fault := certain_fault(measurement)) else measurement

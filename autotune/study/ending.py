@@ -7,12 +7,12 @@ import numpy as np
 
 from autotune.config import Config
 from autotune.device.sharing import is_busy
+from autotune.measure import Evaluator
 from autotune.measure.samples import Verdict
 from autotune.measurement import Depth
 from autotune.store.records import Comparison, Contender, Ending, by_time
 from autotune.study import Progress, Report
 from autotune.study.comparator import PRELIMINARY, Comparator, moved_back
-from autotune.study.evaluator import Evaluator
 from autotune.study.problem import Problem
 from autotune.study.trials import Trials, nothing_correct
 from autotune.study.verifier import Verifier
@@ -45,7 +45,7 @@ class WinnerSelection:
         while True:  # each round that ends without a winner has failed one more configuration
             finalists = self._time_finalists(incumbent)
             won = self._time_neighbours(finalists[0].config)
-            if won.best.may_win and self._comparator.sound([won.best.config], Depth.WINNER):
+            if won.best.may_win and self._comparator.eligible([won.best.config], Depth.WINNER):
                 recipe = self._problem.recipe(won.best.config)
                 was_busy = self._evaluator.repeats and self._evaluator.beside_device(is_busy)
                 return Ending(basis, won.best, won.other, won.moves, won.pairs, finalists, recipe, was_busy)
@@ -53,8 +53,8 @@ class WinnerSelection:
     def _time_finalists(self, incumbent: Config | None) -> list[Contender]:
         """Those that may win, fastest first."""
         while entrants := [
-            *self._fastest_sound_trials(),
-            *self._comparator.sound([incumbent] if incumbent else []),
+            *self._fastest_eligible_trials(),
+            *self._comparator.eligible([incumbent] if incumbent else []),
             *self._repaired(),
         ]:
             self._tell("timing the finalists")
@@ -76,17 +76,17 @@ class WinnerSelection:
             faster = [
                 c for c, measured in self._comparator.measured(moved) if (measured.time_ms or math.inf) < to_beat_ms
             ]
-            if sound := self._comparator.sound(faster):
-                return sound
+            if eligible := self._comparator.eligible(faster):
+                return eligible
         return []
 
-    def _fastest_sound_trials(self) -> list[Contender]:
+    def _fastest_eligible_trials(self) -> list[Contender]:
         self._tell("checking the finalists")
         while close := self._selection.finalists():
-            if len(sound := self._comparator.sound(close)) == len(
+            if len(eligible := self._comparator.eligible(close)) == len(
                 close
             ):  # any others are now failed trials, so look again
-                return sound
+                return eligible
         return []
 
     def _time_neighbours(self, leader: Config) -> Comparison:
@@ -99,7 +99,7 @@ class WinnerSelection:
             faster = [rival for rival in rivals if rival.config not in led and _beats(rival, timed)]
             if not faster or len(led) > _MAX_CHANGES_OF_LEAD:
                 return timed
-            if self._comparator.sound([rival := min(faster, key=_time_ms).config]):
+            if self._comparator.eligible([rival := min(faster, key=_time_ms).config]):
                 led.append(rival)
 
     def _tell(self, stage: str) -> None:

@@ -12,12 +12,12 @@ from autotune.counters import Coverage
 from autotune.counters.catalogue import search_counters
 from autotune.counters.derived import counters
 from autotune.log import logger
+from autotune.measure import Evaluator
 from autotune.measurement import Measurement
 from autotune.options import TuneOptions
 from autotune.store.records import Trial
 from autotune.study import Progress, Report
-from autotune.study.counting import Counting, judged
-from autotune.study.evaluator import Evaluator
+from autotune.study.counting import Counting, failed_if_faulty
 from autotune.study.problem import Problem
 from autotune.study.trials import Trials, nothing_correct
 from autotune.study.verifier import Verifier
@@ -112,7 +112,7 @@ class SearchLoop:
         for trial, measurement in zip(
             counted, self._counting.during_search([(t.config, t.measurement) for t in counted]), strict=True
         ):
-            self._trials.remeasured(trial.config, judged(measurement))
+            self._trials.remeasured(trial.config, failed_if_faulty(measurement))
             self._search.learn(trial.config, self._counters(measurement))
 
     def _counters(self, measurement: Measurement) -> dict[str, float]:

@@ -1,7 +1,8 @@
 """What a study tunes: a space on a device, or a recording that stands in for both."""
 
 import contextlib
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from concurrent.futures import Future
 from dataclasses import dataclass, replace
 from pathlib import Path
 
@@ -12,19 +13,19 @@ from autotune.counters.static import launch_reading
 from autotune.device import Device
 from autotune.device.selection import choose_device
 from autotune.device.sharing import device_lock
-from autotune.errors import InputError, suggestion
+from autotune.errors import InputError, NoResultError, suggestion
 from autotune.formats import is_recording, load_any_space, read_any_recording
-from autotune.formats.recording import Recording
+from autotune.formats.recording import Recording, recorded_counters
+from autotune.measure import Evaluator, Result
 from autotune.measure.buffers import require_room
 from autotune.measure.evaluator import DeviceEvaluator
-from autotune.measurement import Measurement
+from autotune.measurement import Depth, Measurement, Reading, Status
 from autotune.options import COMPILE_TIMEOUT_S
 from autotune.space.candidates import Candidates
 from autotune.space.enumeration import Enumeration
 from autotune.space.model import Space
 from autotune.space.reader import Overrides, bundled_spaces, listed_value
 from autotune.store.records import Description, LaunchSizes, Recipe
-from autotune.study.evaluator import Evaluator, RecordingEvaluator
 
 _ASSORTED = 24
 
@@ -96,6 +97,53 @@ class DeviceProblem:
 
     def lock(self) -> contextlib.AbstractContextManager[None]:
         return device_lock(self.device)
+
+
+class RecordingEvaluator:
+    capacity = 1
+    repeats = False
+
+    def __init__(self, recording: Recording) -> None:
+        self._recording = recording
+
+    def start(self) -> None:
+        """It is ready at once."""
+
+    def submit(self, config: Config, best_ms: float | None = None) -> Future[Measurement]:
+        future: Future[Measurement] = Future()
+        future.set_result(self.retime(config))
+        return future
+
+    def retime(self, config: Config) -> Measurement:
+        status, time_ms, columns = self._recording.lookup(config)
+        readings = {"recording": Reading(recorded_counters(columns))}
+        if time_ms is None:
+            return Measurement(status, "as recorded", readings=readings)
+        return Measurement(Status.OK, None, time_ms, [time_ms], readings)
+
+    def cross_check(self, configs: Sequence[Config], depth: Depth) -> list[str | None]:
+        return [None] * len(configs)
+
+    def count(self, configs: Sequence[Config], source: str) -> list[Reading]:
+        return [Reading(note=self.source_fault(source)) for _ in configs]
+
+    def source_fault(self, name: str) -> str:
+        return "a recording has only the counters in its file"
+
+    def beside_device(self, job: Callable[[Device], Result]) -> Result:
+        raise NoResultError("a recording has no device to measure")
+
+    def require_usable_default(self) -> None:
+        """Each row's status stands by itself."""
+
+    def require_proof(self) -> None:
+        """Its tuner did the verifying."""
+
+    def files_read(self) -> dict[str, str]:
+        return {}
+
+    def close(self) -> None:
+        """It holds nothing open."""
 
 
 class RecordedProblem:

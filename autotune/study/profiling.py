@@ -20,7 +20,7 @@ from autotune.measurement import Measurement
 from autotune.store import Store
 from autotune.store.records import Contender, Description
 from autotune.study.comparator import time_interleaved
-from autotune.study.counting import Counting, judged
+from autotune.study.counting import Counting, failed_if_faulty
 from autotune.study.problem import Problem
 
 
@@ -67,7 +67,7 @@ def profile(
             evaluator, [Contender(config, evaluator.submit(config).result()) for config in configs]
         )
         counted = list(
-            map(judged, counting.in_full([(contender.config, contender.measurement) for contender in timed]))
+            map(failed_if_faulty, counting.in_full([(contender.config, contender.measurement) for contender in timed]))
         )
         counting.check_peaks(min(counted, key=lambda m: m.time_ms or math.inf), problem.description.cache == "warm")
         context = problem.device, problem.description, counting.calibration, counting.faults

@@ -13,6 +13,7 @@ from autotune.device.sharing import process_lock
 from autotune.errors import InputError, NoAnswerError, NoResultError
 from autotune.files import real_path
 from autotune.log import logger
+from autotune.measure import Evaluator
 from autotune.measurement import Status
 from autotune.options import TuneOptions
 from autotune.search import Hint, Strategy
@@ -22,7 +23,6 @@ from autotune.study import Progress, Report
 from autotune.study.comparator import Comparator
 from autotune.study.counting import Counting
 from autotune.study.ending import WinnerSelection
-from autotune.study.evaluator import Evaluator
 from autotune.study.hints import hints, related_studies
 from autotune.study.loop import SearchLoop
 from autotune.study.problem import Problem

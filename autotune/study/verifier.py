@@ -6,9 +6,9 @@ from collections.abc import Iterator, Sequence
 from autotune.config import Config, config_key, config_text
 from autotune.errors import NoResultError
 from autotune.log import logger
+from autotune.measure import Evaluator
 from autotune.measurement import Depth, Finding, Measurement
 from autotune.study.counting import Measured
-from autotune.study.evaluator import Evaluator
 from autotune.study.problem import Problem
 
 _LEAP = 1.2  # times faster than any checked so far; a smaller false lead does not mislead the search
@@ -49,7 +49,7 @@ class Verifier:
             running = [(config, measurement) for config, measurement in running if config_key(config) not in faults]
             reasons = self._evaluator.cross_check([config for config, _ in running], step)
             for (config, measurement), reason in zip(running, reasons, strict=True):
-                if fault := reason or (self._race(config, measurement) if step is Depth.WINNER else None):
+                if fault := reason or (self._traced_fault(config, measurement) if step is Depth.WINNER else None):
                     faults[config_key(config)] = fault
                     self.reject(config, measurement, fault, step)
         passed_ms = [m.time_ms for config, m in running if m.time_ms and config_key(config) not in faults]
@@ -63,8 +63,8 @@ class Verifier:
         self.rejected.append((measurement.time_ms or 0, config))
         self._rejected_at = max(depth, self._rejected_at or depth)
 
-    def _race(self, config: Config, measurement: Measurement) -> str | None:
-        """Or a stray access. One that is only likely counts if the default has none of its kind."""
+    def _traced_fault(self, config: Config, measurement: Measurement) -> str | None:
+        """A data race or a stray access. One that is only likely counts if the default has none of its kind."""
         for finding in self._findings(config, measurement):
             if finding.certain:
                 return str(finding)

@@ -40,7 +40,7 @@ def call_parent(function: str, /, **keywords: Any) -> Any:
     return reply
 
 
-def allow(stage: str, seconds: float | None) -> None:
+def set_deadline(stage: str, seconds: float | None) -> None:
     """Tell the parent what comes next, and to kill this process if it hears nothing more in time."""
     _send(Deadline(stage, seconds))
 

@@ -50,8 +50,8 @@ FILES = {
 
 
 @pytest.fixture(scope="module", autouse=True)
-def short_races():
-    """Kernels this small never settle, so each race would use its whole time."""
+def short_timing():
+    """Kernels this small never settle, so each comparison would use its whole time."""
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(comparator, "_BUDGET_S", 0)
         yield

@@ -1,4 +1,4 @@
-"""Check mode, and the rules that judge a race's samples."""
+"""Check mode, and the rules that judge its samples."""
 
 import re
 from pathlib import Path

@@ -35,7 +35,7 @@ def test_a_default_that_fails_gives_no_speedup(tmp_path):
     assert (study.best, study.speedup) == ({"A": 1, "B": 0}, None)
 
 
-def test_a_heat_is_ranked_rightly_when_the_speed_halves_in_the_middle_of_a_round():
+def test_a_preliminary_round_is_ranked_rightly_when_the_speed_halves_in_the_middle_of_a_round():
     samples = {"fast": [1.0, 2.0, 2.0], "middling": [1.2, 1.2, 2.4], "slow": [1.5, 1.5, 3.0]}
     timed = [Contender({"A": name}, Measurement(Status.OK, None, 1, times)) for name, times in samples.items()]
     crashed = Contender({"A": "crashed"}, Measurement(Status.CRASHED, "in the second round"))

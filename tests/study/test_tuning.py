@@ -69,7 +69,7 @@ def test_a_fast_wrong_configuration_never_wins(twice, tune):
 
 def test_on_a_cpu_the_fastest_wins_although_its_trial_met_a_slow_spell(twice, tune, device, monkeypatch):
     if device.kind != "cpu":
-        pytest.skip("only a CPU has a heat")
+        pytest.skip("only a CPU has a preliminary round")
     measure = DeviceEvaluator._compile_and_measure
 
     def misleading(evaluator, config, best_ms):

@@ -37,7 +37,7 @@ class FurtherInputs:
             for input_set in sets:
                 for case in self._attempts(self._default, input_set):
                     with self._defaults_fault(case):
-                        if self._call("is_telling", case):
+                        if self._call("is_informative", case):
                             logger.debug("on the space's inputs {}, so {} decide", found.text, input_set.name)
                             self._sets, self._decisive = sorted(sets, key=input_set.__ne__), input_set
                             return None
@@ -84,7 +84,7 @@ class FurtherInputs:
             return None
         for case in self._attempts(plan, input_set):
             with self._defaults_fault(case):
-                if self._call("stage", case) and (fault := self._judged(case)) and not self._call("excuse", case):
+                if self._call("stage", case) and (fault := self._judged(case)) and not self._call("is_excusable", case):
                     return f"with {input_set.name}: {fault}"
                 break
         self._passed.add(key)

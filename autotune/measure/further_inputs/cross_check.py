@@ -39,7 +39,7 @@ class CrossCheck:
 
     def emptiness(self, case: InputCase) -> Emptiness | None:
         """Why the answer on the space's own inputs proves nothing; None if it does, or if the usual sets will."""
-        self._workload.take_back()
+        self._workload.restore_own_inputs()
         self._instance(case.plan, case.timeout_s)
         answer, drawn = self._workload.answer, self._drawing.ranges(case.plan, case.input_set)
         found = emptiness(answer.expected, answer.inputs, self._poisons)
@@ -50,7 +50,7 @@ class CrossCheck:
         is_one_value = found.kind == "one value" and (drawn or answer.generated)  # such as a sum
         return None if is_one_value or not answer.inputs else found  # with no input, it has no other answer
 
-    def is_telling(self, case: InputCase) -> bool:
+    def is_informative(self, case: InputCase) -> bool:
         """Whether the default's answer on the case's set would expose skipped work."""
         if not self.stage(case):
             return False
@@ -67,14 +67,14 @@ class CrossCheck:
         return True
 
     def judge(self, case: InputCase) -> None:
-        """After `stage`. A TrialError is the configuration's own fault, unless `excuse` says otherwise."""
+        """After `stage`. A TrialError is the configuration's own fault, unless `is_excusable` says otherwise."""
         self._doubted = {}
         self._instance(case.plan, case.timeout_s).run_once()
         if fault := self._fault(case.plan):
             self._doubted = {} if self._space.verify or fault.is_damage else self._workload.outputs()
             raise fault
 
-    def excuse(self, case: InputCase) -> bool:
+    def is_excusable(self, case: InputCase) -> bool:
         """Whether the difference that `judge` found is one of rounding, or follows from the data's structure."""
         if not case.shares_layout:
             if case.default and self._space.reference and not case.input_set.is_targeted:

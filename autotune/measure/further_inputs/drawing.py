@@ -15,7 +15,7 @@ from autotune.measure.kernels import real_type
 from autotune.measure.workload import Workload
 from autotune.space.model import DataFill, RandomFill
 from autotune.space.plan import Plan
-from autotune.workers.child import allow
+from autotune.workers.child import set_deadline
 
 Places = dict[str, Any]  # by input, a byte for each lane: on the device, or for given data an array
 
@@ -64,7 +64,7 @@ class Drawing:
         changed = {*ranges, *targeted, *(workload.answer.generated if calls_function else ())}
         if not changed:
             return changed
-        workload.take_over(changed)
+        workload.substitute_inputs(changed)
         for name, allowed in ranges.items():
             is_plain = (
                 name not in left_out if input_set.is_targeted else input_set.only_in_place and name not in in_place
@@ -96,7 +96,7 @@ class Drawing:
             self._generated = {key: self._beside.submit(generated, self._space, case.plan, {}, seed)}
 
     def _function_result(self, plan: Plan, input_set: InputSet) -> Arrays:
-        allow("preparing further inputs", None)
+        set_deadline("preparing further inputs", None)
         if (key := (self._space.layout(plan.config), input_set.seed)) not in self._generated:
             taken = {name: self._workload.buffers[name].read(initial=True) for name in self._taken}
             made: Future[Arrays] = Future()

@@ -16,7 +16,7 @@ from autotune.measure.inputs import Arrays, reference_outputs
 from autotune.measure.workload import Workload
 from autotune.measurement import Status, TrialError
 from autotune.space.plan import Plan
-from autotune.workers.child import allow
+from autotune.workers.child import set_deadline
 
 _WORTH_KEEPING_MS_PER_MB = 1.0  # a default that is faster than reading its output back is simply run again
 _MOST_KEPT_BYTES = 2**30
@@ -80,7 +80,7 @@ class Staging:
         reference, workload = self._space.reference, self._workload
         if not (reference and self.changed <= reference.names):
             return None
-        allow("running the reference", None)
+        set_deadline("running the reference", None)
         with _as_the_defaults_failure(), np.errstate(all="ignore"):
             outputs = reference_outputs(reference, plan, self.inputs(), not self._space.verify)
         for name, values in () if self._space.verify else outputs.items():

@@ -15,7 +15,7 @@ from autotune.measure.workload import Workload
 from autotune.measurement import Finding
 from autotune.space.elements import Array
 from autotune.space.plan import Plan
-from autotune.workers.child import allow
+from autotune.workers.child import set_deadline
 
 if TYPE_CHECKING:
     from autotune.trace import Tracer  # it loads libclang
@@ -39,7 +39,7 @@ class Targeting:
     def target(self, case: InputCase) -> list[Finding]:
         """Work out where the case's targeted set goes. Returns the configuration's stray accesses."""
         workload, key = self._workload, config_key(case.plan.config)
-        workload.take_back()
+        workload.restore_own_inputs()
         self._instance(case.plan, case.timeout_s)
         drawn, inputs = self._drawing.ranges(case.plan, case.input_set), workload.answer.inputs
         given = [name for name in inputs if name not in drawn and self._drawing.is_given(name) and case.shares_layout]
@@ -68,7 +68,7 @@ class Targeting:
         if not (given := [name for name in self.left_out(case) if self._drawing.is_given(name)]):
             return False
         now, _ = self._coverage(case.plan, case, given)
-        self._workload.take_back()
+        self._workload.restore_own_inputs()
         usual, _ = self._coverage(case.plan, case, given)
         return any(not np.array_equal(self._on_host(now, name), self._on_host(usual, name)) for name in given)
 
@@ -76,7 +76,7 @@ class Targeting:
         """Whether the inputs in place make it stray or race, as indices can, where the space's own do not."""
         if not (faults := self._faults(default, case)):
             return False
-        self._workload.take_back()
+        self._workload.restore_own_inputs()
         return bool(faults - self._faults(default, case))
 
     def _faults(self, plan: Plan, case: InputCase) -> set[tuple[str, str, int]]:
@@ -112,6 +112,6 @@ class Targeting:
 
     @contextlib.contextmanager
     def _tracing(self, case: InputCase) -> Iterator[None]:
-        allow("being traced", self._compile_timeout_s + _LAUNCHES_PER_TRACE * case.timeout_s)
+        set_deadline("being traced", self._compile_timeout_s + _LAUNCHES_PER_TRACE * case.timeout_s)
         with contextlib.suppress(UnavailableError):
             yield
