@@ -36,6 +36,12 @@ def test_links_lead_somewhere(page):
         assert anchor in [re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings]
 
 
+def test_the_architecture_names_files_that_exist():
+    named = re.findall(r"`(\w+/[\w/]*(?:\.\w+)?)`", (ROOT / "docs" / "architecture.md").read_text())
+    assert len(named) > 40
+    assert [name for name in named if not ((ROOT / "autotune" / name).exists() or (ROOT / name).exists())] == []
+
+
 def test_the_space_file_example(tmp_path, device):
     (tmp_path / "example.toml").write_text(examples("spaces.md", "toml")[0])
     (tmp_path / "transpose.py").write_text(examples("spaces.md", "python")[0])

@@ -18,7 +18,8 @@ MacroLookup = Callable[[tuple[str, ...]], Mapping[str, str]]
 
 CONDITIONALS = ("if", "ifdef", "ifndef", "elif")
 COMPILER_MACRO = re.compile(r"(_|cl_|CL_|FP_)\w+")
-HEX_FLOAT = re.compile(r"\b0[xX][0-9a-fA-F.]+[pP][+-]?\d+")
+HEX_FLOAT = re.compile(r"\b0[xX](?=\.?[0-9a-fA-F])[0-9a-fA-F]*\.?[0-9a-fA-F]*[pP][+-]?\d+")
+MAX_INCLUDE_DEPTH = 200  # as in clang
 UNROLL_HINT = re.compile(r"__attribute__\s*\(\(\s*opencl_unroll_hint\s*(\((?:[^()]|\([^()]*\))*\))?\s*\)\)")
 
 
@@ -47,7 +48,7 @@ class Expanded:
 
 def expand(path: Path, folders: Sequence[Path], macros: Mapping[str, str], compiler_macros: MacroLookup) -> Expanded:
     preprocessor = _started(path, folders, {"_Pragma(text)": "", **macros}, compiler_macros)
-    tokens = list(iter(preprocessor.token, None))
+    tokens = preprocessor.all_tokens()
     words = [_spaced(token.value, after.value) for token, after in itertools.pairwise([*tokens, *tokens[:1]])]
     text = UNROLL_HINT.sub(lambda hint: " " * len(hint[0]), "".join(words))
     starts = list(itertools.accumulate(map(len, words[:-1]), initial=0))
@@ -76,8 +77,7 @@ def macro_use(
     for macro in given.values():
         macro.__class__ = Watched
     preprocessor.expands_pragmas = True
-    for _ in iter(preprocessor.token, None):
-        pass
+    preprocessor.all_tokens()
     if preprocessor.errors:
         return set(names), set()
     return read, {name for name, macro in given.items() if preprocessor.macros.get(name) is not macro}
@@ -117,12 +117,24 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         self.expands_pragmas = False
         self.errors: list[tuple[Location, str]] = []
 
+    def all_tokens(self) -> list[Any]:
+        """Up to any directive that pcpp cannot get past."""
+        tokens: list[Any] = []
+        try:
+            tokens.extend(iter(self.token, None))
+        except (IndexError, RecursionError):
+            directive = self.lastdirective
+            self.on_error(directive.source, directive.lineno, f"this #{directive.value} is incomplete or never ends")
+        return tokens
+
     def location(self, file: str, line: int) -> Location:
         if file not in self._file_names:
             self._file_names[file] = Path(os.path.relpath(file or self._folder, self._folder)).as_posix()
         return Location(self._file_names[file], line)
 
     def on_file_open(self, is_system_include: bool, includepath: str) -> io.StringIO:
+        if self.include_depth > MAX_INCLUDE_DEPTH:
+            raise RecursionError
         return io.StringIO(_read(Path(includepath)))
 
     def on_error(self, file: str, line: int, msg: str) -> None:
@@ -133,6 +145,9 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         raise pcpp.OutputDirective(pcpp.Action.IgnoreAndRemove)  # left in, it would stop the parser
 
     def on_directive_handle(self, directive: Any, toks: list[Any], *context: Any) -> Any:
+        self.lastdirective = directive
+        if directive.value == "pragma" and not toks:
+            raise pcpp.OutputDirective(pcpp.Action.IgnoreAndRemove)
         if directive.value in CONDITIONALS:
             self._learn_from_compiler([token.value for token in toks])
         return super().on_directive_handle(directive, toks, *context)

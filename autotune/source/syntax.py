@@ -152,6 +152,12 @@ class Parsed:
         converter, cursors = _Converter(self.source), self._unit.cursor.get_children()
         return [converter.node(cursor) for cursor in cursors if str(cursor.location.file) == _FILE]
 
+    @property
+    def first_error(self) -> str | None:
+        """With its file and line."""
+        errors = [*self.source.errors, *((self.source.location(error.offset), error.message) for error in self.errors)]
+        return next((f"{location}: {message}" for location, message in errors), None)
+
     def errors_in(self, node: Node) -> list[ParseError]:
         return [error for error in self.errors if node.start <= error.offset < node.end]
 

@@ -29,7 +29,7 @@ def starter_space(kernel_path: Path, space_path: Path, kernel_name: str | None =
     source = read_source(kernel_path, [], "KERNEL")
     with deep_trees():
         macros = _Macros(source)
-        kernel = _chosen(kernels_in(macros.readings[0]), kernel_name, kernel_path)
+        kernel = _chosen(macros.readings[0], kernel_name, kernel_path)
         return _Draft(kernel, macros).text(kernel_path, space_path)
 
 
@@ -211,12 +211,17 @@ class _Draft:
         )
 
 
-def _chosen(found: Mapping[str, KernelDefinition], name: str | None, path: Path) -> KernelDefinition:
-    if not found:
-        raise InputError(f"{path} declares no kernel; give a file with `__kernel void name(...)` in it, outside #ifdef")
+def _chosen(parsed: Parsed, name: str | None, path: Path) -> KernelDefinition:
+    cause = f" ({parsed.first_error})" if parsed.first_error else ""
+    if not (found := kernels_in(parsed)):
+        fix = "give a file with `__kernel void name(...)` in it, and not behind a false #ifdef"
+        raise InputError(f"{path} declares no kernel{cause}; {fix}")
     if name and name not in found:
         raise InputError(f"--kernel {name}: {path} has no such kernel; {suggestion(name, found)}")
-    return found[name] if name else found.get(path.stem, next(iter(found.values())))
+    kernel = found[name] if name else found.get(path.stem, next(iter(found.values())))
+    if not all(parameter.name for parameter in kernel.parameters):
+        raise InputError(f"{path}: a parameter of {kernel.name} has no name{cause}; mend its declaration")
+    return kernel
 
 
 def _names_a_group(name: str) -> bool:

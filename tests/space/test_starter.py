@@ -130,6 +130,24 @@ def test_a_buffers_access_follows_from_its_uses(tmp_path, body, access):
     assert starting_keys(tmp_path, f"kernel void k(global float2 *p) {{ {body}; }}")["buffers"]["p"]["access"] == access
 
 
-@pytest.mark.parametrize("top", ['#include "absent.h"', "#error no device", "atomic_int later(memory_order order);"])
+@pytest.mark.parametrize(
+    "top", ['#include "absent.h"', "#error no device", "#pragma", "atomic_int later(memory_order order);"]
+)
 def test_what_cannot_be_read_does_not_stop_it(tmp_path, top):
     assert list(starting_keys(tmp_path, f"{top}\n{ROWS}")["parameters"]) == ["GROUP"]
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        ("\n#define\n" + ROWS, r"k\.cl:2: this #define is incomplete"),
+        ('#include "k.cl"\n#include "k.cl"\n' + ROWS, r"k\.cl:1: this #include .* never ends"),
+        ("kernel void k(global float *) {}", "has no name"),
+        ("#ifdef OFF\n" + ROWS + "#endif", "false #ifdef"),
+        ("", "declares no kernel"),
+    ],
+    ids=["incomplete directive", "endless include", "unnamed parameter", "switched off", "empty"],
+)
+def test_a_source_that_cannot_be_read_is_refused_with_the_cause(tmp_path, source, message):
+    with pytest.raises(autotune.InputError, match=message):
+        starting_keys(tmp_path, source)
