@@ -10,7 +10,7 @@ from autotune.counters import Coverage
 from autotune.errors import InputError, suggestion
 from autotune.search import Strategy
 
-COMPILE_TIMEOUT_S = 60.0
+COMPILE_TIMEOUT_S: float = 60
 
 Choice = TypeVar("Choice", bound=StrEnum)
 
