@@ -1,6 +1,5 @@
 """What counters add: `counters` against `blind` on every recording that has any, and which kind does it."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from itertools import islice
 
@@ -8,13 +7,9 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 from search_common import geometric_mean, parser, print_header, print_row, recordings, run, trials_to_5pct
 
-from autotune.counters.catalogue import search_counters
-from autotune.formats.recording import Recording, recorded_counters
-from autotune.search import Hint, Strategy
-from autotune.search.search import Search
+from autotune.search import Strategy
 from autotune.space.candidates import nothing_known
-from autotune.study.bench import replay
-from autotune.study.loop import SHORTLIST
+from autotune.space.recording import Recording
 
 
 def has_counters(recording: Recording) -> bool:
@@ -25,23 +20,13 @@ def trials(recording: Recording, strategy: Strategy, seeds: int) -> list[int]:
     return [trials_to_5pct(recording, run(recording, strategy, seed)) for seed in range(seeds)]
 
 
-def looking_ahead(recording: Recording, seed: int) -> Iterator[Hint]:
-    """As if each shortlisted configuration were traced, at no cost and as exactly as hardware counts."""
-    search = Search(recording.candidates, Strategy.COUNTERS, seed, recording.default)
-    for trial in replay(recording, search):
-        yield trial
-        for config in search.shortlist(SHORTLIST):
-            search.learn(config, search_counters(recorded_counters(recording.lookup(config)[2])))
-
-
 def compare(recording: Recording, seeds: int) -> list[float]:
     """Prints the recording's row, and returns its medians."""
     no_geometry = replace(recording, candidates=replace(recording.candidates, known=nothing_known))
     blind, counters = trials(recording, Strategy.BLIND, seeds), trials(recording, Strategy.COUNTERS, seeds)
     has_geometry = recording.candidates.known(recording.candidates.rows[:1])
     measured_only = trials(no_geometry, Strategy.COUNTERS, seeds) if has_geometry else counters
-    ahead = [trials_to_5pct(recording, looking_ahead(recording, seed)) for seed in range(seeds)]
-    medians = [float(np.median(runs)) for runs in (blind, measured_only, counters, ahead)]
+    medians = [float(np.median(runs)) for runs in (blind, measured_only, counters)]
     chance = mannwhitneyu(blind, counters).pvalue
     print_row(recording.name, *medians, f"{medians[0] / medians[2]:.2f}x", f"{chance:.2g}")
     return medians
@@ -49,7 +34,7 @@ def compare(recording: Recording, seeds: int) -> list[float]:
 
 def main() -> None:
     given = parser(__doc__, seeds=30).parse_args()
-    print_header("Space", "`blind`", "No launch geometry", "`counters`", "Looking ahead", "Gain", "p (Mann-Whitney)")
+    print_header("Space", "`blind`", "No launch geometry", "`counters`", "Gain", "p (Mann-Whitney)")
     rows = [compare(recording, given.seeds) for recording in recordings(given.folders) if has_counters(recording)]
     means = [geometric_mean(column) for column in zip(*rows, strict=True)]
     print_row("Geometric mean", *(f"{mean:.1f}" for mean in means), f"{means[0] / means[2]:.2f}x", "")
