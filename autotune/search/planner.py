@@ -1,25 +1,25 @@
-"""The order of a model-based search: earlier winners, a few random starts, then the surrogate's picks."""
+"""The model-based search: earlier winners, a few random starts, then the highest expected improvement."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
 from autotune.search import Hint
-from autotune.search.arrays import Key, key
-from autotune.search.batch import Batch
-from autotune.search.history import History
-from autotune.search.ranking import ranked
-from autotune.search.stopping import trials_since_gain
-from autotune.search.surrogate import Surrogate
-from autotune.search.untried import RANDOM_ROWS, Untried
-from autotune.search.work import counted_work
-from autotune.space.candidates import Candidates
+from autotune.search.features import Features, GeometryPrior, PowerOfTwoPrior
+from autotune.search.gaussian_process import Hyperparameters, Posterior, ranked
+from autotune.search.history import RANDOM_ROWS, Floats, History, Key, Untried, key
+from autotune.search.warm_start import WarmStart
+from autotune.search.work_limits import log_chance_within_limits
+from autotune.space.candidates import Candidates, Mask, Rows
 
 RANDOM_STARTS = 3  # the default among them; a model of an earlier study takes their place
 START_GREED = 8.0  # how strongly the random starts lean towards promising configurations
+REMOTE_BONUS = 0.25
 STALLED_AFTER = 6  # trials without a gain; from then on every second pick looks aside
-GOOD_ROWS = 8
+LEADER_ODDS = 1.0  # the logarithm of the factor on the expected improvement of an earlier study's leaders
 MOST_PENDING = 64
+FIT_STEPS = 6
+REFIT_GROWTH = 1.07  # the hyperparameters are fitted again once the trials have grown by this factor
 
 
 class Planner:
@@ -27,47 +27,106 @@ class Planner:
         self, candidates: Candidates, rng: np.random.Generator, use_counters: bool, earlier: Sequence[Sequence[Hint]]
     ) -> None:
         self._rng, self._use_counters = rng, use_counters
-        self._surrogate = Surrogate(candidates, use_counters, earlier)
+        self._features, powers_of_two = Features(candidates), PowerOfTwoPrior(candidates)
+        self._warm_start = WarmStart(earlier, candidates, self._features, powers_of_two)
+        self._priors: list[Callable[[Rows], Floats]] = [powers_of_two, self._warm_start]
+        if use_counters:
+            self._priors.append(GeometryPrior(candidates, self._features.typical))
+        self._hyperparameters, self._fitted_trials = Hyperparameters(self._features.weights), 0
         self._batch: Batch | None = None
         self._batch_version = -1
 
     def propose(self, history: History, untried: Untried) -> Key:
-        winners, costs = self._surrogate.memory.winners, history.all_costs()
-        if winner := next((config for config in winners if config in untried), None):
+        if winner := next((config for config in self._warm_start.winners if config in untried), None):
             return winner
-        if self._is_starting(history):
-            return self._start(untried, len(costs) + len(history.pending))
-        is_aside = trials_since_gain(costs) > STALLED_AFTER and (len(costs) + len(history.pending)) % 2 == 0
+        proposed = len(history.costs) + len(history.pending)
+        if self._is_starting(history.all_costs()):
+            return self._start(untried, proposed)
+        is_aside = history.trials_since_gain() > STALLED_AFTER and proposed % 2 == 0
         while True:
-            batch = self._current_batch(history, untried)
-            if (config := batch.pick_aside(self._rng) if is_aside else batch.pick()) in untried:
+            if not self._batch or self._batch_version != history.version:  # one fit serves until there is news
+                self._batch, self._batch_version = self._new_batch(history, untried), history.version
+            if (config := self._batch.pick_aside(self._rng) if is_aside else self._batch.pick()) in untried:
                 return config
 
-    def shortlist(self, history: History, untried: Untried, count: int) -> list[Key]:
-        """The likeliest next proposals; none while the starts go on."""
-        return [] if self._is_starting(history) else self._current_batch(history, untried).best(count)
-
-    def _is_starting(self, history: History) -> bool:
-        memory, costs = self._surrogate.memory, history.all_costs()
-        fewest = 2 if memory.has_model else RANDOM_STARTS + len(memory.winners)
+    def _is_starting(self, costs: Floats) -> bool:
+        fewest = 2 if self._warm_start.has_model else RANDOM_STARTS + len(self._warm_start.winners)
         return len(costs) < fewest or costs.min() == costs.max()
 
     def _start(self, untried: Untried, earlier_starts: int) -> Key:
-        """The priors count for less as starts go on, which spreads a first batch and leads away from failures."""
-        pool = untried.sample(RANDOM_ROWS)
-        greed = START_GREED * min(1, RANDOM_STARTS / max(earlier_starts, 1))
-        return key(pool[np.argmax(greed * self._surrogate.promise(pool) + self._rng.gumbel(size=len(pool)))])
+        """A draw that leans towards the priors and towards the ends of the lists, which teach the most.
 
-    def _current_batch(self, history: History, untried: Untried) -> Batch:
-        """One fit serves every proposal until something new is told."""
-        if not self._batch or self._batch_version != history.version:
-            ranking = ranked(history.rows(history.costs), history.all_costs())
-            pending = history.rows(list(history.pending)[-MOST_PENDING:])
-            memory = self._surrogate.memory
-            leaders = untried.among(history.rows(memory.leaders))
-            pool = np.concatenate([pending, leaders, untried.pool(ranking.rows[:GOOD_ROWS])])
-            work = counted_work(history, ranking.rows) if self._use_counters else None
-            forecast = self._surrogate.forecast(ranking, work, pool)
-            forecast.log_odds[len(pending) : len(pending) + len(leaders)] += memory.leader_odds(history.costs)
-            self._batch, self._batch_version = Batch(ranking, forecast, len(pending)), history.version
-        return self._batch
+        It leans less as starts go on, which spreads a first batch and leads away from failures.
+        """
+        pool = untried.sample(RANDOM_ROWS)
+        remoteness = self._features.remoteness(pool)
+        promise = self._expected(pool) + REMOTE_BONUS * remoteness / max(remoteness.std(), 0.1)
+        greed = START_GREED * min(1, RANDOM_STARTS / max(earlier_starts, 1))
+        return key(pool[np.argmax(greed * promise + self._rng.gumbel(size=len(pool)))])
+
+    def _new_batch(self, history: History, untried: Untried) -> "Batch":
+        tried, scores = ranked(history.rows(history.costs), history.all_costs())
+        pending = history.rows(list(history.pending)[-MOST_PENDING:])
+        leaders = untried.among(history.rows(self._warm_start.leaders))
+        pool = np.concatenate([pending, leaders, untried.pool(tried[0])])
+        log_odds = np.zeros(len(pool))
+        log_odds[len(pending) : len(pending) + len(leaders)] = LEADER_ODDS
+        if self._use_counters:
+            log_odds += log_chance_within_limits(history, tried, self._features, pool)
+        posterior = self._posterior(tried, scores, pool, len(history.costs))
+        return Batch(tried, scores, pool, posterior, log_odds, len(pending))
+
+    def _posterior(self, tried: Rows, scores: Floats, pool: Rows, trials: int) -> Posterior:
+        """The process models what the priors get wrong."""
+        inputs, expected = self._features(tried), self._expected(tried)
+        residuals = scores - expected + expected.mean()
+        if trials >= REFIT_GROWTH * self._fitted_trials:
+            self._hyperparameters.fit(inputs, residuals, FIT_STEPS)
+            self._fitted_trials = trials
+        posterior = Posterior(self._hyperparameters.regressor(inputs, residuals), self._features(pool))
+        posterior.mean += self._expected(pool) - expected.mean()
+        return posterior
+
+    def _expected(self, rows: Rows) -> Floats:
+        return np.asarray(sum(prior(rows) for prior in self._priors))
+
+
+class Batch:
+    """Picks any number of configurations from one fit."""
+
+    def __init__(
+        self, tried: Rows, scores: Floats, pool: Rows, posterior: Posterior, log_odds: Floats, pending: int
+    ) -> None:
+        """The trials come best first. The first `pending` rows of the pool are being measured already."""
+        self._tried, self._scores = tried, scores
+        self._pool, self._posterior, self._log_odds = pool, posterior, log_odds
+        self._open = np.arange(len(pool)) >= pending
+        self._under_way = list(range(pending))
+
+    def __bool__(self) -> bool:
+        return bool(self._open.any())
+
+    def pick(self) -> Key:
+        """The one with the highest expected improvement, weighed by what counters and earlier studies say of it."""
+        return self._pick(self._open, self._improvement(self._scores[0]) + self._log_odds)
+
+    def pick_aside(self, rng: np.random.Generator) -> Key:
+        """The highest expected improvement as if one of the best configuration's values were forbidden.
+
+        A switch such as a second algorithm has its own peak, which looks hopeless beside a peak already climbed.
+        """
+        differs = self._tried != self._tried[0]
+        column = rng.choice(np.flatnonzero(differs.any(axis=0)))
+        among = self._open & (self._pool[:, column] != self._tried[0, column])
+        best = self._scores[differs[:, column]].max()
+        return self._pick(among, self._improvement(best)) if among.any() else self.pick()
+
+    def _improvement(self, best: float) -> Floats:
+        while self._under_way:
+            self._posterior.assume_tried(self._under_way.pop())
+        return self._posterior.log_expected_improvement(best)
+
+    def _pick(self, among: Mask, merit: Floats) -> Key:
+        at = int(np.flatnonzero(among)[merit[among].argmax()])
+        self._open[at], self._under_way = False, [at]
+        return key(self._pool[at])

@@ -1,21 +1,25 @@
 """Ask for configurations and tell their times, whatever the strategy."""
 
+import math
 from collections.abc import Mapping, Sequence
 
+import numpy as np
 import optuna
-from optuna.trial import TrialState, create_trial
+from optuna import Study
+from optuna.distributions import BaseDistribution, CategoricalDistribution
+from optuna.samplers import TPESampler
+from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from autotune.config import Config
 from autotune.search import Hint, Strategy
-from autotune.search.arrays import Key, key
-from autotune.search.baselines import ExhaustiveSampler, UniformSampler, ValidTPESampler, categorical
-from autotune.search.progress import Progress
-from autotune.search.sampler import ConfigSampler, CounterSampler
-from autotune.search.stopping import has_stalled
+from autotune.search.history import Key, key, moves_from
+from autotune.search.sampler import ConfigSampler, CounterSampler, TrialTracker
 from autotune.space.candidates import Candidates
 
+LEAST_PATIENCE = 20  # trials without a gain
+PATIENCE_PER_DOUBLING = 5  # trials, for each doubling of the space
 # How much longer than the model-based strategies the others need before a lull means anything.
-_PATIENCE = {Strategy.COUNTERS: 1, Strategy.BLIND: 1, Strategy.TPE: 2, Strategy.RANDOM: 4}
+PATIENCE_FACTORS = {Strategy.COUNTERS: 1, Strategy.BLIND: 1, Strategy.TPE: 2, Strategy.RANDOM: 4}
 
 
 class Search:
@@ -28,10 +32,9 @@ class Search:
         earlier: Sequence[Sequence[Hint]] = (),
     ) -> None:
         """`earlier` holds the trials of each earlier study, most relevant first."""
-        self._candidates, self._strategy, self._space = candidates, Strategy(strategy), categorical(candidates)
+        self._candidates, self._strategy, self._space = candidates, Strategy(strategy), _categorical(candidates)
         self._sampler = _sampler(candidates, self._strategy, seed, earlier)
         self._study = _quiet_study(self._sampler)
-        self.uses_counters = self._strategy is Strategy.COUNTERS
         self._default = self._key(default) if default in candidates else None
         self._asked: dict[Key, optuna.Trial] = {}
 
@@ -55,43 +58,80 @@ class Search:
             self._study.add_trial(create_trial(state=state, value=time_ms, params=config, distributions=self._space))
         self.learn(config, counters)
 
-    def shortlist(self, count: int) -> list[Config]:
-        """The likeliest next proposals, whose counters are worth learning before they are timed."""
-        progress = self._progress()
-        keys = [] if progress.untried.first() is None else self._sampler.shortlist(progress, count)
-        return [self._candidates.config(config) for config in keys]
-
     def learn(self, config: Config, counters: Mapping[str, float]) -> None:
-        """Counters without a time: traced ahead of timing, or added to a told trial."""
+        """Adds counters to a trial that was told earlier."""
         if (row := self._candidates.row(config)) is not None:
-            self._progress().history.learn(key(row), counters)
+            self._tracker().history.learn(key(row), counters)
 
     def converged(self) -> bool:
-        """Whether further gain is unlikely. An exhaustive search says so only at the end."""
-        progress = self._progress()
-        if self._is_exhausted(progress):
+        """Whether further gain is unlikely. It is not while everything fails, or before an exhaustive search ends."""
+        tracker = self._tracker()
+        if self._is_exhausted(tracker):
             return True
-        patience = _PATIENCE.get(self._strategy)
-        return patience is not None and has_stalled(progress.history.all_costs(), self._candidates.count, patience)
+        if self._strategy not in PATIENCE_FACTORS or not np.isfinite(tracker.history.all_costs()).any():
+            return False
+        patience = max(LEAST_PATIENCE, PATIENCE_PER_DOUBLING * math.log2(self._candidates.count))
+        return tracker.history.trials_since_gain() > PATIENCE_FACTORS[self._strategy] * patience
 
     def _next_trial(self) -> optuna.Trial | None:
-        progress = self._progress()
-        if self._is_exhausted(progress):
+        tracker = self._tracker()
+        if self._is_exhausted(tracker):
             return None
-        if self._default is not None and self._default in progress.untried:
+        if self._default is not None and self._default in tracker.untried:
             self._study.enqueue_trial(self._candidates.config(self._default))
         return self._study.ask(self._space)
 
-    def _is_exhausted(self, progress: Progress) -> bool:
-        return progress.untried.first() is None and (self._default is None or self._default not in progress.untried)
+    def _is_exhausted(self, tracker: TrialTracker) -> bool:
+        return tracker.untried.first() is None and (self._default is None or self._default not in tracker.untried)
 
-    def _progress(self) -> Progress:
-        progress = self._sampler.progress(self._study)
-        assert progress, "a sampler that is given candidates knows its space"
-        return progress
+    def _tracker(self) -> TrialTracker:
+        tracker = self._sampler.tracker(self._study)
+        assert tracker, "a sampler that is given candidates knows its space"
+        return tracker
 
     def _key(self, config: Config) -> Key:
         return tuple(values.index(config[name]) for name, values in self._candidates.parameters.items())
+
+
+class ExhaustiveSampler(ConfigSampler):
+    def choose(self, tracker: TrialTracker, study: Study, trial: FrozenTrial) -> Key:
+        row = tracker.untried.first()
+        assert row is not None
+        return key(row)
+
+
+class UniformSampler(ConfigSampler):
+    def choose(self, tracker: TrialTracker, study: Study, trial: FrozenTrial) -> Key:
+        return key(tracker.untried.sample(256)[0])
+
+
+class ValidTPESampler(ConfigSampler):
+    """Optuna's TPE. Where it suggests an invalid or tried configuration, the nearest untried one stands in."""
+
+    def __init__(self, candidates: Candidates, seed: int | None = None) -> None:
+        super().__init__(candidates, seed)
+        self._tpe = TPESampler(seed=int(self._rng.integers(2**32)))
+        self._space = _categorical(candidates)
+
+    def choose(self, tracker: TrialTracker, study: Study, trial: FrozenTrial) -> Key:
+        wanted = tracker.candidates.row(self._suggestion(study, trial))
+        assert wanted is not None
+        if key(wanted) in tracker.untried and tracker.candidates.valid(wanted[None])[0]:
+            return key(wanted)
+        pool = tracker.untried.pool(wanted)
+        return key(pool[np.argmin(moves_from(pool, wanted) + self._rng.random(len(pool)))])
+
+    def _suggestion(self, study: Study, trial: FrozenTrial) -> Config:
+        """Whether TPE samples parameters together or one by one depends on Optuna's version."""
+        together = self._tpe.sample_relative(study, trial, self._tpe.infer_relative_search_space(study, trial))
+        return {
+            name: together[name] if name in together else self._tpe.sample_independent(study, trial, name, choices)
+            for name, choices in self._space.items()
+        }
+
+
+def _categorical(candidates: Candidates) -> dict[str, BaseDistribution]:
+    return {name: CategoricalDistribution(values) for name, values in candidates.parameters.items()}
 
 
 def _sampler(candidates: Candidates, strategy: Strategy, seed: int, earlier: Sequence[Sequence[Hint]]) -> ConfigSampler:
@@ -106,7 +146,7 @@ def _sampler(candidates: Candidates, strategy: Strategy, seed: int, earlier: Seq
             return ExhaustiveSampler(candidates, seed)
 
 
-def _quiet_study(sampler: ConfigSampler) -> optuna.Study:
+def _quiet_study(sampler: ConfigSampler) -> Study:
     """Optuna announces a new study. Its verbosity is the caller's own, so it is put back."""
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import optuna
 import pytest
+from optuna.distributions import FloatDistribution, IntDistribution
 
 from autotune.search.sampler import CounterSampler
 
@@ -70,6 +71,25 @@ def test_candidates_constrain_any_suggest_method_and_leave_other_parameters_free
     assert all(config in candidates for config in tried)
     assert len({tuple(config.values()) for config in tried[: candidates.count]}) == candidates.count
     assert len({trial.params["z"] for trial in study.trials}) == len(tried)
+
+
+@pytest.mark.parametrize(
+    ("distribution", "allowed", "refused"),
+    [
+        (IntDistribution(2, 8, step=3), 5, [4, 5.5, 11, "5"]),
+        (FloatDistribution(0, 1, step=0.1), 0.3, [0.35, -0.1, math.nan]),
+        (FloatDistribution(0, 1), 0.35, [1.5, math.inf]),
+    ],
+)
+def test_a_candidates_value_is_used_only_where_the_objective_allows_it(listed, distribution, allowed, refused):
+    def suggested(value):
+        study = optuna.create_study(sampler=CounterSampler(listed({"x": [value]}), seed=0))
+        return study.ask({"x": distribution}).params["x"]
+
+    assert suggested(allowed) == allowed
+    for value in refused:
+        assert suggested(value) != value
+        assert distribution.low <= suggested(value) <= distribution.high
 
 
 def test_it_learns_to_avoid_trials_that_raise_or_are_pruned():

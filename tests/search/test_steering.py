@@ -8,14 +8,11 @@ import pytest
 from threadpoolctl import threadpool_info
 
 from autotune.search import Hint, Strategy
-from autotune.search.arrays import key
-from autotune.search.bottleneck import Bottleneck
-from autotune.search.features import Features
-from autotune.search.history import History
-from autotune.search.memory import Memory
-from autotune.search.priors import ValuePrior
+from autotune.search.features import Features, PowerOfTwoPrior
+from autotune.search.history import History, key
 from autotune.search.search import Search
-from autotune.search.work import counted_work
+from autotune.search.warm_start import WarmStart
+from autotune.search.work_limits import log_chance_within_limits
 
 SEEDS = range(8)
 
@@ -46,6 +43,14 @@ def test_the_model_beats_chance(kernel, blind_trials):
     assert blind_trials < mean_trials(kernel, Strategy.RANDOM) / 3
 
 
+def test_counters_that_explain_the_time_save_trials(kernel):
+    counted, blind = (
+        np.mean([kernel.trials_to_optimum(strategy, seed) for seed in range(24)])
+        for strategy in (Strategy.COUNTERS, Strategy.BLIND)
+    )
+    assert counted < 0.85 * blind
+
+
 def test_meaningless_counters_cost_little(kernel, blind_trials):
     rng = np.random.default_rng(0)
     assert mean_trials(kernel, counters=lambda config: dict(enumerate(rng.lognormal(size=5)))) < 1.3 * blind_trials
@@ -60,30 +65,20 @@ def test_counters_that_only_some_trials_have_do_no_harm(kernel, blind_trials):
     assert mean_trials(kernel, counters=counters) < 1.2 * blind_trials
 
 
-def log_chances(kernel, configs, counters, traced=()):
-    history, tried = History(kernel.candidates), kernel.every_trial()[::61]
-    for trial in tried:
-        history.record(key(kernel.candidates.row(trial.config)), trial.time_ms)
-    for config in [*(trial.config for trial in tried), *traced]:
-        history.learn(key(kernel.candidates.row(config)), counters(config))
-    work = counted_work(history, history.rows(history.costs))
+def log_chances(kernel, configs):
+    history = History(kernel.candidates)
+    for trial in kernel.every_trial()[::61]:
+        config = key(kernel.candidates.row(trial.config))
+        history.record(config, trial.time_ms)
+        history.learn(config, kernel.counters(trial.config))
     rows = np.array([kernel.candidates.row(config) for config in configs])
-    return Bottleneck(Features(kernel.candidates)).log_chance(work, rows)
+    return log_chance_within_limits(history, history.rows(history.costs), Features(kernel.candidates), rows)
 
 
 def test_more_of_the_limiting_work_means_less_chance(kernel):
     best = min(kernel.every_trial(), key=lambda trial: trial.time_ms).config
-    lean, loading, spilling = log_chances(kernel, [best, best | {"A": 1}, best | {"A": 32, "B": 32}], kernel.counters)
+    lean, loading, spilling = log_chances(kernel, [best, best | {"A": 1}, best | {"A": 32, "B": 32}])
     assert lean > max(loading, spilling) + 1
-
-
-def test_counters_traced_ahead_reveal_what_the_trials_do_not(kernel):
-    trap = {"A": 8, "B": 4, "C": 4, "D": 8, "E": 0}
-
-    def counters(config):
-        return kernel.counters(config) | ({"spills": 1000} if config == trap else {})
-
-    assert log_chances(kernel, [trap], counters, traced=[trap])[0] < log_chances(kernel, [trap], counters)[0] - 1
 
 
 def test_counters_learnt_later_count_like_those_told_with_the_time(kernel):
@@ -147,7 +142,8 @@ def test_a_study_with_other_values_and_parameters_still_helps(kernel, earlier_st
 def test_a_study_of_noise_seldom_gives_a_model(kernel, earlier_study):
     def has_model(times_ms):
         study = [Hint(hint.config, time_ms) for hint, time_ms in zip(earlier_study, times_ms, strict=True)]
-        return Memory([study], kernel.candidates, Features(kernel.candidates), ValuePrior(kernel.candidates)).has_model
+        space = kernel.candidates
+        return WarmStart([study], space, Features(space), PowerOfTwoPrior(space)).has_model
 
     times_ms, rng = [hint.time_ms for hint in earlier_study], np.random.default_rng(0)
     assert has_model(times_ms)

@@ -1,33 +1,27 @@
 """Earlier studies of a kernel, as a guess at where the fast configurations are."""
 
 import math
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
 from autotune.search import Hint
-from autotune.search.arrays import Floats, Key, key
-from autotune.search.covariance import Observations, Scales
-from autotune.search.features import Features, nearest_position
-from autotune.search.posterior import fitted, left_out_errors
-from autotune.search.priors import Standardised, ValuePrior
-from autotune.search.ranking import ranked
+from autotune.search.features import Features, PowerOfTwoPrior, Standardised, nearest_position
+from autotune.search.gaussian_process import Hyperparameters, left_out_errors, ranked
+from autotune.search.history import Floats, Key, key
 from autotune.space.candidates import Candidates, Rows
 
 TRUST = 0.1  # the expected score that one standard deviation of the guesses is worth
-DOUBT = 0.3  # how far trials can move that
 LEADERS = 50  # of each study: its fastest configurations, which a model of their times would blur together
-LEADER_ODDS = 1.0  # the logarithm of the factor on a leader's expected improvement
-FADE = 0.7  # of that, for each leader that disappoints
 FIT_STEPS = 20
 LEAST_SKILL = 0.3  # the correlation of a model with trials that it has not seen; below it, the study is noise
 
 
-class Memory:
+class WarmStart:
     """One model for each earlier study that has something to say about this space, most relevant first."""
 
     def __init__(
-        self, studies: Sequence[Sequence[Hint]], candidates: Candidates, features: Features, prior: ValuePrior
+        self, studies: Sequence[Sequence[Hint]], candidates: Candidates, features: Features, prior: PowerOfTwoPrior
     ) -> None:
         placed = [_placed(hints, candidates, features.typical) for hints in studies]
         usable = [(rows, costs) for rows, costs in placed if np.isfinite(costs).any()]
@@ -39,32 +33,26 @@ class Memory:
         fastest = [_fastest(rows, costs, candidates) for rows, costs in usable]
         self.winners: list[Key] = [configs[0] for configs in fastest if configs]
         skilled = [configs for configs, guess in zip(fastest, guesses, strict=True) if guess]
-        self.leaders = dict.fromkeys(config for configs in skilled for config in configs)  # an ordered set
+        self.leaders = [config for configs in skilled for config in configs]
 
-    def __call__(self, rows: Rows) -> tuple[Floats, Floats]:
-        """The expected score, and a trend for each study, by which trials can correct it."""
-        guesses = np.hstack([np.empty((len(rows), 0)), *(guess(rows) for guess in self._guesses)])
-        return TRUST * guesses @ self._shares, DOUBT * guesses * np.sqrt(self._shares)
-
-    def leader_odds(self, costs: Mapping[Key, float]) -> float:
-        """While a leader is the best, only those tried since have disappointed; otherwise all have."""
-        tried, best = [config for config in costs if config in self.leaders], min(costs, key=costs.__getitem__)
-        return LEADER_ODDS * FADE ** (len(tried) - (tried.index(best) + 1 if best in self.leaders else 0))
+    def __call__(self, rows: Rows) -> Floats:
+        """The score that the studies expect."""
+        guesses = (share * guess(rows)[:, 0] for share, guess in zip(self._shares, self._guesses, strict=True))
+        return np.asarray(TRUST * sum(guesses, np.zeros(len(rows))))
 
 
-def _guess(rows: Rows, costs: Floats, features: Features, prior: ValuePrior) -> Standardised | None:
+def _guess(rows: Rows, costs: Floats, features: Features, prior: PowerOfTwoPrior) -> Standardised | None:
     """None when the study cannot even predict itself."""
     if len(set(costs)) <= 2:
         return None
-    ranking = ranked(rows, costs)
-    inputs = features(ranking.rows).astype(float)
-    residuals = ranking.scores - prior(ranking.rows)
-    observed, scales = Observations(inputs, residuals - residuals.mean(), ranking.noise), Scales(features.weights)
-    errors = left_out_errors(fitted(scales.covariance, observed, scales.noise))  # fitted scales would flatter noise
-    if np.corrcoef(ranking.scores - errors, ranking.scores)[0, 1] < LEAST_SKILL:
+    rows, scores = ranked(rows, costs)
+    residuals = scores - prior(rows)
+    inputs, targets, hyperparameters = features(rows), residuals - residuals.mean(), Hyperparameters(features.weights)
+    errors = left_out_errors(hyperparameters.regressor(inputs, targets))  # before the fit, which would flatter noise
+    if np.corrcoef(scores - errors, scores)[0, 1] < LEAST_SKILL:
         return None
-    scales.fit(observed, FIT_STEPS)
-    regressor = fitted(scales.covariance, observed, scales.noise)
+    hyperparameters.fit(inputs, targets, FIT_STEPS)
+    regressor = hyperparameters.regressor(inputs, targets)
 
     def predict(some: Rows) -> Floats:
         return np.asarray(regressor.predict(features(some)) + prior(some))[:, None]
