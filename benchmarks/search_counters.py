@@ -7,9 +7,9 @@ import numpy as np
 from scipy.stats import mannwhitneyu
 from search_common import geometric_mean, parser, print_header, print_row, recordings, run, trials_to_5pct
 
+from autotune.formats.recording import Recording
 from autotune.search import Strategy
 from autotune.space.candidates import nothing_known
-from autotune.space.recording import Recording
 
 
 def has_counters(recording: Recording) -> bool:

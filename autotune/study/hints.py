@@ -3,9 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from autotune.counters.catalogue import search_counters
 from autotune.formats import is_recording, read_any_recording
-from autotune.formats.recording import recorded_counters
 from autotune.search import Hint
 from autotune.store import Store
 from autotune.store.records import Description
@@ -38,15 +36,10 @@ def _same_kernel(one: Description, other: Description) -> bool:
 
 
 def _stored(store: Store, name: str) -> list[Hint]:
-    study = store.study(name)
-    return [Hint(t.config, t.measurement.time_ms, search_counters(study.counters(t.measurement))) for t in study.trials]
+    return [Hint(trial.config, trial.measurement.time_ms) for trial in store.study(name).trials]
 
 
 def _recorded(path: Path) -> list[Hint]:
     recording = read_any_recording(path)
-    looked_up = [
-        (config, *recording.lookup(config)) for config in map(recording.candidates.config, recording.candidates.rows)
-    ]
-    return [
-        Hint(config, time_ms, search_counters(recorded_counters(columns))) for config, _, time_ms, columns in looked_up
-    ]
+    configs = map(recording.candidates.config, recording.candidates.rows)
+    return [Hint(config, recording.lookup(config)[1]) for config in configs]
