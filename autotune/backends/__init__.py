@@ -42,7 +42,7 @@ class KernelParameter:
 
 
 class Kernel(Protocol):
-    local_mem_bytes: int  # declared in its body
+    local_mem_bytes: int | None  # declared in its body; None where the driver does not know
 
     @property
     def private_mem_bytes(self) -> int | None:

@@ -99,13 +99,10 @@ class KernelInstance:
         job.write_bytes(cloudpickle.dumps((self._setup, self.plan, self._timeout_s)))
         return [sys.executable, "-P", "-m", "autotune.measure.runner", str(job)]
 
-    def local_mem_bytes(self, launch: int) -> int:
-        """Declared in the kernel and passed as arguments."""
-        return self.kernels[launch].local_mem_bytes + self.plan.launches[launch].local_argument_bytes
-
     def _require_local_memory(self) -> None:
         """Some runtimes launch such a kernel all the same, and abort."""
-        needed, limit = max(map(self.local_mem_bytes, range(len(self.kernels)))), self.device.limits["local_mem_size"]
+        launches, limit = zip(self.kernels, self.plan.launches, strict=True), self.device.limits["local_mem_size"]
+        needed = max((kernel.local_mem_bytes or 0) + launch.local_argument_bytes for kernel, launch in launches)
         if needed > limit + 64:  # NVIDIA's figure includes a few bytes of its own
             raise TrialError(Status.LAUNCH_ERROR, f"needs {needed} bytes of local memory; the device has {limit}")
 

@@ -103,7 +103,7 @@ def in_double(space: Space, plan: Plan, inputs: Arrays, compiler: Compiler, buil
         data = {name: buffer.data for name, buffer in buffers.items()}
         for launch in (promotion.launch(launch) for launch in plan.launches):
             kernel = program.kernel(launch.kernel)
-            if kernel.local_mem_bytes + launch.local_argument_bytes > limits["local_mem_size"]:
+            if (kernel.local_mem_bytes or 0) + launch.local_argument_bytes > limits["local_mem_size"]:
                 return {}
             runtime.launch(
                 kernel, launch.global_size, launch.local_size, bound_arguments(launch.arguments, data)

@@ -150,12 +150,14 @@ class Runner:
 
 def _build_counters(instance: KernelInstance) -> dict[str, float]:
     """For a pipeline, those of its largest launch."""
-    at = instance.plan.largest_launch
-    reported: dict[str, float] = {"local_mem_bytes": instance.local_mem_bytes(at)}
-    if (private := instance.kernels[at].private_mem_bytes) is not None:
+    at, reported = instance.plan.largest_launch, dict[str, float]()
+    kernel, launch = instance.kernels[at], instance.plan.launches[at]
+    if kernel.local_mem_bytes is not None:
+        reported["local_mem_bytes"] = kernel.local_mem_bytes + launch.local_argument_bytes
+    if (private := kernel.private_mem_bytes) is not None:
         reported["private_mem_bytes"] = private
-    reported |= log_counters(instance.program.log, instance.plan.launches[at].kernel)
-    if (local_size := instance.plan.launches[at].local_size) and local_size[0] < reported.get("vector_width", 0):
+    reported |= log_counters(instance.program.log, launch.kernel)
+    if launch.local_size and launch.local_size[0] < reported.get("vector_width", 0):
         reported["vector_width"] = 1  # a row too short for one vector runs the kernel's scalar form
     return reported
 

@@ -181,8 +181,13 @@ class _Program:
 class _Kernel:
     def __init__(self, runtime: OpenCLRuntime, handle: cl.Kernel) -> None:
         self._runtime, self.handle = runtime, handle
-        declared = self._info(cl.kernel_work_group_info.LOCAL_MEM_SIZE)  # now, since it grows with the arguments
-        self.local_mem_bytes: int = 0 if declared == 1 else declared  # NVIDIA's answer for none
+        self.local_mem_bytes = self._declared_local_bytes()  # now, since the answer may grow with the arguments
+
+    def _declared_local_bytes(self) -> int | None:
+        declared, device = int(self._info(cl.kernel_work_group_info.LOCAL_MEM_SIZE)), self._runtime.device
+        if not declared and device.is_pocl and not device.driver.startswith(("1.", "3.")):
+            return None  # later versions, such as 5.0, answer 0 for every kernel
+        return 0 if declared == 1 else declared  # NVIDIA's answer for none
 
     @property
     def private_mem_bytes(self) -> int | None:
