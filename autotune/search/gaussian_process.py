@@ -17,6 +17,7 @@ LENGTH = 0.5  # of the whole space's diagonal
 NOISE = 0.01
 # Standard deviations of the log-normal priors. Without them, a few trials overfit.
 LENGTH_DOUBT, AMPLITUDE_DOUBT, NOISE_DOUBT = 0.6, 0.3, 1.0
+FIT_STEPS = 6
 JITTER = 1e-4
 CHUNK = 1024  # rows at a time, to stay in the processor's cache
 
@@ -69,8 +70,8 @@ class Hyperparameters:
         noise = self._values(self._shifts)[-1] + JITTER
         return GaussianProcessRegressor(self.covariance, alpha=noise, optimizer=None).fit(features, targets)
 
-    def fit(self, features: Floats, targets: Floats, steps: int) -> None:
-        data, bounds, options = (features, targets), [(-5, 5)] * len(self._shifts), {"maxiter": steps, "ftol": 1e-3}
+    def fit(self, features: Floats, targets: Floats) -> None:
+        data, bounds, options = (features, targets), [(-5, 5)] * len(self._shifts), {"maxiter": FIT_STEPS, "ftol": 1e-3}
         self._shifts = minimize(self._loss, self._shifts, data, "L-BFGS-B", True, bounds=bounds, options=options).x
 
     def _values(self, shifts: Floats) -> Floats:

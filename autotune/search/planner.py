@@ -18,7 +18,6 @@ REMOTE_BONUS = 0.25
 STALLED_AFTER = 6  # trials without a gain; from then on every second pick looks aside
 LEADER_ODDS = 1.0  # the logarithm of the factor on the expected improvement of an earlier study's leaders
 MOST_PENDING = 64
-FIT_STEPS = 6
 REFIT_GROWTH = 1.07  # the hyperparameters are fitted again once the trials have grown by this factor
 
 
@@ -81,7 +80,7 @@ class Planner:
         inputs, expected = self._features(tried), self._expected(tried)
         residuals = scores - expected + expected.mean()
         if trials >= REFIT_GROWTH * self._fitted_trials:
-            self._hyperparameters.fit(inputs, residuals, FIT_STEPS)
+            self._hyperparameters.fit(inputs, residuals)
             self._fitted_trials = trials
         posterior = Posterior(self._hyperparameters.regressor(inputs, residuals), self._features(pool))
         posterior.mean += self._expected(pool) - expected.mean()

@@ -13,7 +13,6 @@ from autotune.space.candidates import Candidates, Rows
 
 TRUST = 0.1  # the expected score that one standard deviation of the guesses is worth
 LEADERS = 50  # of each study: its fastest configurations, which a model of their times would blur together
-FIT_STEPS = 20
 LEAST_SKILL = 0.3  # the correlation of a model with trials that it has not seen; below it, the study is noise
 
 
@@ -47,12 +46,9 @@ def _guess(rows: Rows, costs: Floats, features: Features, prior: PowerOfTwoPrior
         return None
     rows, scores = ranked(rows, costs)
     residuals = scores - prior(rows)
-    inputs, targets, hyperparameters = features(rows), residuals - residuals.mean(), Hyperparameters(features.weights)
-    errors = left_out_errors(hyperparameters.regressor(inputs, targets))  # before the fit, which would flatter noise
-    if np.corrcoef(scores - errors, scores)[0, 1] < LEAST_SKILL:
+    regressor = Hyperparameters(features.weights).regressor(features(rows), residuals - residuals.mean())
+    if np.corrcoef(scores - left_out_errors(regressor), scores)[0, 1] < LEAST_SKILL:
         return None
-    hyperparameters.fit(inputs, targets, FIT_STEPS)
-    regressor = hyperparameters.regressor(inputs, targets)
 
     def predict(some: Rows) -> Floats:
         return np.asarray(regressor.predict(features(some)) + prior(some))[:, None]

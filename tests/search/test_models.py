@@ -28,7 +28,7 @@ def test_the_likelihoods_gradient_is_right(rng):
 
 def test_the_fit_finds_the_feature_that_matters(rng):
     features, hyperparameters = rng.random((40, 3)), Hyperparameters(np.ones(3))
-    hyperparameters.fit(features, np.sin(6 * features[:, 1]), steps=30)
+    hyperparameters.fit(features, np.sin(6 * features[:, 1]))
     first, second, third = hyperparameters.covariance.scales
     assert second > 3 * max(first, third)
 
