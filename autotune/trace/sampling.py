@@ -66,8 +66,8 @@ def _axis(count: int, share: int, dimension: int) -> list[tuple[int, int]]:
         return [(position, 1) for position in range(count)]
     edge = min(max(share // 3, 1), _DEEPEST_EDGE)
     edges = [(position, 1) for position in (*range(edge), *range(count - edge, count))]
-    strata = itertools.pairwise(np.linspace(edge, count - edge, share - 2 * edge + 1).round().astype(int).tolist())
-    return edges + [(_near_centre(low, high, turn), high - low) for turn, (low, high) in enumerate(strata, dimension)]
+    spans = itertools.pairwise(np.linspace(edge, count - edge, share - 2 * edge + 1).round().astype(int).tolist())
+    return edges + [(_near_centre(low, high, turn), high - low) for turn, (low, high) in enumerate(spans, dimension)]
 
 
 def _near_centre(low: int, high: int, turn: int) -> int:
