@@ -11,7 +11,7 @@ import numpy as np
 
 from autotune.device import Device
 from autotune.space.elements import Array
-from autotune.space.plan import Argument, BufferArgument, LocalArgument, ScalarArgument
+from autotune.space.plan import Argument, BufferArgument, LaunchPlan, LocalArgument, ScalarArgument
 
 BACKENDS = ("opencl",)  # modules of this package, each with `devices()` and `open_runtime(device)`
 
@@ -166,6 +166,11 @@ def bound_arguments(arguments: Sequence[Argument], buffers: Mapping[str, Buffer]
         buffers[a.name] if isinstance(a, BufferArgument) else a.data if isinstance(a, ScalarArgument) else a
         for a in arguments
     ]
+
+
+def least_local_bytes(kernel: Kernel, launch: LaunchPlan) -> int:
+    """Local memory that is passed as arguments or declared in the kernel. Exact, if the driver knows the latter."""
+    return (kernel.local_mem_bytes or 0) + launch.local_argument_bytes
 
 
 def driver_environment(folder: Path) -> dict[str, str]:

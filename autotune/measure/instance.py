@@ -10,7 +10,7 @@ from typing import Literal
 
 import cloudpickle
 
-from autotune.backends import Buffer, Command, DeviceError, KernelArgument, Program, bound_arguments
+from autotune.backends import Buffer, Command, DeviceError, KernelArgument, Program, bound_arguments, least_local_bytes
 from autotune.counters.sources import CacheSweep
 from autotune.measure.buffers import GuardedBuffer
 from autotune.measure.clock import Clock, Timed
@@ -101,8 +101,8 @@ class KernelInstance:
 
     def _require_local_memory(self) -> None:
         """Some runtimes launch such a kernel all the same, and abort."""
-        launches, limit = zip(self.kernels, self.plan.launches, strict=True), self.device.limits["local_mem_size"]
-        needed = max((kernel.local_mem_bytes or 0) + launch.local_argument_bytes for kernel, launch in launches)
+        needed = max(map(least_local_bytes, self.kernels, self.plan.launches))
+        limit = self.device.limits["local_mem_size"]
         if needed > limit + 64:  # NVIDIA's figure includes a few bytes of its own
             raise TrialError(Status.LAUNCH_ERROR, f"needs {needed} bytes of local memory; the device has {limit}")
 

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
-from autotune.backends import DeviceError, Program, bound_arguments
+from autotune.backends import DeviceError, Program, bound_arguments, least_local_bytes
 from autotune.config import config_key
 from autotune.errors import InputError
 from autotune.measure.buffers import GuardedBuffer
@@ -103,7 +103,7 @@ def in_double(space: Space, plan: Plan, inputs: Arrays, compiler: Compiler, buil
         data = {name: buffer.data for name, buffer in buffers.items()}
         for launch in (promotion.launch(launch) for launch in plan.launches):
             kernel = program.kernel(launch.kernel)
-            if (kernel.local_mem_bytes or 0) + launch.local_argument_bytes > limits["local_mem_size"]:
+            if least_local_bytes(kernel, launch) > limits["local_mem_size"]:
                 return {}
             runtime.launch(
                 kernel, launch.global_size, launch.local_size, bound_arguments(launch.arguments, data)

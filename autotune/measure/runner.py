@@ -12,7 +12,7 @@ from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
-from autotune.backends import Program
+from autotune.backends import Program, least_local_bytes
 from autotune.config import config_key
 from autotune.counters.sources import BatchSource, CacheSweep, OpenSources, UnavailableError
 from autotune.counters.static import log_counters
@@ -153,7 +153,7 @@ def _build_counters(instance: KernelInstance) -> dict[str, float]:
     at, reported = instance.plan.largest_launch, dict[str, float]()
     kernel, launch = instance.kernels[at], instance.plan.launches[at]
     if kernel.local_mem_bytes is not None:
-        reported["local_mem_bytes"] = kernel.local_mem_bytes + launch.local_argument_bytes
+        reported["local_mem_bytes"] = least_local_bytes(kernel, launch)
     if (private := kernel.private_mem_bytes) is not None:
         reported["private_mem_bytes"] = private
     reported |= log_counters(instance.program.log, launch.kernel)
