@@ -78,7 +78,7 @@ class Untried:
     def first(self) -> Rows | None:
         """The first in the candidates' own order; None when every listed one is taken."""
         rows = self._candidates.rows
-        while self._first_untried < len(rows) and tuple(rows[self._first_untried]) not in self:
+        while self._first_untried < len(rows) and key(rows[self._first_untried]) not in self:
             self._first_untried += 1
         return rows[self._first_untried] if self._first_untried < len(rows) else None
 

@@ -68,21 +68,21 @@ class Planner:
         pending = history.rows(list(history.pending)[-MOST_PENDING:])
         leaders = untried.among(history.rows(self._warm_start.leaders))
         pool = np.concatenate([pending, leaders, untried.pool(tried[0])])
-        log_odds = np.zeros(len(pool))
+        pool_features, log_odds = self._features(pool), np.zeros(len(pool))
         log_odds[len(pending) : len(pending) + len(leaders)] = LEADER_ODDS
         if self._use_counters:
-            log_odds += log_chance_within_limits(history, tried, self._features, pool)
-        posterior = self._posterior(tried, scores, pool, len(history.costs))
+            log_odds += log_chance_within_limits(history, tried, self._features, pool_features)
+        posterior = self._posterior(tried, scores, pool, pool_features, len(history.costs))
         return Batch(tried, scores, pool, posterior, log_odds, len(pending))
 
-    def _posterior(self, tried: Rows, scores: Floats, pool: Rows, trials: int) -> Posterior:
+    def _posterior(self, tried: Rows, scores: Floats, pool: Rows, pool_features: Floats, trials: int) -> Posterior:
         """The process models what the priors get wrong."""
         inputs, expected = self._features(tried), self._expected(tried)
         residuals = scores - expected + expected.mean()
         if trials >= REFIT_GROWTH * self._fitted_trials:
             self._hyperparameters.fit(inputs, residuals)
             self._fitted_trials = trials
-        posterior = Posterior(self._hyperparameters.regressor(inputs, residuals), self._features(pool))
+        posterior = Posterior(self._hyperparameters.regressor(inputs, residuals), pool_features)
         posterior.mean += self._expected(pool) - expected.mean()
         return posterior
 

@@ -48,11 +48,11 @@ class Search:
 
     def tell(self, config: Config, time_ms: float | None, counters: Mapping[str, float]) -> None:
         """A time of None is a failure. The configuration need not have been asked; one outside the lists is ignored."""
-        if self._candidates.row(config) is None:
+        if (row := self._candidates.row(config)) is None:
             return
         # TPE learns from pruned trials, and ignores failed ones.
         state = TrialState.PRUNED if time_ms is None else TrialState.COMPLETE
-        if trial := self._asked.pop(self._key(config), None):
+        if trial := self._asked.pop(key(row), None):
             self._study.tell(trial, time_ms, state)
         else:
             self._study.add_trial(create_trial(state=state, value=time_ms, params=config, distributions=self._space))
@@ -90,7 +90,9 @@ class Search:
         return tracker
 
     def _key(self, config: Config) -> Key:
-        return tuple(values.index(config[name]) for name, values in self._candidates.parameters.items())
+        row = self._candidates.row(config)
+        assert row is not None
+        return key(row)
 
 
 class ExhaustiveSampler(ConfigSampler):

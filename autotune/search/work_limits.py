@@ -23,8 +23,8 @@ SOFTNESS = 0.35
 STRENGTH = 3.0
 
 
-def log_chance_within_limits(history: History, best_first: Rows, features: Features, pool: Rows) -> Floats:
-    """For each configuration of the pool; 0 while the trials' counters say nothing."""
+def log_chance_within_limits(history: History, best_first: Rows, features: Features, pool: Floats) -> Floats:
+    """For each configuration of the pool, which is given by its features; 0 while the trials' counters say nothing."""
     if (counted := _counted_trials(history, best_first)) is None:
         return np.zeros(len(pool))
     rows, amounts, times_ms = counted
@@ -32,7 +32,7 @@ def log_chance_within_limits(history: History, best_first: Rows, features: Featu
     logs = np.log(amounts / limits + FLOOR)
     usual = logs.mean(axis=0)
     regressor = Hyperparameters(features.weights).regressor(features(rows), logs - usual)
-    predicted = Posterior(regressor, features(pool))
+    predicted = Posterior(regressor, pool)
     amplitudes = np.sqrt((regressor.alpha_ * regressor.y_train_).mean(axis=0))
     doubt = np.hypot(np.outer(predicted.deviation, amplitudes), SOFTNESS)
     chances = log_ndtr((np.log(HEADROOM + FLOOR) - usual - predicted.mean) / doubt)

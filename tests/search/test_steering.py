@@ -72,7 +72,8 @@ def log_chances(kernel, configs):
         history.record(config, trial.time_ms)
         history.learn(config, kernel.counters(trial.config))
     rows = np.array([kernel.candidates.row(config) for config in configs])
-    return log_chance_within_limits(history, history.rows(history.costs), Features(kernel.candidates), rows)
+    features = Features(kernel.candidates)
+    return log_chance_within_limits(history, history.rows(history.costs), features, features(rows))
 
 
 def test_more_of_the_limiting_work_means_less_chance(kernel):
