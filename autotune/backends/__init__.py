@@ -11,7 +11,16 @@ import numpy as np
 
 from autotune.device import Device
 from autotune.space.elements import Array
-from autotune.space.plan import Argument, BufferArgument, LaunchPlan, LocalArgument, ScalarArgument
+from autotune.space.images import Sampler
+from autotune.space.plan import (
+    Argument,
+    BufferArgument,
+    ImagePlan,
+    LaunchPlan,
+    LocalArgument,
+    NullArgument,
+    ScalarArgument,
+)
 
 BACKENDS = ("opencl",)  # modules of this package, each with `devices()` and `open_runtime(device)`
 
@@ -30,8 +39,25 @@ class Buffer(Protocol):
         """In bytes."""
 
 
+@dataclass(frozen=True)
+class Slice:
+    """Some of a buffer's bytes."""
+
+    buffer: Buffer
+    start: int
+    stop: int
+
+
+@dataclass(frozen=True)
+class Image:
+    """A buffer's contents as an image. What the kernel writes to it ends up in the buffer."""
+
+    buffer: Buffer
+    plan: ImagePlan
+
+
 # None is a null pointer. A scalar, vector or struct comes as a numpy scalar or as its bytes.
-KernelArgument = Buffer | LocalArgument | np.generic | bytes | None
+KernelArgument = Buffer | Slice | Image | Sampler | LocalArgument | np.generic | bytes | None
 
 
 @dataclass(frozen=True)
@@ -136,6 +162,7 @@ class Runtime(Protocol):
         global_size: tuple[int, ...],
         local_size: tuple[int, ...] | None,
         arguments: Sequence[KernelArgument],
+        offset: tuple[int, ...] | None = None,
     ) -> Command:
         """`global_size` counts work-items. Without a `local_size`, the back end chooses one."""
 
@@ -162,10 +189,18 @@ def _backend(name: str) -> Any:
 
 def bound_arguments(arguments: Sequence[Argument], buffers: Mapping[str, Buffer]) -> list[KernelArgument]:
     """A plan's arguments, as `Runtime.launch` takes them."""
-    return [
-        buffers[a.name] if isinstance(a, BufferArgument) else a.data if isinstance(a, ScalarArgument) else a
-        for a in arguments
-    ]
+    return [_bound(argument, buffers) for argument in arguments]
+
+
+def _bound(argument: Argument, buffers: Mapping[str, Buffer]) -> KernelArgument:
+    match argument:
+        case BufferArgument(name, span, image):
+            return Image(buffers[name], image) if image else Slice(buffers[name], *span) if span else buffers[name]
+        case ScalarArgument():
+            return argument.data
+        case NullArgument():
+            return None
+    return argument
 
 
 def least_local_bytes(kernel: Kernel, launch: LaunchPlan) -> int:

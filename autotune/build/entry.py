@@ -43,7 +43,8 @@ def _files(space: Space, keys: dict[str, Any], folder: Path) -> list[Path]:
     home = (folder / keys["source"]).parent if "source" in keys else folder
     sources = [home / name for name in users_files(space.source) if "source" in keys or name != space.source.name]
     hooks = [hook for key, hook in space.hooks.items() if isinstance(keys.get(key), str)]
-    fills = [buffer.fill.file for buffer in space.buffers.values() if isinstance(buffer.fill, DataFill)]
+    data = [part for one in (space, *space.also) for spec in one.buffers.values() for part in (spec.fill, spec.answer)]
+    fills = [part.file for part in data if isinstance(part, DataFill)]
     return [*sources, *(file for hook in hooks for file in hook.files), *filter(None, fills)]
 
 
@@ -77,7 +78,7 @@ class _Folder(ast.NodeTransformer):
         return term
 
     def launch(self, spec: LaunchSpec) -> LaunchFormula:
-        global_size, local_size = list(map(self.term, spec.global_size)), list(map(self.term, spec.local_size or ()))
+        global_size, local_size = list(map(self.term, spec.global_size)), list(map(self.term, spec.local_sizes_or(0)))
         return LaunchFormula(substituted(spec.kernel.text, self.known), global_size, local_size)
 
     def visit(self, node: ast.AST) -> ast.AST:

@@ -10,7 +10,7 @@ from typing import Any, Literal
 import pyopencl as cl
 
 from autotune.backends import bound_arguments
-from autotune.backends.opencl import as_opencl
+from autotune.backends.opencl.arguments import Enqueuer
 from autotune.backends.opencl.discovery import describe
 from autotune.build.job import Job, StaleError, current_kernel, place
 from autotune.build.lock import NAME, Sizes, distance, read_lock
@@ -22,7 +22,7 @@ from autotune.formats import load_any_space
 from autotune.measure.inputs import as_stored, filled, host_shape, starts_filled
 from autotune.space.enumeration import Enumeration
 from autotune.space.model import Space
-from autotune.space.plan import Plan
+from autotune.space.plan import BufferArgument, Plan
 
 Match = Literal["exact", "nearest", "default"]
 Tuned = list[tuple[Sizes, Config]]
@@ -35,7 +35,8 @@ class TunedKernel:
         self.queue, self.plan, self.config, self.match = queue, plan, plan.config, match
         self.context = queue.context  # on Intel's runtime a queue does not keep it alive
         self.program = _program(queue, space, plan)
-        self.kernels = [cl.Kernel(self.program, launch.kernel) for launch in plan.launches]
+        self.kernels = [cl.Kernel(self.program, launch.kernel) for launch in plan.distinct_launches]
+        self._enqueuer = Enqueuer(queue)
         self._scratch = {
             name: cl.Buffer(self.context, cl.mem_flags.READ_WRITE, buffer.bytes)
             for name, buffer in plan.buffers.items()
@@ -53,6 +54,7 @@ class TunedKernel:
             and (spec.access == "scratch" or (spec.access == "write" and isinstance(spec.fill, int | float)))
         }
         self._last_call: list[cl.Event] = []
+        self._has_images = space.has_images
 
     def __call__(self, /, wait_for: Sequence[cl.Event] = (), **given: Any) -> cl.Event:
         """Enqueues every launch, and returns the last one's event."""
@@ -67,14 +69,14 @@ class TunedKernel:
         events = [*wait_for, *(event for array in arrays for event in array.events), *self._last_call]
         for name, fill in self._fills.items():
             events = [cl.enqueue_copy(self.queue, buffers[name], fill, byte_count=fill.size, wait_for=events)]
-        for kernel, launch in zip(self.kernels, self.plan.launches, strict=True):
-            kernel.set_args(*map(as_opencl, bound_arguments(launch.arguments, buffers)))
-            events = [
-                cl.enqueue_nd_range_kernel(self.queue, kernel, launch.global_size, launch.local_size, None, events)
-            ]
+        for launch in self.plan.launches:
+            sizes, kernel = (launch.global_size, launch.local_size, launch.offset), self.kernels[launch.table]
+            events = [self._enqueuer.enqueue(kernel, sizes, bound_arguments(launch.arguments, buffers), events)[1]]
         for array in arrays:
             array.add_event(events[0])
-        self._last_call = events if self._scratch else []  # an out-of-order queue would let two calls share them
+        self._last_call = (
+            events if self._scratch or self._has_images else []
+        )  # an out-of-order queue would let two calls share them
         return events[0]
 
     def _buffer(self, name: str, given: Any) -> Any:
@@ -88,14 +90,30 @@ class TunedKernel:
                 raise InputError(f"{name} is a view, or is in Fortran order; pass a contiguous copy in C order")
             if given.dtype.kind in "iuf" and given.dtype != wanted.element.dtype:
                 raise InputError(f"{name} holds {given.dtype}, but the space says {wanted.element}; convert it")
-            shape = host_shape(wanted) if given.dtype.kind in "iuf" and wanted.element.lanes != 3 else wanted.shape
+            shape = (
+                host_shape(wanted) if given.dtype.kind in "iuf" and not wanted.element.has_unused_lane else wanted.shape
+            )
             if given.ndim == len(shape) and given.shape[1:] != shape[1:]:  # its rows would be read at the wrong pitch
                 raise InputError(
                     f"{name} has the shape {given.shape}, but these sizes need {shape}; load it for your sizes"
                 )
+        if isinstance(buffer, cl.Image):
+            return self._image(name, buffer)
         if (size := getattr(given, "nbytes", buffer.size)) < wanted.bytes:
             raise InputError(f"{name} has {size} bytes, but these sizes need {wanted.bytes}; load it for your sizes")
         return buffer
+
+    def _image(self, name: str, given: Any) -> Any:
+        arguments = (a for launch in self.plan.launches for a in launch.arguments if isinstance(a, BufferArgument))
+        wanted = next((argument.image for argument in arguments if argument.name == name), None)
+        if not wanted or name in self._fills:
+            raise InputError(f"{name} is an image, but the space needs a buffer there; pass a Buffer or Array")
+        extents = [given.array_size, given.depth, given.height, given.width]
+        found = (given.format.channel_order, given.format.channel_data_type), tuple(filter(None, extents))
+        if found != (wanted.format.codes, wanted.shape):
+            form = f"{wanted.format.order} {wanted.format.channel_type} image of the shape {wanted.shape}"
+            raise InputError(f"{name} must be a {form}; convert it, or load the kernel for your sizes")
+        return given
 
 
 def load_kernel(

@@ -99,7 +99,10 @@ def _constants(winner: Winner) -> Constants:
 
     macros = {name: macro_text(scope[name]) for name in [*formula.config, *formula.defines]}
     options = " ".join(filter(None, [substituted(formula.options, scope), *define_options(macros)]))
-    launches = [(substituted(x.kernel, scope), counts(x.global_size), counts(x.local_size)) for x in formula.launches]
+    launches = [  # a local size of 0 is left to the runtime
+        (substituted(x.kernel, scope), counts(x.global_size), list(filter(None, counts(x.local_size))))
+        for x in formula.launches
+    ]
     return Constants(winner.device, winner.sizes, macros, options, launches)
 
 

@@ -52,7 +52,7 @@ def show_check(checked: Profile, as_json: bool) -> None:
     say(f"{about.space} on {checked.device.name}: {valid} valid configurations of {combinations} combinations")
     verdict = "is correct" if about.has_own_answer else "runs, and with no reference its output is the answer"
     time_ms = milliseconds(checked.measurement.time_ms or 0)
-    return say(f"The default ({config_text(checked.config)}) {verdict}: {time_ms}")
+    return say(f"The default ({config_text(checked.config) or 'as written'}) {verdict}: {time_ms}")
 
 
 def show_result(study: Study, as_json: bool) -> None:

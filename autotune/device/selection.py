@@ -21,11 +21,18 @@ def list_devices() -> list[Device]:
     return devices
 
 
-def choose_device(wanted: str | int | None, devices: Sequence[Device] | None = None) -> Device:
-    """By index or part of a name. By default AUTOTUNE_DEVICE, else the first GPU, else CPU; never a simulator."""
+def choose_device(
+    wanted: str | int | None, devices: Sequence[Device] | None = None, preferred: str | None = None
+) -> Device:
+    """By index or part of a name.
+
+    By default AUTOTUNE_DEVICE, else the one of the `preferred` name, else the first GPU, else CPU; never a simulator.
+    """
     if devices is None:
         devices = list_devices()
         wanted = (os.environ.get("AUTOTUNE_DEVICE") or None) if wanted is None else wanted
+    if wanted is None and (found := next((device for device in devices if device.name == preferred), None)):
+        return found
     if wanted is None or not devices:
         for kind in ("gpu", "cpu", "accelerator"):
             if found := next((device for device in devices if device.kind == kind), None):

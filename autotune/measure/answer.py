@@ -101,9 +101,15 @@ def emptiness(outputs: Arrays, inputs: Arrays, poisons: Arrays, other: Arrays | 
     One telling output is enough, unless another is not finite. A constant tells something if it differs from the
     `other` answer, which came from other inputs.
     """
-    found = [_emptiness(name, output, inputs, poisons[name], other or {}) for name, output in outputs.items()]
+    # A flag that this launch happens not to raise says nothing either way.
+    written = {name: output for name, output in outputs.items() if not _is_untouched(output, poisons[name])} or outputs
+    found = [_emptiness(name, output, inputs, poisons[name], other or {}) for name, output in written.items()]
     empty = sorted(filter(None, found), key=lambda one: get_args(Kind).index(one.kind))
     return empty[0] if empty and (len(empty) == len(found) or empty[0].kind == "not finite") else None
+
+
+def _is_untouched(output: Array, mark: Array) -> bool:
+    return bool(bits(output).flat[0] == bits(mark)[0] and (bits(output) == bits(mark)).all())
 
 
 def _emptiness(name: str, output: Array, inputs: Arrays, mark: Array, other: Arrays) -> Emptiness | None:

@@ -48,10 +48,20 @@ class GuardedBuffer:
     def restore(self) -> Command:
         return self.runtime.copy(self.whole, self.initial)
 
-    def read(self, initial: bool = False) -> Array:
+    def read(self, copy: Buffer | None = None) -> Array:
+        """The contents of this buffer, or of a guarded copy."""
         stored = np.empty(self.count, self.poison.dtype)
-        self.runtime.read(self.initial if initial else self.whole, stored, GUARD_BYTES)
-        return self.on_host(stored)
+        self.runtime.read(copy or self.whole, stored, GUARD_BYTES)
+        contents = self.on_host(stored)
+        if not self.plan.element.is_mixed or self.plan.access == "read":
+            return contents
+        fields, without_padding = (
+            self.plan.element.numbers,
+            np.zeros_like(contents),
+        )  # a kernel may write anything there
+        for copied, values in zip(fields(without_padding).values(), fields(contents).values(), strict=True):
+            copied[...] = values
+        return without_padding
 
     def on_host(self, stored: Array) -> Array:
         element = self.plan.element

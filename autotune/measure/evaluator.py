@@ -10,11 +10,11 @@ from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-from autotune.config import Config, config_text
+from autotune.config import Config, config_key, config_text
 from autotune.counters.sources import SOURCES, UnavailableError, source_fault
 from autotune.counters.static import launch_reading
 from autotune.device import Device
-from autotune.errors import NoAnswerError
+from autotune.errors import InputError, NoAnswerError
 from autotune.log import logger
 from autotune.measure import Result
 from autotune.measure.compiler import Binary, BuildLogs
@@ -22,6 +22,7 @@ from autotune.measure.further_inputs import FurtherInputs
 from autotune.measure.setup import Setup
 from autotune.measurement import Depth, Measurement, Reading, Status, TrialError
 from autotune.options import COMPILE_TIMEOUT_S
+from autotune.space.enumeration import Enumeration
 from autotune.space.model import Space
 from autotune.space.plan import Plan
 from autotune.workers.child import call_parent
@@ -62,9 +63,8 @@ class DeviceEvaluator:
         }
         with temporary_files():
             self._folder = ScratchFolder()
-            self._setup = setup = Setup.in_folder(
-                self._folder.path, replace(space, **stand_ins), device, compile_timeout_s
-            )
+            portable = replace(space, also=tuple(replace(other, **stand_ins) for other in space.also), **stand_ins)
+            self._setup = setup = Setup.in_folder(self._folder.path, portable, device, compile_timeout_s)
         self._runner = self._worker("autotune.measure.runner:Runner", setup)
         arguments = device, setup.source_path, setup.include_folders, compile_timeout_s
         self._compilers = [
@@ -79,6 +79,7 @@ class DeviceEvaluator:
         self._on_device = threading.RLock()
         self._default_measurement: Measurement | None = None
         self._files_read: dict[str, str] = {}
+        self._also_faults: dict[str, str | None] = {}
 
     def _worker(self, factory: str, *arguments: Any) -> Worker:
         holds, environment = self._folder.holds, self._setup.environment
@@ -122,11 +123,35 @@ class DeviceEvaluator:
     def cross_check(self, configs: Sequence[Config], depth: Depth) -> list[str | None]:
         self.require_proof()  # which may find that only other inputs than the declared ones tell anything
         with self._on_device:
-            return self._further_inputs.faults([self.space.plan(config, self.device) for config in configs], depth)
+            faults = self._further_inputs.faults([self.space.plan(config, self.device) for config in configs], depth)
+            if depth is Depth.LEADER:
+                return faults
+            return [fault or self._also_fault(config) for config, fault in zip(configs, faults, strict=True)]
+
+    def _also_fault(self, config: Config) -> str | None:
+        """What is wrong with it on the first [[also]] table that it fails."""
+        if (key := config_key(config)) not in self._also_faults:
+            faults = (self._fault_on(at, config) for at in range(len(self.space.also)))
+            self._also_faults[key] = next(filter(None, faults), None)
+        return self._also_faults[key]
+
+    def _fault_on(self, at: int, config: Config) -> str | None:
+        other = self.space.also[at]
+        configs = [config] if config == self.default or not self.measure_default().ok else [self.default, config]
+        try:
+            plans = [other.plan(Enumeration(other, self.device).completed(c, "there"), self.device) for c in configs]
+            self._runner.call("verify_also", at, plans, max(self._timeout_s or 0, _DEFAULTS_TIMEOUT_S))
+        except TrialError as error:
+            return f"on also[{at}]: {error.reason}"
+        except InputError as error:
+            return f"on also[{at}]: {error}"
+        return None
 
     def require_proof(self) -> None:
         self.require_usable_default()
         with self._on_device:
+            if self.measure_default().ok and (fault := self._also_fault(self.default)):
+                raise NoAnswerError(f"{self.space.origin}: the default is wrong {fault}; mend or remove that table")
             if reason := self._lack_of_proof:
                 fix = "give inputs that exercise the kernel, with `fill` or an `inputs` function, or mend the launch"
                 raise NoAnswerError(
@@ -188,7 +213,9 @@ class DeviceEvaluator:
         default = self.measure_default()
         has_own_answer = bool(self.space.reference or self.space.verify)
         if not default.ok and (default.status is Status.WRONG_RESULT or not has_own_answer):
-            raise NoAnswerError(default_failure(self.default, default, has_own_answer))
+            raise NoAnswerError(
+                default_failure(self.default, default, has_own_answer or self.space.has_recorded_answer)
+            )
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
@@ -264,12 +291,13 @@ def default_failure(default: Config, measurement: Measurement, has_own_answer: b
     }
     suspect = suspects[measurement.status]
     if has_own_answer and measurement.status is Status.WRONG_RESULT:
-        suspect = (
-            f"the reference (or custom check), or rtol and atol if the values are close; if those are right, {suspect}"
-        )
+        answer = "the reference (or custom check or recorded answer)"
+        suspect = f"{answer}, or rtol and atol if the values are close; if those are right, {suspect}"
     log = f"\n{measurement.build_log}" if measurement.status is Status.COMPILE_ERROR else ""
     outcome = f"{measurement.status}: {measurement.reason}"
-    return f"the default configuration ({config_text(default)}) gives {outcome}\nSuspect {suspect}.{log}"
+    return (
+        f"the default configuration ({config_text(default) or 'as written'}) gives {outcome}\nSuspect {suspect}.{log}"
+    )
 
 
 def _compiler_count(device: Device) -> int:

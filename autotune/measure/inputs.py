@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from autotune.errors import InputError, suggestion
-from autotune.space.elements import Array
+from autotune.space.elements import Array, Element
 from autotune.space.hooks import Hook
 from autotune.space.model import BufferSpec, DataFill, RandomFill, Space, fits
 from autotune.space.plan import BufferPlan, Plan
@@ -22,7 +22,7 @@ def host_shape(buffer: BufferPlan) -> tuple[int, ...]:
 
 def as_stored(contents: Array, buffer: BufferPlan) -> Array:
     """A 3-vector takes the room of a 4-vector."""
-    return np.pad(contents, [(0, 0)] * (contents.ndim - 1) + [(0, 1)]) if buffer.element.lanes == 3 else contents
+    return np.pad(contents, [(0, 0)] * (contents.ndim - 1) + [(0, 1)]) if buffer.element.has_unused_lane else contents
 
 
 def make_inputs(space: Space, plan: Plan) -> tuple[Arrays, frozenset[str]]:
@@ -40,15 +40,14 @@ def generated(space: Space, plan: Plan, arrays: Arrays, seed: int) -> Arrays:
     """What the space's `inputs` function gives."""
     if not space.inputs:
         return {}
-    offered = plan.values | {name: array.copy() for name, array in arrays.items() if name in space.inputs.names}
+    offered = plan.values | for_users({name: arrays[name] for name in space.inputs.names & arrays.keys()}, plan)
     made = _call(space.inputs, offered | {"rng": np.random.default_rng(seed)})
     return _returned(made, space.inputs, plan, input_names(space), must_fit=True)
 
 
 def reference_outputs(reference: Hook, plan: Plan, inputs: Arrays, must_be_complete: bool) -> Arrays:
     outputs = [name for name, buffer in plan.buffers.items() if buffer.is_output]
-    # Copies, because a reference may well work in place.
-    made = _call(reference, plan.values | {name: inputs[name].copy() for name in reference.names & inputs.keys()})
+    made = _call(reference, plan.values | for_users({n: inputs[n] for n in reference.names & inputs.keys()}, plan))
     arrays = _returned(made, reference, plan, outputs, must_fit=False)
     for name in outputs:
         if must_be_complete and name not in arrays:
@@ -63,7 +62,9 @@ def starts_filled(spec: BufferSpec) -> bool:
 def filled(name: str, spec: BufferSpec, buffer: BufferPlan) -> Array:
     fill, shape, element = RandomFill() if spec.fill is None else spec.fill, host_shape(buffer), buffer.element
     if isinstance(fill, DataFill):
-        return _conformed(fill.data, buffer, f"{spec.where}.fill", must_fit=True)
+        return conformed(fill.data, buffer, f"{spec.where}.fill", must_fit=True)
+    if element.is_mixed:
+        return _filled_fields(name, spec, buffer)
     for value in (fill.low, fill.high) if isinstance(fill, RandomFill) else (fill,):
         if value is not None and not fits(value, element):
             raise InputError(f"{spec.where}.fill: {element.base} cannot hold {value}; change the fill or the type")
@@ -77,6 +78,18 @@ def filled(name: str, spec: BufferSpec, buffer: BufferPlan) -> Array:
         return rng.integers(int(low), int(high), shape, element.dtype, endpoint=True)
     unit = rng.random(shape, np.float64 if element.base == "float64" else np.float32)
     return (unit if (low, high) == (0, 1) else low + (high - low) * unit).astype(element.dtype, copy=False)
+
+
+def _filled_fields(name: str, spec: BufferSpec, buffer: BufferPlan) -> Array:
+    contents = np.zeros(host_shape(buffer), np.uint8)
+    for field, values in buffer.element.numbers(contents).items():
+        values[...] = filled(name + field, spec, BufferPlan(Element(values.dtype.name), values.shape, buffer.access))
+    return contents
+
+
+def for_users(arrays: Arrays, plan: Plan) -> Arrays:
+    """Copies, because a user's function may well work in place. Structs have their fields by name."""
+    return {name: plan.buffers[name].element.records(array.copy()) for name, array in arrays.items()}
 
 
 def random_range(fill: RandomFill, dtype: np.dtype[Any]) -> tuple[float, float]:
@@ -97,14 +110,14 @@ def _returned(made: object, hook: Hook, plan: Plan, allowed: Collection[str], mu
         raise InputError(f"{hook.where}: it must return a dict such as {example}, not {type(made).__name__}")
     for name in made.keys() - set(allowed):
         raise InputError(f"{hook.where}: it cannot give the buffer {name!r}; {suggestion(str(name), allowed)}")
-    return {
-        name: _conformed(data, plan.buffers[name], f"{hook.where}: {name}", must_fit) for name, data in made.items()
-    }
+    return {name: conformed(data, plan.buffers[name], f"{hook.where}: {name}", must_fit) for name, data in made.items()}
 
 
-def _conformed(data: Any, buffer: BufferPlan, where: str, must_fit: bool) -> Array:
+def conformed(data: Any, buffer: BufferPlan, where: str, must_fit: bool) -> Array:
     """In the buffer's shape and type. A reference's whole numbers wrap around, as the kernel's do."""
     array, shape, dtype = np.asarray(data), host_shape(buffer), buffer.element.dtype
+    if buffer.element.struct and (array.dtype.names or buffer.element.is_mixed):
+        array = _as_lanes(array, buffer.element, where)
     if array.dtype.kind == "c":
         array = np.stack([array.real, array.imag], axis=-1)
     flat_or_squeezed = array.ndim <= 1 or len(shape) == 1 or array.squeeze().shape == tuple(n for n in shape if n > 1)
@@ -118,3 +131,18 @@ def _conformed(data: Any, buffer: BufferPlan, where: str, must_fit: bool) -> Arr
     if may_lose and not np.array_equal(converted, array.reshape(shape)):
         raise InputError(f"{where} holds values that {dtype} cannot; round them, or change the buffer's type")
     return converted
+
+
+def _as_lanes(records: Array, element: Element, where: str) -> Array:
+    assert element.struct
+    wanted = element.struct.dtype
+    if records.dtype.names != wanted.names:
+        fields = ", ".join(wanted.names or ())
+        raise InputError(f"{where} holds {records.dtype}; give a structured array with the fields {fields}")
+    if records.dtype != wanted:  # a copy would lose the padding, in which a union keeps its other members
+        try:
+            (laid_out := np.zeros(records.shape, wanted))[...] = records
+        except (TypeError, ValueError) as error:
+            raise InputError(f"{where} does not fit {element} ({error}); give each field its type and shape") from None
+        records = laid_out
+    return np.ascontiguousarray(records).view(element.dtype).reshape(*records.shape, element.lanes)

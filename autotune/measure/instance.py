@@ -47,10 +47,11 @@ class KernelInstance:
         self.sweep, self._setup, self._workload, self._timeout_s = sweep, setup, workload, timeout_s
         self._events: list[Logged] = []
         with failing_as(Status.LAUNCH_ERROR, "the kernel cannot be created"):
-            self.kernels = [program.kernel(launch.kernel) for launch in plan.launches]
+            distinct = [program.kernel(launch.kernel) for launch in plan.distinct_launches]
+        self.kernels = [distinct[launch.table] for launch in plan.launches]
         self._require_local_memory()
         with failing_as(Status.CRASHED, "the device failed"):
-            workload.prepare(plan, self._run_watched)
+            workload.prepare(plan, self._run_as)
 
     @property
     def buffers(self) -> Mapping[str, Buffer]:
@@ -75,7 +76,7 @@ class KernelInstance:
             if kernel.parameter_count != len(plan.arguments):
                 counts = f"{kernel.parameter_count} arguments, but {len(plan.arguments)} are given"
                 raise TrialError(Status.LAUNCH_ERROR, f"{plan.kernel} takes {counts}")
-            return self.runtime.launch(kernel, plan.global_size, plan.local_size, self.arguments(launch))
+            return self.runtime.launch(kernel, plan.global_size, plan.local_size, self.arguments(launch), plan.offset)
 
     def run(self) -> None:
         for command in [self.launch(at) for at in range(len(self.kernels))]:
@@ -156,6 +157,14 @@ class KernelInstance:
         if fault := self._workload.fault(self.plan):
             self._workload.forget()
             raise type(fault)(fault.status, when + fault.reason)
+
+    def _run_as(self, plan: Plan) -> None:
+        """A plan that differs from its own at most in the values of its scalars."""
+        own, self.plan = self.plan, plan
+        try:
+            self._run_watched()
+        finally:
+            self.plan = own
 
     def _run_watched(self) -> float:
         """One launch at a time, so that a fault is laid at the right kernel."""

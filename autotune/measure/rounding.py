@@ -18,7 +18,7 @@ from autotune.measure.inputs import Arrays, filled, starts_filled
 from autotune.measurement import TrialError
 from autotune.space.elements import Array, Element
 from autotune.space.model import Space
-from autotune.space.plan import Argument, LaunchPlan, LocalArgument, Plan, ScalarArgument
+from autotune.space.plan import Argument, BufferArgument, LaunchPlan, LocalArgument, Plan, ScalarArgument
 from autotune.workers.child import set_deadline
 
 _MOST_ERROR = 0.01  # of a value; a result further than this from the precise one is wrong, whatever the default's is
@@ -86,7 +86,7 @@ def in_double(space: Space, plan: Plan, inputs: Arrays, compiler: Compiler, buil
     runtime, limits = compiler.runtime, compiler.runtime.device.limits
     # Each buffer is there twice at twice the size, beside the three copies that a study has.
     has_room = 7 * sum(buffer.bytes for buffer in plan.buffers.values()) <= limits["global_mem_size"]
-    if not (outputs and has_room and "cl_khr_fp64" in runtime.device.extensions):
+    if not (outputs and has_room and _can_be_widened(plan) and "cl_khr_fp64" in runtime.device.extensions):
         return {}
     promotion = _Promotion(exchanges=any(map(_EXCHANGES.search, space.source.files.values())))
     with contextlib.suppress(TrialError, InputError, DeviceError):
@@ -105,12 +105,24 @@ def in_double(space: Space, plan: Plan, inputs: Arrays, compiler: Compiler, buil
             kernel = program.kernel(launch.kernel)
             if least_local_bytes(kernel, launch) > limits["local_mem_size"]:
                 return {}
-            runtime.launch(
-                kernel, launch.global_size, launch.local_size, bound_arguments(launch.arguments, data)
-            ).wait()
+            arguments = bound_arguments(launch.arguments, data)
+            runtime.launch(kernel, launch.global_size, launch.local_size, arguments, launch.offset).wait()
         with np.errstate(all="ignore"):
             return {name: buffers[name].read().astype(np.float32) for name in outputs}
     return {}
+
+
+def _can_be_widened(plan: Plan) -> bool:
+    """Not where the place of a value would change in a way that is not known."""
+    arguments = [argument for launch in plan.launches for argument in launch.arguments]
+    elements = [
+        *(b.element for b in plan.buffers.values()),
+        *(a.element for a in arguments if isinstance(a, ScalarArgument)),
+    ]
+    has_parts = any(
+        isinstance(argument, BufferArgument) and (argument.image or argument.span) for argument in arguments
+    )
+    return not has_parts and all(element and not element.is_mixed for element in elements)
 
 
 class _Promotion:
@@ -134,7 +146,7 @@ class _Promotion:
         return replace(launch, arguments=tuple(map(self._argument, launch.arguments)))
 
     def _argument(self, argument: Argument) -> Argument:
-        if isinstance(argument, ScalarArgument):
+        if isinstance(argument, ScalarArgument) and argument.element:
             wider = self.element(argument.element)
             return ScalarArgument(
                 wider, np.frombuffer(argument.data, argument.element.dtype).astype(wider.dtype).tobytes()

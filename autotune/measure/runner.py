@@ -13,7 +13,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from autotune.backends import Program, least_local_bytes
-from autotune.config import config_key
 from autotune.counters.sources import BatchSource, CacheSweep, OpenSources, UnavailableError
 from autotune.counters.static import log_counters
 from autotune.measure.clock import Clock, measured_scale
@@ -21,6 +20,7 @@ from autotune.measure.compiler import Binary, Compiler
 from autotune.measure.further_inputs.cross_check import CrossCheck
 from autotune.measure.further_inputs.sets import InputCase
 from autotune.measure.instance import KernelInstance, failing_as
+from autotune.measure.kernels import ElementKernels
 from autotune.measure.setup import Setup
 from autotune.measure.space_checks import check_signature, require_effect
 from autotune.measure.workload import Workload
@@ -44,16 +44,16 @@ class Runner:
         self._clock: Clock | None = None
         self._compiler = Compiler(setup.device, setup.source_path, setup.include_folders, setup.compile_timeout_s)
         self._runtime = self._compiler.runtime
-        self._workload = Workload(self.space, self._compiler, setup.folder)
+        self._workload = Workload(self.space, self._compiler, setup.folder, ElementKernels(self._runtime))
         self._cross_check = CrossCheck(self._workload, self._instance, self._tracer, setup.compile_timeout_s)
         self._sweep = CacheSweep(self._runtime) if self.space.is_cold(self.device) else None
-        self._programs: OrderedDict[str, Program] = OrderedDict()
+        self._programs: OrderedDict[tuple[str, ...], Program] = OrderedDict()
 
     def check_space(self, default: Plan, others: list[Plan]) -> None:
         """What only the device's compiler can tell: that the arguments fit, and that each parameter has an effect."""
-        program = self._programs[config_key(default.config)] = self._compiler.build(default, with_parameters=True)
+        program = self._programs[_build_key(default)] = self._compiler.build(default, with_parameters=True)
         front_end = functools.partial(self._front_end, default)
-        for launch, spec in zip(default.launches, self.space.launches, strict=True):
+        for launch, spec in zip(default.distinct_launches, self.space.launches, strict=True):
             check_signature(program, default, launch, spec.where, lambda kernel: front_end().parameter_types(kernel))
         set_deadline("reading the source", None)
         require_effect(self.space, functools.partial(self._macro_use, [default, *others]))
@@ -71,6 +71,13 @@ class Runner:
     def cross_check(self, method: str, case: InputCase) -> Any:
         with failing_as(Status.CRASHED, "the device failed"):
             return getattr(self._cross_check, method)(case)
+
+    def verify_also(self, at: int, plans: list[Plan], timeout_s: float) -> None:
+        """Plans of that [[also]] table, the default's first. Its buffers are freed afterwards."""
+        (folder := self._setup.folder / f"also{at}").mkdir(exist_ok=True)
+        workload = Workload(self.space.also[at], self._compiler, folder, self._workload.kernels)
+        for plan in plans:
+            KernelInstance(self._setup, self.clock(plan), workload, plan, self._program(plan), timeout_s, None).verify()
 
     def files_read(self) -> dict[str, str]:
         return self.space.files_read()
@@ -139,13 +146,17 @@ class Runner:
         return KernelInstance(self._setup, self.clock(plan), self._workload, plan, program, timeout_s, self._sweep)
 
     def _program(self, plan: Plan, binary: Binary | None = None) -> Program:
-        key = config_key(plan.config)
+        key = _build_key(plan)
         if key not in self._programs:
             self._programs[key] = self._compiler.load(binary) if binary else self._compiler.build(plan)
         self._programs.move_to_end(key)
         if len(self._programs) > _PROGRAMS_KEPT:
             self._programs.popitem(last=False)
         return self._programs[key]
+
+
+def _build_key(plan: Plan) -> tuple[str, ...]:
+    return tuple(plan.build_options)
 
 
 def _build_counters(instance: KernelInstance) -> dict[str, float]:

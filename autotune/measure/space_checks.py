@@ -9,8 +9,9 @@ from autotune.config import PLACEHOLDER
 from autotune.errors import InputError, suggestion
 from autotune.source.outline import Outline
 from autotune.space.elements import Element, element_in_kernel
-from autotune.space.model import LocalSpec, ScalarSpec, Space
-from autotune.space.plan import Argument, BufferArgument, LaunchPlan, LocalArgument, Plan
+from autotune.space.images import Sampler
+from autotune.space.model import Space
+from autotune.space.plan import Argument, BufferArgument, LaunchPlan, LocalArgument, NullArgument, Plan, ScalarArgument
 
 _WORD = re.compile(r"[A-Za-z_]\w*")
 
@@ -31,10 +32,14 @@ def check_signature(
         wanted = f"{len(declared)} arguments ({', '.join(parameter.name for parameter in declared)})"
         raise InputError(f"{where}.arguments: {launch.kernel} takes {wanted}, but {len(launch.arguments)} are given")
     is_plain = all(element_in_kernel(parameter.type.rstrip("*")) for parameter in declared)
-    meanings = [] if is_plain else resolved(launch.kernel)
-    for at, (argument, parameter) in enumerate(zip(launch.arguments, declared, strict=True)):
-        meaning = (meanings[at] if len(meanings) == len(declared) else None) or parameter.type
-        if fix := _fix(argument, meaning, parameter.is_local, plan):
+    found = [] if is_plain else resolved(launch.kernel)
+    meanings = [(found[at] if len(found) == len(declared) else None) or p.type for at, p in enumerate(declared)]
+    triples = list(zip(launch.arguments, declared, meanings, strict=True))
+    # One buffer may be passed as several types. It is enough that one of them is its own.
+    fitting = {a.name for a, p, m in triples if isinstance(a, BufferArgument) and not _fix(a, m, p.is_local, plan)}
+    for at, (argument, parameter, meaning) in enumerate(triples):
+        is_shared = isinstance(argument, BufferArgument) and argument.name in fitting and meaning.endswith("*")
+        if (fix := _fix(argument, meaning, parameter.is_local, plan)) and (parameter.is_local or not is_shared):
             shown = f"`{parameter.type} {parameter.name}`" + (
                 f", which is {meaning}" if meaning != parameter.type else ""
             )
@@ -43,22 +48,31 @@ def check_signature(
 
 def _fix(argument: Argument, spelling: str, is_local: bool, plan: Plan) -> str | None:
     declared = element_in_kernel(spelling.rstrip("*"))
-    if spelling.startswith(("image", "sampler")):
-        return "images and samplers cannot be passed, so use a buffer in the kernel"
+    image = argument.image if isinstance(argument, BufferArgument) else None
+    if kind := re.fullmatch(r"(?:__\w+ )?image(\w+?)(?:_depth)?_t", spelling):
+        return (
+            None if image and image.format.kind == kind[1] else f'pass a buffer with image = {{ kind = "{kind[1]}" }}'
+        )
+    if spelling == "sampler_t":
+        return None if isinstance(argument, Sampler) else f'pass a sampler, as in "{Sampler()}"'
     if is_local:
         return None if isinstance(argument, LocalArgument) else 'pass "local(BYTES)"'
     if spelling.endswith("*"):
-        if not isinstance(argument, BufferArgument):
-            return "pass a buffer"
+        if isinstance(argument, NullArgument):
+            return None
+        if not isinstance(argument, BufferArgument) or image:
+            return "pass a buffer" + (" that is not an image" if image else "")
         given = plan.buffers[argument.name].element
         # Bytes stand for anything, and float4* over floats is how vectorised kernels are written.
         if declared and declared.dtype.itemsize > 1 and not _same_bits(given, declared):
             return f'{argument.name} holds {given}, so give it type = "{declared.base}"'
         return None
-    if isinstance(argument, BufferArgument | LocalArgument):
+    if not isinstance(argument, ScalarArgument):
         return f'pass a scalar, as in "{declared or "int32"}(VALUE)"'
-    if declared and not (_same_bits(argument.element, declared) and argument.element.lanes == declared.lanes):
-        return f'pass "{declared}(VALUE)", not {argument.element}'
+    if not (declared and (passed := argument.element)):
+        return None
+    if not (_same_bits(passed, declared) and passed.lanes == declared.lanes):
+        return f'pass "{declared}(VALUE)", not {passed}'
     return None
 
 
@@ -108,18 +122,9 @@ def _mentioned(space: Space, outline: Outline, is_launched: Callable[[str], bool
 
 def _used_outside(space: Space) -> set[str]:
     """By the launches, buffers, options and Python functions. A constraint only rules values out."""
-    parts = [*space.options, *space.buffers.values(), *space.hooks.values()]
+    parts = [*space.options, *space.buffers.values(), *space.hooks.values(), *space.launches]
     names = set[str]().union(*(part.names for part in parts))  # type: ignore[attr-defined]
-    for launch in space.launches:
-        names.update(
-            launch.kernel.names, *(extent.names for extent in (*launch.global_size, *(launch.local_size or ())))
-        )
-        for argument in launch.arguments:
-            if isinstance(argument, ScalarSpec):
-                names.update(argument.type.names, *(lane.names for lane in argument.lanes))
-            elif isinstance(argument, LocalSpec):
-                names |= argument.bytes.names
-    return names
+    return names | (space.repeat.count.names if space.repeat else set())
 
 
 def _why_unused(name: str, space: Space, outline: Outline) -> str:

@@ -14,8 +14,18 @@ from autotune.measure.answer import Answer, Tolerance, bits, tolerance, unlike, 
 from autotune.measure.buffers import GuardedBuffer
 from autotune.measure.compare import Expectation, first_fault
 from autotune.measure.compiler import Compiler
-from autotune.measure.inputs import Arrays, as_stored, filled, host_shape, make_inputs, reference_outputs, starts_filled
+from autotune.measure.inputs import (
+    Arrays,
+    as_stored,
+    filled,
+    for_users,
+    host_shape,
+    make_inputs,
+    reference_outputs,
+    starts_filled,
+)
 from autotune.measure.kernels import ElementKernels, real_type
+from autotune.measure.recorded import require_recorded_answer
 from autotune.measure.rounding import in_double, is_same_computation, rounding_slack
 from autotune.measurement import Status, TrialError
 from autotune.space.elements import Array
@@ -27,24 +37,25 @@ _MAX_SAVED_BYTES = 4 * 2**30
 _ROOMY = 16  # times the buffers' size, in device memory
 
 Copy = tuple[str, str]  # "initial" or "expected", and a buffer's name
+Run = Callable[[Plan], object]
 
 
 class Workload:
     """Inputs and answers can depend on parameters. Each set of those parameters' values is a layout."""
 
-    def __init__(self, space: Space, compiler: Compiler, folder: Path) -> None:
+    def __init__(self, space: Space, compiler: Compiler, folder: Path, kernels: ElementKernels) -> None:
         """Answers are saved in `folder`, for the worker that follows a crash."""
         self.space, self.runtime, self.folder, self._compiler = space, compiler.runtime, folder, compiler
         self.buffers: dict[str, GuardedBuffer] = {}
         self.expected: dict[str, Buffer] = {}
-        self.kernels = ElementKernels(self.runtime)
+        self.kernels = kernels
         self._in_double: dict[str, Program] = {}
         self._layout: str | None = None
         self._substituted: set[str] | None = None
         self._aside: dict[Copy, Buffer] = {}
         self.loads = 0  # how often its inputs have been put in place
 
-    def prepare(self, plan: Plan, run: Callable[[], object]) -> None:
+    def prepare(self, plan: Plan, run: Run) -> None:
         """The first plan to run in a layout shows, through `run`, which elements stay unwritten."""
         set_deadline("preparing the inputs", None)
         for name, buffer in plan.buffers.items():
@@ -116,8 +127,9 @@ class Workload:
 
     def expectations(self, tolerances: Mapping[str, Tolerance], only_finite: bool = False) -> list[Expectation]:
         """Buffers with no tolerance are checked only for stray writes."""
+        specs = self.space.buffers
         return [
-            Expectation(name, buffer, self.expected.get(name), tolerances[name], only_finite=only_finite)
+            Expectation(name, buffer, self.expected.get(name), tolerances[name], None, only_finite, specs[name])
             if name in tolerances
             else Expectation(name, buffer)
             for name, buffer in self.buffers.items()
@@ -174,11 +186,11 @@ class Workload:
     def custom_fault(self, plan: Plan, inputs: Arrays, expected: Arrays) -> TrialError | None:
         verify = self.space.verify
         assert verify
-        outputs = self.outputs()
+        outputs = for_users(self.outputs(), plan)
         set_deadline("running the custom check", None)
         given = {"inputs": inputs, "expected": expected}
-        copies = {key: _copied(arrays) for key, arrays in given.items() if key in verify.names}
-        named = _copied({name: array for name, array in inputs.items() if name in verify.names})
+        copies = {key: for_users(arrays, plan) for key, arrays in given.items() if key in verify.names}
+        named = for_users({name: array for name, array in inputs.items() if name in verify.names}, plan)
         try:
             verdict = verify({"outputs": outputs, **copies, **plan.values, **named, **outputs})
             passed = verdict is None or (not isinstance(verdict, str) and bool(np.all(verdict)))
@@ -187,7 +199,7 @@ class Workload:
         said = verdict if isinstance(verdict, str) else "it returned False"
         return None if passed else TrialError(Status.WRONG_RESULT, f"{verify.where}: {said}")
 
-    def _load(self, plan: Plan, run: Callable[[], object], saved: Path) -> None:
+    def _load(self, plan: Plan, run: Run, saved: Path) -> None:
         answer: Answer | None = pickle.loads(saved.read_bytes()) if saved.exists() else None
         inputs, generated = (answer.inputs, answer.generated) if answer else make_inputs(self.space, plan)
         self.expected, self._aside = {}, {}
@@ -216,39 +228,44 @@ class Workload:
         first = self.folder / "first"
         return pickle.loads((self.folder / first.read_text()).read_bytes()) if first.exists() else None
 
-    def _find_answer(self, plan: Plan, inputs: Arrays, generated: frozenset[str], run: Callable[[], object]) -> Answer:
+    def _find_answer(self, plan: Plan, inputs: Arrays, generated: frozenset[str], run: Run) -> Answer:
         space, first = self.space, self._first_answer()
         if first and not space.reference:
             return replace(first, plan=plan, inputs=inputs, generated=generated)
-        outputs = self._outputs(run, {})
+        outputs = self._outputs(run, plan, {})
         set_deadline("running the reference", None)
         expected = reference_outputs(space.reference, plan, inputs, not space.verify) if space.reference else outputs
-        poisoned, unwritten = {}, {}
+        poisoned, unwritten, all_gaps = {}, {}, {}
         for name in () if space.verify else [name for name in outputs if name not in inputs]:
             gaps = self._gaps(name, plan, outputs[name], run) if not first or first.unwritten[name] else np.False_
             mark = self.buffers[name].poison
             if space.reference:
                 expected[name] = with_gaps(expected[name], np.asarray(gaps), mark)
-            gaps = gaps & (bits(expected[name]) == bits(mark))
+            all_gaps[name] = gaps = gaps & (bits(expected[name]) == bits(mark))
             unwritten[name] = int(gaps.sum())
             if mark.dtype.kind != "f":
                 poisoned[name] = unlike(expected[name], gaps)
-        if not (space.reference or space.verify):
+        if space.has_recorded_answer:
+            precise = functools.partial(in_double, space, plan, inputs, self._compiler, self._in_double)
+            require_recorded_answer(
+                space, plan, inputs, outputs, all_gaps, functools.partial(self._outputs, run), precise
+            )
+        elif not (space.reference or space.verify):
             _require_writes(expected, unwritten)
         tolerances = {name: tolerance(space.buffers[name], array, inputs.get(name)) for name, array in expected.items()}
         return Answer(plan, inputs, generated, expected, poisoned, tolerances, unwritten)
 
-    def _gaps(self, name: str, plan: Plan, output: Array, run: Callable[[], object]) -> Array:
+    def _gaps(self, name: str, plan: Plan, output: Array, run: Run) -> Array:
         zeros = functools.partial(np.zeros, host_shape(plan.buffers[name]), output.dtype)
         return unwritten_elements(
-            name, output, self.buffers[name].poison, lambda: self._outputs(run, {name: zeros()})[name]
+            name, output, self.buffers[name].poison, lambda: self._outputs(run, plan, {name: zeros()})[name]
         )
 
-    def _outputs(self, run: Callable[[], object], starting: Mapping[str, Array]) -> Arrays:
+    def _outputs(self, run: Run, plan: Plan, starting: Mapping[str, Array]) -> Arrays:
         self.restore()
         for name, contents in starting.items():
             self.buffers[name].write(self.buffers[name].whole, contents)
-        run()
+        run(plan)
         return self.outputs()
 
     def outputs(self) -> Arrays:
@@ -271,7 +288,3 @@ def _save(value: object, path: Path) -> None:
     with path.with_suffix(".part").open("wb") as file:
         pickle.dump(value, file, protocol=5)
     path.with_suffix(".part").replace(path)
-
-
-def _copied(arrays: Arrays) -> Arrays:
-    return {name: array.copy() for name, array in arrays.items()}

@@ -2,7 +2,7 @@
 
 import re
 from dataclasses import dataclass, replace
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 from clang.cindex import TypeKind
 
@@ -16,8 +16,15 @@ _INTEGERS = {
     TypeKind.LONG: "long", TypeKind.ULONG: "ulong", TypeKind.LONGLONG: "long", TypeKind.ULONGLONG: "ulong",
     TypeKind.ENUM: "int",
 }  # fmt: skip
+_IMAGE = re.compile(r"__(read_only|write_only|read_write) image\w+_t")
 
-Family = Literal["float", "integer", "pointer", "array", "struct", "other"]
+Family = Literal["float", "integer", "pointer", "array", "struct", "image", "sampler", "other"]
+
+
+class Member(NamedTuple):
+    name: str
+    offset: int  # in bytes
+    type: "DataType"
 
 
 @dataclass(frozen=True)
@@ -32,6 +39,8 @@ class DataType:
     const: bool = False
     target: "DataType | None" = None  # what a pointer points to
     element: "DataType | None" = None  # of an array
+    length: int | None = None  # of an array
+    fields: tuple[Member, ...] = ()  # of a struct or union
 
     @property
     def lane_bytes(self) -> int:
@@ -68,7 +77,7 @@ def datatype_of(clang_type: Any) -> DataType:
     kind = _kind(canonical)
     target = datatype_of(canonical.get_pointee()) if kind == TypeKind.POINTER else None
     family, name = _family_and_name(canonical)
-    sized = family not in ("other", "array")
+    sized = family not in ("other", "array", "image", "sampler")
     return DataType(
         family,
         name,
@@ -80,7 +89,19 @@ def datatype_of(clang_type: Any) -> DataType:
         const=canonical.is_const_qualified(),
         target=target,
         element=datatype_of(canonical.element_type) if family == "array" else None,
+        length=canonical.element_count if kind == TypeKind.CONSTANTARRAY else None,
+        fields=tuple(map(_field, canonical.get_fields())) if family == "struct" else (),
     )
+
+
+def _field(cursor: Any) -> Member:
+    """A pointer's target is left out, since it may be the struct itself."""
+    held = cursor.type.get_canonical()
+    while _kind(held) == TypeKind.CONSTANTARRAY:
+        held = held.element_type.get_canonical()
+    is_pointer = _kind(held) == TypeKind.POINTER
+    datatype = DataType("pointer", bytes=cursor.type.get_size()) if is_pointer else datatype_of(cursor.type)
+    return Member(cursor.spelling, cursor.get_field_offsetof() // 8, datatype)
 
 
 def _kind(canonical: Any) -> Any:
@@ -104,4 +125,8 @@ def _family_and_name(canonical: Any) -> tuple[Family, str]:
         return "integer", _INTEGERS[kind]
     if kind == TypeKind.RECORD:
         return "struct", _QUALIFIERS.sub("", canonical.spelling)
+    if image := _IMAGE.search(canonical.spelling):
+        return "image", image[0]
+    if canonical.spelling.endswith("sampler_t"):
+        return "sampler", "sampler_t"
     return ("array" if kind in (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY) else "other"), "void"

@@ -70,4 +70,4 @@ class FrontEnd:
 def _spelling(datatype: DataType) -> str | None:
     if datatype.target:
         return f"{datatype.target.name if datatype.target.is_number else 'void'}*"
-    return datatype.name if datatype.is_number else None
+    return datatype.name if datatype.is_number or datatype.family in ("image", "sampler") else None

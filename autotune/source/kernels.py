@@ -1,11 +1,13 @@
 """What the syntax tree says of each kernel: its parameters, how it uses them, and the launch that it expects."""
 
+import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 
 from autotune.source.syntax import Node, Parsed, reachable
 
 _POSITIONS = ("get_global_id", "get_local_id", "get_group_id")
+_GROUP_FUNCTIONS = re.compile(r"^get_(local|enqueued_local|group|num_groups)|barrier|sub_group|work_group")
 _READS, _WRITES, _BOTH = frozenset({"read"}), frozenset({"write"}), frozenset({"read", "write"})
 
 
@@ -30,6 +32,17 @@ class KernelDefinition:
 
     def calls(self, *functions: str) -> bool:
         return any(node.kind == "CALL_EXPR" and node.name in functions for node in self.node.walk())
+
+    @property
+    def depends_on_groups(self) -> bool:
+        """Whether another work-group shape could change its result. What cannot be read may."""
+        functions = reachable(self.parsed.declarations, self.name)
+        nodes = [node for function in functions for node in function.walk()]
+        uses_local = any("local" in (n.type.space, n.type.target and n.type.target.space) for n in nodes)
+        is_unread = bool(self.parsed.source.errors) or any(map(self.parsed.errors_in, functions))
+        asks = any(_GROUP_FUNCTIONS.search(call.name) for call in self._calls())
+        has_assembly = any(node.kind == "ASM_STMT" for node in nodes)
+        return uses_local or is_unread or asks or has_assembly or self.required_group_size(()) is not None
 
     def multiplies_by(self, parameter: Node) -> bool:
         products = (node for node in self.node.walk() if node.kind == "BINARY_OPERATOR" and node.operator == "*")

@@ -35,6 +35,8 @@ def rules(space: Space) -> list[Rule]:
     found = [Rule(constraint, f'{constraint.where}: "{constraint.text}" must hold') for constraint in space.constraints]
     for launch in space.launches:
         found += _launch_rules(launch)
+    found += [_whole_number_rule(part.repeat.count) for part in space.launches if part.repeat]
+    found += [_whole_number_rule(space.repeat.count)] if space.repeat else []
     for buffer in space.buffers.values():
         if space.parameters_behind(buffer.names):
             found += map(_whole_number_rule, buffer.shape)
@@ -45,7 +47,7 @@ def _launch_rules(launch: LaunchSpec) -> list[Rule]:
     def rule(test: str, demand: str) -> Rule:
         return Rule(Expression(test, launch.where), f"{launch.where}: {demand}")
 
-    local_size = launch.local_size or ()
+    local_size = launch.local_sizes_or(1)
     local_bytes = [argument.bytes for argument in launch.arguments if isinstance(argument, LocalSpec)]
     found = [_whole_number_rule(extent) for extent in (*launch.global_size, *local_size, *local_bytes)]
     for axis, (items, group) in enumerate(zip(launch.global_size, local_size, strict=False)):
@@ -100,6 +102,8 @@ class Enumeration:
         rng = np.random.default_rng(0)
         rows, weight = np.zeros((1, 0), np.int16), 1.0  # each row stands for `weight` configurations
         order, waiting = self._binding_order(), list(self.rules)
+        for rule in (rule for rule in waiting if not order and not self._holds(rule, rows, []).all()):
+            raise _NothingLeftError(rule.demand, self.device, sampled=False)
         for bound in (order[: n + 1] for n in range(len(order))):
             positions = [pinned[bound[-1]]] if bound[-1] in pinned else range(len(self._values[bound[-1]]))
             ready = [rule for rule in waiting if self.space.parameters_behind(rule.test.names) <= set(bound)]
@@ -109,7 +113,7 @@ class Enumeration:
             if weight > 1 or len(rows) > MAX_LISTED:
                 rows, weight = _thinned(rows, weight, SAMPLE_SIZE, rng)
         rows = rows[:, [order.index(name) for name in self.space.parameters]]
-        return rows[np.lexsort(rows.T[::-1])].astype(np.int32), math.ceil(len(rows) * weight)
+        return rows[np.lexsort(rows.T[::-1]) if order else ...].astype(np.int32), math.ceil(len(rows) * weight)
 
     def _binding_order(self) -> list[str]:
         """Parameters in the order that lets rules prune soonest."""
@@ -162,8 +166,10 @@ class Enumeration:
         def extents(sizes: Sequence[Expression]) -> list[Any]:
             return [self._columns(size, rows, list(self.space.parameters))[0].astype(float) for size in sizes]
 
-        launches = [(extents(launch.global_size), extents(launch.local_size or ())) for launch in self.space.launches]
-        counters = geometry(launches, self.device.wave_width)
+        space = self.space
+        launches = [(extents(launch.global_size), extents(launch.local_sizes_or(1))) for launch in space.launches]
+        repeats = [math.prod(extents([r.count for r in (space.repeat, x.repeat) if r])) for x in space.launches]
+        counters = geometry(launches, self.device.wave_width, repeats)
         return {name: np.broadcast_to(np.asarray(value, float), len(rows)) for name, value in counters.items()}
 
 

@@ -102,10 +102,11 @@ class Expression:
             raise self.error(f"gives the text {value!r} where a number is needed")
         return value
 
-    def count(self, scope: Scope) -> int:
+    def count(self, scope: Scope, least: int = 1) -> int:
         value = self.number(scope)
-        if not (value >= 1 and value % 1 == 0):
-            raise self.error(f"gives {value} where a positive whole number is needed")
+        if not (value >= least and value % 1 == 0):
+            wanted = "a positive whole number" if least else "a whole number of 0 or more"
+            raise self.error(f"gives {value} where {wanted} is needed")
         return int(value)
 
 

@@ -4,8 +4,8 @@ import functools
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
 
@@ -20,16 +20,21 @@ from autotune.space.elements import Array, Element, element_named
 from autotune.space.evaluation import Scope
 from autotune.space.expression import Expression
 from autotune.space.hooks import Hook
+from autotune.space.images import AXES, ImageFormat, Sampler
 from autotune.space.plan import (
     Access,
     Argument,
     BufferArgument,
     BufferPlan,
+    ImagePlan,
     LaunchPlan,
     LocalArgument,
+    NullArgument,
     Plan,
     ScalarArgument,
 )
+
+MAX_LAUNCHES = 1000
 
 
 @dataclass(frozen=True)
@@ -38,6 +43,7 @@ class Template:
 
     text: str
     where: str
+    structs: Mapping[str, Element] = field(default_factory=dict, compare=False)  # that it may name
 
     @property
     def names(self) -> frozenset[str]:
@@ -48,7 +54,7 @@ class Template:
 
     def element(self, scope: Scope) -> Element:
         try:
-            return element_named(self.value(scope))
+            return element_named(self.value(scope), self.structs)
         except InputError as error:
             raise InputError(f"{self.where}: {error}") from None
 
@@ -69,6 +75,13 @@ Fill = RandomFill | DataFill | int | float
 
 
 @dataclass(frozen=True)
+class RecordedAnswer(DataFill):
+    """What a program's own launch left in an output."""
+
+    unwritten: int = 0  # the most values that it may have left as they were
+
+
+@dataclass(frozen=True)
 class BufferSpec:
     type: Template
     shape: tuple[Expression, ...]
@@ -77,13 +90,19 @@ class BufferSpec:
     fill: Fill | None = None
     rtol: float | None = None
     atol: float | None = None
+    image: ImageFormat | None = None
+    answer: RecordedAnswer | None = None
 
     @property
     def names(self) -> frozenset[str]:
         return self.type.names.union(*(extent.names for extent in self.shape))
 
     def plan(self, scope: Scope) -> BufferPlan:
-        return BufferPlan(self.type.element(scope), tuple(extent.count(scope) for extent in self.shape), self.access)
+        plan = BufferPlan(self.type.element(scope), tuple(extent.count(scope) for extent in self.shape), self.access)
+        if self.image and (str(plan.element), len(plan.shape)) != (self.image.pixel, AXES[self.image.kind]):
+            fix = f'give it type = "{self.image.pixel}" and a shape of {AXES[self.image.kind]}, with the width last'
+            raise InputError(f"{self.where}: the buffer does not fit its image; {fix}")
+        return plan
 
 
 @dataclass(frozen=True)
@@ -93,12 +112,18 @@ class ScalarSpec:
 
     def plan(self, scope: Scope) -> ScalarArgument:
         element, values = self.type.element(scope), [lane.number(scope) for lane in self.lanes]
-        if len(values) not in (1, element.lanes):
-            raise InputError(f"{self.type.where}: {element} takes {element.lanes} values, not {len(values)}")
-        for lane, value in zip(self.lanes, values, strict=True):
-            if not fits(value, element):
-                raise lane.error(f"gives {value}, which {element.base} cannot hold; use a type that can")
-        return ScalarArgument(element, np.resize(np.array(values, element.dtype), element.stored_lanes).tobytes())
+        places = list(element.struct.values()) if element.struct else [("", 0, element)] * element.lanes
+        if len(values) not in (1, len(places)) or (element.struct and len(values) != len(places)):
+            raise InputError(f"{self.type.where}: {element} takes {len(places)} values, not {len(values)}")
+        for lane, value, (_, _, held) in zip(self.lanes, values, places, strict=False):
+            if not fits(value, held):
+                raise lane.error(f"gives {value}, which {held.base} cannot hold; use a type that can")
+        if not element.struct:
+            return ScalarArgument(element, np.resize(np.array(values, element.dtype), element.stored_lanes).tobytes())
+        data = bytearray(element.bytes)
+        for value, (_, offset, held) in zip(values, places, strict=True):
+            data[offset : offset + held.bytes] = np.array(value, held.dtype).tobytes()
+        return ScalarArgument(element, bytes(data))
 
 
 @dataclass(frozen=True)
@@ -106,7 +131,50 @@ class LocalSpec:
     bytes: Expression
 
 
-ArgumentSpec = BufferArgument | ScalarSpec | LocalSpec
+@dataclass(frozen=True)
+class SliceSpec:
+    """A part of a buffer, in elements."""
+
+    name: str
+    start: Expression | None
+    stop: Expression | None
+
+    def plan(self, scope: Scope, buffer: BufferPlan, where: str) -> BufferArgument:
+        size, length = buffer.element.bytes, buffer.bytes // buffer.element.bytes
+        start = self.start.count(scope, least=0) if self.start else 0
+        stop = self.stop.count(scope) if self.stop else length
+        if not start < stop <= length:
+            raise InputError(f"{where}: {self.name}[{start}:{stop}] is not a part of its {length} elements; mend it")
+        return BufferArgument(self.name, (start * size, stop * size))
+
+
+ArgumentSpec = BufferArgument | ScalarArgument | NullArgument | Sampler | ScalarSpec | LocalSpec | SliceSpec
+
+
+@dataclass(frozen=True)
+class Repeat:
+    """After each pass, each buffer in a ring of `swaps` gives its place in the arguments to the next."""
+
+    count: Expression
+    swaps: tuple[tuple[str, ...], ...] = ()
+
+    def of(self, launches: Sequence[LaunchPlan], scope: Scope, buffers: Mapping[str, BufferPlan]) -> list[LaunchPlan]:
+        if (count := self.count.count(scope)) * len(launches) > MAX_LAUNCHES:
+            raise self.count.error(f"a trial may have {MAX_LAUNCHES} launches; a few steps are enough to tune on")
+        for ring in (ring for ring in self.swaps if len({replace(buffers[n], access="read") for n in ring}) > 1):
+            raise self.count.error(f"{' and '.join(ring)} are swapped, so give them the same type and shape")
+        return [self._swapped(launch, step, buffers) for step in range(count) for launch in launches]
+
+    def _swapped(self, launch: LaunchPlan, step: int, buffers: Mapping[str, BufferPlan]) -> LaunchPlan:
+        names = {name: ring[(at + step) % len(ring)] for ring in self.swaps for at, name in enumerate(ring)}
+
+        def swapped(argument: Argument) -> Argument:
+            if not (isinstance(argument, BufferArgument) and argument.name in names):
+                return argument
+            is_written = buffers[name := names[argument.name]].access != "read"
+            return replace(argument, name=name, image=argument.image and replace(argument.image, is_written=is_written))
+
+        return replace(launch, arguments=tuple(map(swapped, launch.arguments)))
 
 
 @dataclass(frozen=True)
@@ -116,14 +184,31 @@ class LaunchSpec:
     local_size: tuple[Expression, ...] | None
     arguments: tuple[ArgumentSpec, ...]
     where: str
+    offset: tuple[Expression, ...] = ()
+    auto_local: Expression | None = None  # where it holds, the runtime chooses the local size
+    repeat: Repeat | None = None
 
-    def plan(self, scope: Scope) -> LaunchPlan:
-        return LaunchPlan(
-            self.kernel.value(scope),
-            tuple(extent.count(scope) for extent in self.global_size),
-            tuple(extent.count(scope) for extent in self.local_size) if self.local_size else None,
-            tuple(_argument(argument, scope) for argument in self.arguments),
+    def local_sizes_or(self, unknown: int) -> tuple[Expression, ...]:
+        """With that number in each dimension wherever `auto_local` holds. Empty without a `local`."""
+        if not (auto := self.auto_local):
+            return self.local_size or ()
+        return tuple(
+            replace(size, text=f"{unknown} if ({auto.text}) else ({size.text})") for size in self.local_size or ()
         )
+
+    @property
+    def names(self) -> frozenset[str]:
+        parts: list[Template | Expression | None] = [self.kernel, *self.global_size, *(self.local_size or ())]
+        parts += [*self.offset, self.auto_local, self.repeat.count if self.repeat else None]
+        for argument in self.arguments:
+            match argument:
+                case ScalarSpec():
+                    parts += [argument.type, *argument.lanes]
+                case LocalSpec():
+                    parts.append(argument.bytes)
+                case SliceSpec():
+                    parts += [argument.start, argument.stop]
+        return frozenset().union(*(part.names for part in parts if part))
 
 
 @dataclass(frozen=True)
@@ -146,6 +231,18 @@ class Space:
     cache: Literal["cold", "warm"] | None = None
     bytes: Expression | None = None
     flops: Expression | None = None
+    structs: dict[str, Element] = field(default_factory=dict)
+    repeat: Repeat | None = None  # of the whole pipeline
+    also: tuple["Space", ...] = ()  # the same on other sizes or data, which a winner must get right too
+    captured_on: str | None = None  # the name of a device
+
+    @property
+    def has_recorded_answer(self) -> bool:
+        return any(spec.answer for spec in self.buffers.values()) and not self.verify
+
+    @property
+    def has_images(self) -> bool:
+        return any(spec.image for spec in self.buffers.values())
 
     @property
     def hooks(self) -> dict[str, Hook]:
@@ -185,25 +282,55 @@ class Space:
         scope = self.fixed_scope(device) | dict(config)
         for name, define in self.defines.items():
             scope[name] = define.value(scope)
+        buffers = {name: buffer.plan(scope) for name, buffer in self.buffers.items()}
+        launches = [launch for table in range(len(self.launches)) for launch in self._launches(table, scope, buffers)]
         return Plan(
             config=dict(config),
             values={name: scope[name] for name in [*self.sizes, *self.parameters, *self.defines]},
             macros={name: macro_text(scope[name]) for name in [*self.parameters, *self.defines]},
             options=tuple(filter(None, (option.value(scope) for option in self.options))),
-            buffers={name: buffer.plan(scope) for name, buffer in self.buffers.items()},
-            launches=tuple(launch.plan(scope) for launch in self.launches),
+            buffers=buffers,
+            launches=tuple(self.repeat.of(launches, scope, buffers) if self.repeat else launches),
             bytes=self.bytes.number(scope) if self.bytes else None,
             flops=self.flops.number(scope) if self.flops else None,
         )
 
+    def _launches(self, table: int, scope: Scope, buffers: Mapping[str, BufferPlan]) -> list[LaunchPlan]:
+        spec = self.launches[table]
+        local_size = None if spec.auto_local and spec.auto_local.value(scope) else spec.local_size
+        launch = LaunchPlan(
+            spec.kernel.value(scope),
+            tuple(extent.count(scope) for extent in spec.global_size),
+            tuple(extent.count(scope) for extent in local_size) if local_size else None,
+            tuple(self._argument(argument, scope, buffers, spec.where) for argument in spec.arguments),
+            tuple(start.count(scope, least=0) for start in spec.offset) or None,
+            table,
+        )
+        return spec.repeat.of([launch], scope, buffers) if spec.repeat else [launch]
+
+    def _argument(self, spec: ArgumentSpec, scope: Scope, buffers: Mapping[str, BufferPlan], where: str) -> Argument:
+        match spec:
+            case LocalSpec():
+                return LocalArgument(spec.bytes.count(scope))
+            case ScalarSpec():
+                return spec.plan(scope)
+            case SliceSpec():
+                return spec.plan(scope, buffers[spec.name], where)
+            case BufferArgument(name) if image := self.buffers[name].image:
+                return BufferArgument(name, image=ImagePlan(image, buffers[name].shape, buffers[name].access != "read"))
+        return spec
+
     def is_cold(self, device: Device) -> bool:
-        return self.cache == "cold" if self.cache else device.kind != "cpu"
+        """An image is copied into place just before each launch, which warms the cache."""
+        return self.cache == "cold" if self.cache else device.kind != "cpu" and not self.has_images
 
     def identity(self, device: Device) -> str:
         """A hash of all that a measurement depends on. Value lists, constraints and the default are not in it."""
         hooks = [hook and hook.digest for hook in (self.reference, self.inputs, self.verify)]
         problem = [self.source, self.options, self.launches, self.buffers, self.sizes, self.defines]
         parts = [*problem, sorted(self.parameters), hooks, self.is_cold(device), device.identity]
+        also = [other.identity(device) for other in self.also]
+        parts += filter(None, [_where_used(structs=self.structs, repeat=self.repeat, also=also)])
         return hashlib.sha256(json.dumps(parts, default=_hashed_form, sort_keys=True).encode()).hexdigest()
 
 
@@ -213,10 +340,8 @@ def fits(value: float, element: Element) -> bool:
     return value % 1 == 0 and np.iinfo(element.dtype).min <= value <= np.iinfo(element.dtype).max
 
 
-def _argument(spec: ArgumentSpec, scope: Scope) -> Argument:
-    if isinstance(spec, LocalSpec):
-        return LocalArgument(spec.bytes.count(scope))
-    return spec.plan(scope) if isinstance(spec, ScalarSpec) else spec
+def _where_used(**parts: object) -> dict[str, object]:
+    return {key: part for key, part in parts.items() if part}
 
 
 def _hashed_form(part: object) -> object:
@@ -228,7 +353,22 @@ def _hashed_form(part: object) -> object:
             return {"name": part.name, "files": part.files, "include_folders": part.include_folders}
         case LaunchSpec():
             sizes = {"global_size": part.global_size, "local_size": part.local_size}
-            return {"kernel": part.kernel, **sizes, "arguments": part.arguments}
+            more = _where_used(offset=part.offset, auto_local=part.auto_local, repeat=part.repeat)
+            return {"kernel": part.kernel, **sizes, "arguments": part.arguments, **more}
+        case Repeat():
+            return {"count": part.count, "swaps": part.swaps}
+        case SliceSpec():
+            return {"name": part.name, "start": part.start, "stop": part.stop}
+        case NullArgument():
+            return None
+        case ScalarArgument():
+            return {"data": part.data.hex()}
+        case Sampler():
+            return {"sampler": part.codes}
+        case ImageFormat():
+            return [part.kind, part.order, part.channel_type]
+        case Element(struct=struct) if struct:
+            return [struct.bytes, *([f.name, f.offset, str(f.element), f.shape] for f in struct.fields)]
         case BufferArgument():
             return {"name": part.name}
         case ScalarSpec():
@@ -236,10 +376,15 @@ def _hashed_form(part: object) -> object:
         case LocalSpec():
             return {"bytes": part.bytes}
         case BufferSpec():
-            tolerances = {"rtol": part.rtol, "atol": part.atol}
-            return {"type": part.type, "shape": part.shape, "access": part.access, "fill": part.fill, **tolerances}
+            more = {"rtol": part.rtol, "atol": part.atol} | _where_used(image=part.image, answer=part.answer)
+            return {"type": part.type, "shape": part.shape, "access": part.access, "fill": part.fill, **more}
         case RandomFill():
             return {"low": part.low, "high": part.high}
+        case RecordedAnswer():
+            return {"data": DataFill(part.data), "unwritten": part.unwritten}
         case DataFill():
-            return [str(part.data.dtype), hashlib.sha256(np.ascontiguousarray(part.data).data).hexdigest()]
+            return [
+                str(part.data.dtype),
+                hashlib.sha256(np.ascontiguousarray(part.data).view(np.uint8).data).hexdigest(),
+            ]
     raise TypeError(f"{type(part).__name__} has no place in a space's identity")

@@ -9,6 +9,7 @@ import numpy as np
 
 from autotune.config import Config, Value, define_options
 from autotune.space.elements import Element
+from autotune.space.images import ImageFormat, Sampler
 
 Access = Literal["read", "write", "readwrite", "scratch"]
 
@@ -29,13 +30,22 @@ class BufferPlan:
 
 
 @dataclass(frozen=True)
+class ImagePlan:
+    format: ImageFormat
+    shape: tuple[int, ...]  # its width comes last
+    is_written: bool
+
+
+@dataclass(frozen=True)
 class BufferArgument:
     name: str
+    span: tuple[int, int] | None = None  # the first byte and the end, where only a part is passed
+    image: ImagePlan | None = None
 
 
 @dataclass(frozen=True)
 class ScalarArgument:
-    element: Element
+    element: Element | None  # None for plain bytes
     data: bytes
 
 
@@ -44,7 +54,12 @@ class LocalArgument:
     bytes: int
 
 
-Argument = BufferArgument | ScalarArgument | LocalArgument
+@dataclass(frozen=True)
+class NullArgument:
+    """A null pointer."""
+
+
+Argument = BufferArgument | ScalarArgument | LocalArgument | NullArgument | Sampler
 
 
 @dataclass(frozen=True)
@@ -53,6 +68,8 @@ class LaunchPlan:
     global_size: tuple[int, ...]
     local_size: tuple[int, ...] | None  # None leaves it to the runtime
     arguments: tuple[Argument, ...]
+    offset: tuple[int, ...] | None = None  # of the global ids
+    table: int = 0  # which of the space's [[launch]] tables it comes from
 
     @property
     def local_argument_bytes(self) -> int:
@@ -66,9 +83,14 @@ class Plan:
     macros: dict[str, str]  # parameters and defines, as the kernel sees them
     options: tuple[str, ...]  # the space's own compiler options, without -I
     buffers: dict[str, BufferPlan]
-    launches: tuple[LaunchPlan, ...]
+    launches: tuple[LaunchPlan, ...]  # with every repeat
     bytes: float | None = None
     flops: float | None = None
+
+    @property
+    def distinct_launches(self) -> list[LaunchPlan]:
+        """The first from each [[launch]] table."""
+        return [next(x for x in self.launches if x.table == table) for table in range(self.launches[-1].table + 1)]
 
     @property
     def largest_launch(self) -> int:
@@ -79,19 +101,23 @@ class Plan:
         return [*self.options, *define_options(self.macros)]
 
 
-def geometry(launches: Sequence[tuple[Sequence[Any], Sequence[Any]]], wave_width: int | None) -> dict[str, Any]:
+def geometry(
+    launches: Sequence[tuple[Sequence[Any], Sequence[Any]]], wave_width: int | None, repeats: Sequence[Any] = ()
+) -> dict[str, Any]:
     """Counters from each launch's global and local size, which may be numbers or columns of them.
 
     A pipeline's group shape is that of its largest launch. An empty local size leaves the groups unknown.
     """
     items = [math.prod(global_size) for global_size, _ in launches]
-    counters = {"launches": len(launches), "work_items": sum(items)}
+    repeats = repeats or [1] * len(launches)
+    totals = [n * count for n, count in zip(items, repeats, strict=True)]
+    counters = {"launches": sum(repeats), "work_items": sum(totals)}
     if not all(len(local_size) for _, local_size in launches):
         return counters
     sizes = [math.prod(local_size) for _, local_size in launches]
-    counters["work_groups"] = sum(n // size for n, size in zip(items, sizes, strict=True))
+    counters["work_groups"] = sum(n // size for n, size in zip(totals, sizes, strict=True))
     if wave_width:
-        counters["waves"] = sum(n // size * -(-size // wave_width) for n, size in zip(items, sizes, strict=True))
+        counters["waves"] = sum(n // size * -(-size // wave_width) for n, size in zip(totals, sizes, strict=True))
     largest = np.argmax(np.broadcast_arrays(*items), axis=0)
     counters["group_size"] = np.choose(largest, sizes)
     counters["group_width"] = np.choose(largest, [local_size[0] for _, local_size in launches])

@@ -4,6 +4,7 @@ import difflib
 import re
 import tomllib
 from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -14,15 +15,19 @@ from autotune.errors import InputError, suggestion
 from autotune.source.files import KernelSource, read_source, require_file, split_include_folders
 from autotune.space.expression import Expression
 from autotune.space.hooks import Hook, read_hook
+from autotune.space.launches import read_launch, read_repeat
 from autotune.space.model import BufferSpec, Space, Template
-from autotune.space.tables import Table, expression, plain_value, read_buffer, read_launch, template, text
+from autotune.space.structs import read_structs
+from autotune.space.tables import DataFiles, Table, expression, plain_value, read_buffer, template, text
 
 MAX_FILE_BYTES = 2**20
 MAX_VALUES = 10_000
 MAX_PARAMETERS = 64
+MAX_ALSO = 16
 KEYS = (
     "source", "code", "options", "reference", "inputs", "verify", "constraints", "bytes", "flops", "cache",
-    "sizes", "parameters", "defines", "default", "buffers", "launch",
+    "sizes", "parameters", "defines", "default", "structs", "buffers", "launch", "repeat", "swap", "also",
+    "captured_on",
 )  # fmt: skip
 
 Overrides = Mapping[str, Value] | None
@@ -55,26 +60,54 @@ def load_space(space: str | Path, sizes: Overrides = None, defines: Overrides = 
 def read_space(
     data: Mapping[str, Any], name: str, origin: str, folder: Path, sizes: Overrides = None, defines: Overrides = None
 ) -> Space:
-    table = Table(data, f"{origin}: ", KEYS)
+    table, files = Table(data, f"{origin}: ", KEYS), DataFiles(folder)
+    table.data["sizes"] = _overridden(table.table("sizes"), sizes, "--size").data
+    table.data["defines"] = _overridden(table.table("defines"), defines, "--define").data
+    space = _space(table, name, folder, files)
+    if len(others := table.entries("also")) > MAX_ALSO:
+        raise table.error("also", f"give at most {MAX_ALSO} of these tables, not {len(others)}")
+    return replace(space, also=tuple(_space(_also(table, *other), name, folder, files) for other in others))
+
+
+def _also(space: Table, given: object, where: str) -> Table:
+    """The space's keys, with the sizes and the buffers' keys that an [[also]] table changes."""
+    changes, sizes, buffers = (
+        Table(given, f"{where}.", ("sizes", "buffers")),
+        space.data["sizes"],
+        space.data["buffers"],
+    )
+    changed = changes.table("buffers", buffers)
+    merged = {
+        "sizes": sizes | changes.table("sizes", sizes).data,
+        "buffers": {
+            **buffers,
+            **{n: space.table("buffers").table(n).data | changed.table(n).data for n in changed.data},
+        },
+    }
+    return Table(space.data | merged, f"{where}: ")
+
+
+def _space(table: Table, name: str, folder: Path, files: DataFiles) -> Space:
     _require_distinct_names(table)
-    size_values = _sizes(_overridden(table.table("sizes"), sizes, "--size"))
+    size_values = _sizes(table.table("sizes"))
     parameters = _parameters(table.table("parameters"))
     known = [*size_values, *parameters, *(f"device.{limit}" for limit in LIMITS)]
-    define_expressions = _defines(_overridden(table.table("defines"), defines, "--define"), known)
+    define_expressions = _defines(table.table("defines"), known)
     known += define_expressions
     fixed = _fixed_values(size_values, define_expressions)
-    buffers = _buffers(table.table("buffers"), known, fixed, folder)
+    structs, listed = read_structs(table.table("structs")), table.table("buffers")
+    buffers = {n: read_buffer(given, listed.where(n), known, fixed, files, structs) for n, given in listed.data.items()}
     options, include_folders = _options(table, known, folder)
     if not table.entries("launch"):
         raise table.error("launch", "this key is missing; add a [[launch]] table")
     space = Space(
         name=name,
-        origin=origin,
+        origin=table.prefix.removesuffix(": "),
         folder=folder.absolute(),
         source=_source(table, name, folder, include_folders),
         parameters=parameters,
         buffers=buffers,
-        launches=tuple(read_launch(entry, where, known, buffers) for entry, where in table.entries("launch")),
+        launches=tuple(read_launch(*entry, known, buffers, structs) for entry in table.entries("launch")),
         sizes=size_values,
         defines=define_expressions,
         default=_default(table.table("default", parameters), parameters, fixed),
@@ -83,9 +116,17 @@ def read_space(
         cache=table.choice("cache", ("cold", "warm")),
         bytes=table.expression("bytes", known),
         flops=table.expression("flops", known),
+        structs=structs,
+        repeat=read_repeat(table, known, buffers),
+        captured_on=text(table.data["captured_on"], table.where("captured_on"))
+        if "captured_on" in table.data
+        else None,
+        also=(),
         **_hooks(table, folder, fixed, [*parameters, *define_expressions], buffers),
     )
     _require_comparable_outputs(space, table)
+    if space.cache == "cold" and space.has_images:
+        raise table.error("cache", "an image is copied into place before each launch, so it is warm; remove this key")
     return space
 
 
@@ -113,8 +154,8 @@ def _sizes(table: Table) -> dict[str, int | float]:
 
 
 def _parameters(table: Table) -> dict[str, tuple[Value, ...]]:
-    if not 1 <= len(table.data) <= MAX_PARAMETERS:
-        raise InputError(f"{table.prefix[:-1]}: give 1 to {MAX_PARAMETERS} parameters, such as TILE = [8, 16, 32]")
+    if len(table.data) > MAX_PARAMETERS:
+        raise InputError(f"{table.prefix[:-1]}: give at most {MAX_PARAMETERS} parameters; move the rest to [defines]")
     return {name: _values(given, table.where(name)) for name, given in table.data.items()}
 
 
@@ -177,10 +218,6 @@ def listed_value(given: object, values: Iterable[Value], where: str, fixed: Mapp
         raise InputError(f"{where}: {meant!r} is not among the parameter's values: {', '.join(listed)}") from None
 
 
-def _buffers(table: Table, known: list[str], fixed: Mapping[str, Value], folder: Path) -> dict[str, BufferSpec]:
-    return {name: read_buffer(given, table.where(name), known, fixed, folder) for name, given in table.data.items()}
-
-
 def _options(table: Table, known: list[str], folder: Path) -> tuple[tuple[Template, ...], list[Path]]:
     """The compiler's options, and apart from them the folders given with -I."""
     line = template(" ".join(text(*entry) for entry in table.entries("options")), table.where("options"), known)
@@ -224,6 +261,8 @@ def _require_comparable_outputs(space: Space, table: Table) -> None:
     if not outputs:
         raise table.error("buffers", 'nothing could be verified; give a buffer access = "write" or "readwrite"')
     for name, buffer in outputs.items():
+        if buffer.answer and space.reference:
+            raise table.error(f"buffers.{name}.answer", "the space has a `reference` too; remove one of them")
         if (tuned := space.parameters_behind(buffer.names)) and not (space.reference or space.verify):
             problem = f"this output depends on {min(tuned)}, so the default's output cannot be the answer"
             raise table.error(f"buffers.{name}", f'{problem}; add a `reference`, or make it access = "scratch"')

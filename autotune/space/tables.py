@@ -1,7 +1,5 @@
 """A space file's tables, read key by key so that every error names the file and the key."""
 
-import ast
-import re
 from collections.abc import Collection, Mapping
 from pathlib import Path
 from typing import Any, get_args
@@ -11,23 +9,15 @@ import numpy as np
 from autotune.config import Value
 from autotune.errors import InputError, suggestion
 from autotune.source.files import require_file
-from autotune.space.expression import MAX_LENGTH, Expression
-from autotune.space.model import (
-    ArgumentSpec,
-    BufferSpec,
-    DataFill,
-    Fill,
-    LaunchSpec,
-    LocalSpec,
-    RandomFill,
-    ScalarSpec,
-    Template,
-)
-from autotune.space.plan import Access, BufferArgument
+from autotune.space.elements import Array, Element
+from autotune.space.expression import Expression
+from autotune.space.images import AXES, CHANNEL_TYPES, ORDERS, ImageFormat
+from autotune.space.model import BufferSpec, DataFill, Fill, RandomFill, RecordedAnswer, Template
+from autotune.space.plan import Access
 
-_BUFFER_KEYS = ("type", "shape", "access", "fill", "rtol", "atol")
-_LAUNCH_KEYS = ("kernel", "global", "local", "arguments")
-_CALL = re.compile(r"([\w{}]+)\s*\((.+)\)", re.DOTALL)
+_BUFFER_KEYS = ("type", "shape", "access", "fill", "rtol", "atol", "image", "answer")
+_MAX_NPY_HEADER = 2**16  # a struct's lists every field
+_IMAGE_CHOICES: dict[str, Collection[Any]] = {"kind": AXES, "order": ORDERS, "channel_type": CHANNEL_TYPES}
 
 
 class Table:
@@ -99,38 +89,83 @@ def expression(given: object, where: str, known: Collection[str]) -> Expression:
     return Expression.checked(str(plain_value(given, where)), where, known)
 
 
-def template(given: object, where: str, known: Collection[str]) -> Template:
-    result = Template(text(given, where), where)
+def template(
+    given: object, where: str, known: Collection[str], structs: Mapping[str, Element] | None = None
+) -> Template:
+    result = Template(text(given, where), where, structs or {})
     for name in sorted(result.names - set(known)):
         raise InputError(f"{where}: unknown name {{{name}}}; {suggestion(name, known)}")
     return result
 
 
+class DataFiles:
+    """The .npy files that a space names. Each is read once."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._arrays: dict[Path, Array] = {}
+
+    def read(self, table: Table) -> tuple[Array, Path]:
+        path = self._folder / text(table.required("file"), table.where("file"))
+        require_file(path, table.where("file"))
+        try:
+            if path not in self._arrays:
+                with path.open("rb") as file:
+                    self._arrays[path] = np.lib.format.read_array(file, max_header_size=_MAX_NPY_HEADER)
+        except (ValueError, MemoryError) as error:
+            raise table.error("file", f"{path} does not load ({error}); write it with numpy.save") from None
+        return self._arrays[path], path
+
+
 def read_buffer(
-    given: object, where: str, known: Collection[str], fixed: Mapping[str, Value], folder: Path
+    given: object,
+    where: str,
+    known: Collection[str],
+    fixed: Mapping[str, Value],
+    files: DataFiles,
+    structs: Mapping[str, Element],
 ) -> BufferSpec:
     """`known` names may appear in the shape and type; `fixed` ones in the fill and tolerances."""
     table = Table(
         {"fill": given, "access": "read"} if isinstance(given, np.ndarray) else given, f"{where}.", _BUFFER_KEYS
     )
-    fill = _fill(table, fixed, folder)
+    fill = _fill(table, fixed, files)
     if isinstance(fill, DataFill):
         table.data = {"type": fill.data.dtype, "shape": fill.data.shape} | table.data
     element = table.required("type")
     table.required("access")
     if not (shape := table.expressions("shape", known)):
         raise table.error("shape", 'give at least one extent, such as shape = ["n"]')
+    spelling = np.dtype(element).name if isinstance(element, type | np.dtype) else element
+    held = template(spelling, table.where("type"), known, structs)
     return BufferSpec(
-        type=template(
-            np.dtype(element).name if isinstance(element, type | np.dtype) else element, table.where("type"), known
-        ),
+        type=held,
         shape=shape,
         access=table.choice("access", get_args(Access)),
         where=where,
         fill=fill,
         rtol=_tolerance(table, "rtol", fixed),
         atol=_tolerance(table, "atol", fixed),
+        image=_image(table, held.element(fixed), len(shape)) if table.data.get("image", False) is not False else None,
+        answer=_answer(table, files) if "answer" in table.data else None,
     )
+
+
+def _image(buffer: Table, pixel: Element, axes: int) -> ImageFormat:
+    table = Table({} if buffer.data["image"] is True else buffer.data["image"], buffer.where("image."), _IMAGE_CHOICES)
+    table.data = {
+        key: usual for key, usual in ImageFormat.usual(pixel.base, pixel.lanes, axes).items() if usual
+    } | table.data
+    if table.data.keys() != _IMAGE_CHOICES.keys():
+        raise buffer.error("image", "an image has 1 to 3 axes, and pixels of 1, 2 or 4 values of at most 32 bits")
+    return ImageFormat(*(table.choice(key, choices) for key, choices in _IMAGE_CHOICES.items()))
+
+
+def _answer(buffer: Table, files: DataFiles) -> RecordedAnswer:
+    table = buffer.table("answer", ["file", "unwritten"])
+    if buffer.data["access"] not in ("write", "readwrite"):
+        raise buffer.error("answer", 'only an output has one; remove it, or give the buffer access = "readwrite"')
+    return RecordedAnswer(*files.read(table), int(table.number("unwritten", {}) or 0))
 
 
 def _tolerance(table: Table, key: str, fixed: Mapping[str, Value]) -> float | None:
@@ -140,56 +175,13 @@ def _tolerance(table: Table, key: str, fixed: Mapping[str, Value]) -> float | No
     return value
 
 
-def _fill(table: Table, fixed: Mapping[str, Value], folder: Path) -> Fill | None:
+def _fill(table: Table, fixed: Mapping[str, Value], files: DataFiles) -> Fill | None:
     given = table.data.get("fill")
     if isinstance(given, np.ndarray):
         return DataFill(given)
     if not isinstance(given, Mapping):
         return RandomFill() if given == "random" else table.number("fill", {**fixed, "random": "random"})
     if "file" in given:
-        return _file_fill(table.table("fill", ["file"]), folder)
+        return DataFill(*files.read(table.table("fill", ["file"])))
     bounds = table.table("fill", ["low", "high", "file"])
     return RandomFill(bounds.number("low", fixed), bounds.number("high", fixed))
-
-
-def _file_fill(table: Table, folder: Path) -> DataFill:
-    path = folder / text(table.data["file"], table.where("file"))
-    require_file(path, table.where("file"))
-    try:
-        with path.open("rb") as file:
-            return DataFill(np.lib.format.read_array(file, allow_pickle=False), path)
-    except (ValueError, MemoryError) as error:
-        raise table.error("file", f"{path} does not load ({error}); write it with numpy.save") from None
-
-
-def read_launch(given: object, where: str, known: Collection[str], buffers: Collection[str]) -> LaunchSpec:
-    table = Table(given, f"{where}.", _LAUNCH_KEYS)
-    kernel = template(table.required("kernel"), table.where("kernel"), known)
-    table.required("arguments")
-    global_size, local_size = table.expressions("global", known), table.expressions("local", known)
-    if not 1 <= len(global_size) <= 3:
-        raise table.error("global", "give the number of work-items in one to three dimensions")
-    if local_size and len(local_size) != len(global_size):
-        raise table.error("local", f"give {len(global_size)} dimensions, as `global` does, not {len(local_size)}")
-    arguments = tuple(_argument(entry, place, known, buffers) for entry, place in table.entries("arguments"))
-    return LaunchSpec(kernel, global_size, local_size or None, arguments, where)
-
-
-def _argument(given: object, where: str, known: Collection[str], buffers: Collection[str]) -> ArgumentSpec:
-    spelling = str(given).strip()
-    if spelling in buffers:
-        return BufferArgument(spelling)
-    if call := _CALL.fullmatch(spelling):
-        if call[1] == "local":
-            return LocalSpec(Expression.checked(call[2], where, known))
-        lanes = tuple(Expression.checked(lane, where, known) for lane in _split_at_commas(call[2], where))
-        return ScalarSpec(template(call[1], where, known), lanes)
-    if spelling.isidentifier() and spelling not in known:
-        raise InputError(f"{where}: unknown buffer {spelling!r}; {suggestion(spelling, buffers)}")
-    raise InputError(f'{where}: a scalar needs its type, as in "int32({spelling})" or "float32({spelling})"')
-
-
-def _split_at_commas(values: str, where: str) -> list[str]:
-    if len(values) <= MAX_LENGTH and isinstance(tree := Expression(values, where).tree, ast.Tuple):
-        return [ast.unparse(lane) for lane in tree.elts]
-    return [values]

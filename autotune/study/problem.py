@@ -52,7 +52,8 @@ class DeviceProblem:
         given = target.space
         space = given if isinstance(given, Space) else load_any_space(given, target.sizes, target.defines)
         self.space = space
-        self.device = target.device if isinstance(target.device, Device) else choose_device(target.device)
+        wanted = target.device
+        self.device = wanted if isinstance(wanted, Device) else choose_device(wanted, preferred=space.captured_on)
         self._enumeration = Enumeration(space, self.device)
         self.candidates: Candidates = self._enumeration.candidates
         self.default = self._enumeration.default
@@ -65,7 +66,7 @@ class DeviceProblem:
             source=space.source.name,
             files=space.source.files,
             cache="cold" if space.is_cold(self.device) else "warm",
-            has_own_answer=bool(space.reference or space.verify),
+            has_own_answer=bool(space.reference or space.verify or space.has_recorded_answer),
         )
 
     def evaluator(self) -> Evaluator:
@@ -84,7 +85,7 @@ class DeviceProblem:
         plan = self.space.plan(config, self.device)
         launches = [
             LaunchSizes(launch.kernel, list(launch.global_size), list(launch.local_size) if launch.local_size else None)
-            for launch in plan.launches
+            for launch in plan.distinct_launches
         ]
         return Recipe(plan.macros, plan.build_options, launches)
 

@@ -67,7 +67,7 @@ def place_of(node: Node) -> Place | None:
         return _swizzled(node)
     if node.kind == "ARRAY_SUBSCRIPT_EXPR" and node.children[0].type.lanes > 1:
         return _indexed_lane(node)
-    if not node.type.space or node.type.family in ("array", "other"):
+    if not node.type.space or node.type.family in ("array", "image", "sampler", "other"):
         return None
     if node.kind == "DECL_REF_EXPR" and node.type.space == "constant":
         return None  # compilers fold it

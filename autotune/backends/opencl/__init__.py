@@ -12,12 +12,12 @@ import numpy as np
 import pyopencl as cl
 
 from autotune.backends import Buffer, BuildError, DeviceError, Kernel, KernelArgument, KernelParameter, Runtime
+from autotune.backends.opencl.arguments import Enqueuer
 from autotune.backends.opencl.discovery import describe, handles
 from autotune.config import quoted
 from autotune.device import Device
 from autotune.errors import NoResultError
 from autotune.space.elements import Array
-from autotune.space.plan import LocalArgument
 
 _MAX_LOG_CHARACTERS = 8000
 _NVIDIA_REGISTERS_PER_GROUP, _NVIDIA_REGISTERS_PER_ITEM = 65536, 255
@@ -44,10 +44,6 @@ def open_runtime(device: Device) -> Runtime:
         raise NoResultError(f"{device.name} does not open ({error}); is its memory full or its driver down?") from None
 
 
-def as_opencl(argument: KernelArgument) -> Any:
-    return cl.LocalMemory(argument.bytes) if isinstance(argument, LocalArgument) else argument
-
-
 def _checked(call: Callable[Given, Result]) -> Callable[Given, Result]:
     @functools.wraps(call)
     def checked(*given: Given.args, **named: Given.kwargs) -> Result:
@@ -65,6 +61,7 @@ class OpenCLRuntime:
         self.context = cl.Context([handle])  # on Intel's runtime a queue does not keep it alive
         self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         self._macros: dict[object, dict[str, str]] = {}
+        self._enqueuer = Enqueuer(self.queue)
 
     def compile(self, source: str, options: Sequence[str] = (), *, group_size: int | None = None) -> "_Program":
         limit = [_register_limit(group_size)] if group_size and self.device.is_nvidia else []
@@ -148,11 +145,10 @@ class OpenCLRuntime:
         global_size: tuple[int, ...],
         local_size: tuple[int, ...] | None,
         arguments: Sequence[KernelArgument],
+        offset: tuple[int, ...] | None = None,
     ) -> "_Command":
-        handle = cast(_Kernel, kernel).handle
-        for at, argument in enumerate(arguments):
-            handle.set_arg(at, as_opencl(argument))
-        return _Command(self, cl.enqueue_nd_range_kernel(self.queue, handle, global_size, local_size))
+        event, _ = self._enqueuer.enqueue(cast(_Kernel, kernel).handle, (global_size, local_size, offset), arguments)
+        return _Command(self, event)
 
     @_checked
     def finish(self) -> None:

@@ -14,7 +14,7 @@ from autotune.counters.nvidia_ptx import LOCAL_ALIGNMENT, cuda_ptx
 from autotune.counters.sources import UnavailableError
 from autotune.device import Device
 from autotune.measurement import DamageError, Status
-from autotune.space.plan import BufferArgument, LaunchPlan, LocalArgument, ScalarArgument
+from autotune.space.plan import Argument, BufferArgument, LaunchPlan, LocalArgument, ScalarArgument
 
 _MARGIN_BYTES = 64 * 1024  # a stray read that OpenCL's guard bands absorb must not fault here
 
@@ -81,6 +81,8 @@ def launcher(program: Program, launch: LaunchPlan, memory: Mapping[str, CudaMemo
     """A function that runs the launch through CUDA and waits for it."""
     if launch.local_size is None:
         raise UnavailableError("the work-group size that the runtime picks is unknown; give `local` in the space")
+    if any(launch.offset or ()) or any(isinstance(a, BufferArgument) and a.image for a in launch.arguments):
+        raise UnavailableError("a launch with a global offset or an image cannot be replayed through CUDA")
     offsets, local_bytes = {}, 0
     for position, argument in enumerate(launch.arguments):
         if isinstance(argument, LocalArgument):
@@ -103,9 +105,9 @@ def launcher(program: Program, launch: LaunchPlan, memory: Mapping[str, CudaMemo
         driver.cuModuleUnload(module)
 
 
-def _argument_bytes(
-    argument: BufferArgument | ScalarArgument | LocalArgument, memory: Mapping[str, CudaMemory]
-) -> bytes:
+def _argument_bytes(argument: Argument, memory: Mapping[str, CudaMemory]) -> bytes:
     if isinstance(argument, ScalarArgument):
         return argument.data
-    return np.uint64(memory[argument.name].address if isinstance(argument, BufferArgument) else 0).tobytes()
+    if isinstance(argument, BufferArgument):
+        return np.uint64(memory[argument.name].address + (argument.span or (0, 0))[0]).tobytes()
+    return np.uint64(0).tobytes()

@@ -99,8 +99,9 @@ class FurtherInputs:
 
     def _attempts(self, plan: Plan, input_set: InputSet) -> Iterator[InputCase]:
         """The set at each reach at which the default is not known to fail, furthest first."""
-        kinds = {buffer.element.dtype.kind == "f" for buffer in plan.buffers.values() if buffer.access != "scratch"}
-        for reach in Reach.ALL, *[Reach.FLOATS] * (len(kinds) > 1), Reach.USUAL:
+        elements = [buffer.element for buffer in plan.buffers.values() if buffer.access != "scratch"]
+        has_both = len({e.dtype.kind == "f" for e in elements}) > 1 or any(e.is_mixed for e in elements)
+        for reach in Reach.ALL, *[Reach.FLOATS] * has_both, Reach.USUAL:
             if (
                 reach <= min(self._furthest, input_set.reach)
                 and (narrowed := replace(input_set, reach=reach)) not in self._failed_on

@@ -2,7 +2,7 @@
 
 import zlib
 from concurrent.futures import Future, ThreadPoolExecutor
-from dataclasses import replace
+from dataclasses import astuple, replace
 from typing import Any
 
 import numpy as np
@@ -10,7 +10,7 @@ import numpy as np
 from autotune.backends import Buffer
 from autotune.measure.buffers import GuardedBuffer
 from autotune.measure.further_inputs.sets import Distribution, InputCase, InputSet, Range, Reach, Spread, with_extremes
-from autotune.measure.inputs import Arrays, generated, input_names, random_range
+from autotune.measure.inputs import Arrays, generated, host_shape, input_names, random_range
 from autotune.measure.kernels import real_type
 from autotune.measure.workload import Workload
 from autotune.space.model import DataFill, RandomFill
@@ -33,18 +33,19 @@ class Drawing:
         # A constant in an output is where a sum starts, unless there is nothing else to vary.
         starts = {name for name, spec in specs.items() if spec.access != "read" and isinstance(spec.fill, int | float)}
         for name, spec in specs.items():
-            dtype, fill = plan.buffers[name].element.dtype, RandomFill() if spec.fill is None else spec.fill
+            fill = RandomFill() if spec.fill is None else spec.fill
             if space.parameters_behind(spec.names) and not space.reference:
                 continue  # in another shape, the same seed would give other data than the default got
             if input_set.overrides_fills and (name not in starts or starts == specs.keys()):
                 fill = fill if isinstance(fill, RandomFill) else RandomFill()
             elif not isinstance(fill, RandomFill) or (self.is_given(name) and name not in self._taken):
                 continue
-            may_widen = (
-                input_set.reach >= (Reach.FLOATS if dtype.kind == "f" else Reach.ALL) and name not in self._taken
-            )
-            ranges[name] = Range(dtype, *random_range(fill, dtype), is_open=may_widen and fill == RandomFill())
+            ranges[name] = self._range(name, plan.buffers[name].element.dtype, fill, input_set)
         return ranges
+
+    def _range(self, name: str, dtype: np.dtype[Any], fill: RandomFill, input_set: InputSet) -> Range:
+        may_widen = input_set.reach >= (Reach.FLOATS if dtype.kind == "f" else Reach.ALL) and name not in self._taken
+        return Range(dtype, *random_range(fill, dtype), is_open=may_widen and fill == RandomFill())
 
     def is_given(self, name: str) -> bool:
         """As data, whose structure the space does not state."""
@@ -98,7 +99,7 @@ class Drawing:
     def _function_result(self, plan: Plan, input_set: InputSet) -> Arrays:
         set_deadline("preparing further inputs", None)
         if (key := (self._space.layout(plan.config), input_set.seed)) not in self._generated:
-            taken = {name: self._workload.buffers[name].read(initial=True) for name in self._taken}
+            taken = {name: (buffer := self._workload.buffers[name]).read(buffer.initial) for name in self._taken}
             made: Future[Arrays] = Future()
             made.set_result(generated(self._space, plan, taken, input_set.seed))
             self._generated = {key: made}
@@ -108,15 +109,32 @@ class Drawing:
         self, buffer: GuardedBuffer, name: str, allowed: Range, input_set: InputSet, places: Buffer | None
     ) -> None:
         seed = zlib.crc32(f"{name} {input_set.seed}".encode())
+        if buffer.plan.element.is_mixed:
+            self._draw_fields(buffer, name, input_set, np.random.default_rng(seed))
+            return
         self._fill(buffer, allowed.spread(input_set.distribution, input_set.is_targeted), seed)
         if places is not None:
             self._fill(buffer, allowed.extremes(input_set.distribution, input_set.is_broad), seed ^ 1, places)
         else:
-            count = buffer.count - (buffer.plan.element.lanes == 3)
+            count = buffer.count - buffer.plan.element.has_unused_lane
             # Buffers of one size get the same places, so that the extremes meet in a product.
             where, values = allowed.planted(input_set.distribution, count, np.random.default_rng(input_set.seed))
             for index, value in zip(where, values, strict=True):
                 buffer.write_lane(buffer.initial, buffer.begin + int(index), value)
+
+    def _draw_fields(self, buffer: GuardedBuffer, name: str, input_set: InputSet, rng: np.random.Generator) -> None:
+        """On the host, each in the range of its own type."""
+        fill, contents = self._space.buffers[name].fill, np.zeros(host_shape(buffer.plan), np.uint8)
+        for values in buffer.plan.element.numbers(contents).values():
+            allowed = self._range(name, values.dtype, fill if isinstance(fill, RandomFill) else RandomFill(), input_set)
+            low, centre, high, octaves = astuple(allowed.spread(input_set.distribution))
+            offsets = rng.uniform(low - centre, high - centre, values.shape) * 2 ** -rng.uniform(
+                0, octaves, values.shape
+            )
+            values[...] = centre + (offsets if values.dtype.kind == "f" else offsets.round())
+            for index, value in zip(*allowed.planted(input_set.distribution, values.size, rng), strict=True):
+                values.flat[index] = value
+        buffer.write(buffer.initial, contents)
 
     def _fill(self, buffer: GuardedBuffer, spread: Spread, seed: int, places: Buffer | None = None) -> None:
         element, count = buffer.plan.element, buffer.count

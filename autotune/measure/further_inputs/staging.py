@@ -69,7 +69,7 @@ class Staging:
         return time_ms
 
     def inputs(self) -> Arrays:
-        changed = {name: self._workload.buffers[name].read(initial=True) for name in self.changed}
+        changed = {name: (buffer := self._workload.buffers[name]).read(buffer.initial) for name in self.changed}
         return self._workload.answer.inputs | changed
 
     def reference(self, plan: Plan, by_default: Arrays | None = None) -> Arrays | None:

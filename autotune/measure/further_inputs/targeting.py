@@ -44,7 +44,8 @@ class Targeting:
         drawn, inputs = self._drawing.ranges(case.plan, case.input_set), workload.answer.inputs
         given = [name for name in inputs if name not in drawn and self._drawing.is_given(name) and case.shares_layout]
         self._left_out = {key: {}}
-        left_out, strays = self._coverage(case.plan, case, [*drawn, *given])
+        given, random = ([n for n in names if not case.plan.buffers[n].element.is_mixed] for names in (given, drawn))
+        left_out, strays = self._coverage(case.plan, case, [*random, *given])
         if strays and workload.fault(case.plan):  # the traced kernel went astray by itself
             strays = []
         # Given data may have a structure that matters, so it is changed only where the default does more.
@@ -96,7 +97,7 @@ class Targeting:
                 count, element = buffer.count, buffer.plan.element
                 places, flag = runtime.allocate(count), runtime.upload(has_any)
                 numbers = found.starts[name, False], found.starts[name, buffer.plan.is_output], count
-                arguments = found.marks, *map(np.uint64, numbers), np.uint32(element.lanes == 3), places, flag
+                arguments = found.marks, *map(np.uint64, numbers), np.uint32(element.has_unused_lane), places, flag
                 self._workload.kernels.launch("left_out", element, count, *arguments)
                 runtime.read(flag, has_any)
                 left_out |= {name: places} if has_any else {}
