@@ -10,8 +10,9 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # Each may import those before it. Modules at the package's top are plain data, and come first.
 STEPS = [
-    "workers", "device", "source", "space", "search", "backends", "counters", "formats", "trace", "measure",
-    "calibration", "store", "study", "cluster", "explain", "export", "build", "dashboard", "api", "cli",
+    "workers", "device", "source", "space", "capture", "search", "backends", "counters", "formats", "trace",
+    "measure", "calibration", "store", "study", "cluster", "explain", "export", "build", "dashboard", "api",
+    "cli",
 ]  # fmt: skip
 
 

@@ -6,7 +6,7 @@ from typing import Any
 import typer
 from typer.core import TyperGroup
 
-from autotune.cli import building, measuring, reading, tuning
+from autotune.cli import building, capturing, measuring, reading, tuning
 from autotune.errors import AutotuneError
 
 
@@ -28,6 +28,7 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
 )
 app.command()(measuring.devices)
+app.command(context_settings={"allow_interspersed_args": False})(capturing.capture)
 app.command()(tuning.init)
 app.command()(tuning.check)
 app.command()(tuning.tune)

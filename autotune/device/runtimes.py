@@ -13,9 +13,13 @@ INTEL_LIBRARIES = ("libintelocl.so", "intelocl64.dll")
 def register_runtimes() -> None:
     """Call before pyopencl first looks for platforms. The loader skips a library that is not there."""
     named = [name for name in os.environ.get("OCL_ICD_FILENAMES", "").split(os.pathsep) if name]
-    found = [*_unregistered_nvidia(), *_intel_from_pip()]
-    if libraries := dict.fromkeys([*named, *found]):
+    if libraries := dict.fromkeys([*named, *unregistered_runtimes()]):
         os.environ["OCL_ICD_FILENAMES"] = os.pathsep.join(libraries)
+
+
+def unregistered_runtimes() -> list[str]:
+    """Libraries that no .icd file names. They need not exist."""
+    return [*_unregistered_nvidia(), *_intel_from_pip()]
 
 
 def _unregistered_nvidia() -> list[str]:

@@ -44,6 +44,20 @@ class KernelSource:
             copy.write_text(_INCLUDE.sub(_pinning(original, folders, copies), text), encoding="utf-8")
         return home / self.name
 
+    def gathered(self) -> dict[str, str]:
+        """The files by their paths in one folder, which needs no -I. Each include leads to its file there."""
+        folders = [_absolute(self.home / name) for name in (".", *self.include_folders)]
+        places: dict[Path, Path] = {}
+        for file in (_absolute(self.home / name) for name in self.files):
+            inside = [file.relative_to(folder) for folder in folders if file.is_relative_to(folder)]
+            place = min(inside, key=lambda path: len(path.parts), default=Path(file.name))
+            places[file] = Path(str(len(places)), place) if place in places.values() else place
+        texts = {}
+        for (file, place), text in zip(places.items(), self.files.values(), strict=True):
+            from_here = {other: Path(os.path.relpath(to, place.parent)) for other, to in places.items()}
+            texts[place.as_posix()] = _INCLUDE.sub(_pinning(file, folders, from_here), text)
+        return texts
+
 
 def _pinning(file: Path, folders: Sequence[Path], copies: dict[Path, Path]) -> Callable[[re.Match[str]], str]:
     def pinned(include: re.Match[str]) -> str:

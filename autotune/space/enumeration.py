@@ -54,7 +54,7 @@ def _launch_rules(launch: LaunchSpec) -> list[Rule]:
         limit = f"device.max_work_item_size_{axis}"
         found.append(rule(f"({group.text}) <= {limit}", f"local[{axis}] must be at most {limit}"))
         demand = f"global[{axis}] must be a multiple of local[{axis}] (see round_up)"
-        found.append(rule(f"({items.text}) % ({group.text}) == 0", demand))
+        found += [] if launch.partial_groups else [rule(f"({items.text}) % ({group.text}) == 0", demand)]
     for terms, sign, limit, what in (
         (local_size, "*", "device.max_work_group_size", "the work-group"),
         (local_bytes, "+", "device.local_mem_size", "local memory"),

@@ -12,7 +12,7 @@ from autotune.space.model import ArgumentSpec, BufferSpec, LaunchSpec, LocalSpec
 from autotune.space.plan import BufferArgument, NullArgument, ScalarArgument
 from autotune.space.tables import Table, template, text
 
-_KEYS = ("kernel", "global", "local", "auto_local", "offset", "arguments", "repeat", "swap")
+_KEYS = ("kernel", "global", "local", "auto_local", "partial_groups", "offset", "arguments", "repeat", "swap")
 _CALL = re.compile(r"([\w{}]+)\s*\((.*)\)", re.DOTALL)
 _SLICE = re.compile(r"(\w+)\s*\[([^:]*):([^:]*)\]", re.DOTALL)
 
@@ -35,7 +35,7 @@ def read_launch(
     return LaunchSpec(
         kernel, sizes["global"], sizes["local"] or None, arguments, where,
         offset=sizes["offset"], auto_local=table.expression("auto_local", known),
-        repeat=read_repeat(table, known, buffers),
+        repeat=read_repeat(table, known, buffers), partial_groups=table.flag("partial_groups"),
     )  # fmt: skip
 
 

@@ -187,6 +187,7 @@ class LaunchSpec:
     offset: tuple[Expression, ...] = ()
     auto_local: Expression | None = None  # where it holds, the runtime chooses the local size
     repeat: Repeat | None = None
+    partial_groups: bool = False  # the last work-groups may be smaller, as OpenCL 2.0 allows
 
     def local_sizes_or(self, unknown: int) -> tuple[Expression, ...]:
         """With that number in each dimension wherever `auto_local` holds. Empty without a `local`."""

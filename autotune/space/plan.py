@@ -115,9 +115,11 @@ def geometry(
     if not all(len(local_size) for _, local_size in launches):
         return counters
     sizes = [math.prod(local_size) for _, local_size in launches]
-    counters["work_groups"] = sum(n // size for n, size in zip(totals, sizes, strict=True))
+    grids = [math.prod(-(-n // size) for n, size in zip(*launch, strict=True)) for launch in launches]
+    groups = [grid * count for grid, count in zip(grids, repeats, strict=True)]
+    counters["work_groups"] = sum(groups)
     if wave_width:
-        counters["waves"] = sum(n // size * -(-size // wave_width) for n, size in zip(totals, sizes, strict=True))
+        counters["waves"] = sum(n * -(-size // wave_width) for n, size in zip(groups, sizes, strict=True))
     largest = np.argmax(np.broadcast_arrays(*items), axis=0)
     counters["group_size"] = np.choose(largest, sizes)
     counters["group_width"] = np.choose(largest, [local_size[0] for _, local_size in launches])

@@ -60,6 +60,11 @@ class Table:
             raise self.error(key, f"unknown value {value!r}; {suggestion(str(value), choices)}")
         return value
 
+    def flag(self, key: str) -> bool:
+        if not isinstance(value := self.data.get(key, False), bool):
+            raise self.error(key, f"expected true or false, not {value!r}")
+        return value
+
     def expression(self, key: str, known: Collection[str]) -> Expression | None:
         return expression(self.data[key], self.where(key), known) if key in self.data else None
 

@@ -2,6 +2,7 @@
 
 import functools
 import math
+import re
 import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
@@ -84,6 +85,8 @@ class OpenCLRuntime:
     def _built(
         self, create: Callable[[], cl.Program], options: list[str], log: Callable[[str], str] = str
     ) -> "_Program":
+        if not self.device.is_nvidia:  # a space may come from another machine
+            options = [re.sub(r"(?<!\S)-cl-nv-\S+", "", option) for option in options]
         try:
             with warnings.catch_warnings(action="ignore"):  # the caller gets the log
                 program = create().build(options, cache_dir=False)  # type: ignore[arg-type]

@@ -1,0 +1,67 @@
+"""Each program that was built, as files that can move to another machine."""
+
+import re
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+from autotune.capture import UncapturableError
+from autotune.errors import InputError
+from autotune.source.files import read_source, split_include_folders
+
+_NO_SOURCE = "it was built from a binary, so there is no source; turn off any cache of built kernels in the program"
+
+
+@dataclass(frozen=True)
+class Unit:
+    """What one call compiled."""
+
+    text: str
+    includes: dict[str, str]  # by path from its folder
+    options: str  # without -I
+
+    def write(self, folder: Path, name: str) -> Path:
+        for relative, text in {**self.includes, name: self.text}.items():
+            (folder / relative).parent.mkdir(0o700, parents=True, exist_ok=True)
+            (folder / relative).touch(0o600)
+            (folder / relative).write_text(text, encoding="utf-8")
+        return folder / name
+
+
+class Programs:
+    def __init__(self, log: Path) -> None:
+        self._log = log
+        self._built: dict[int, Unit | list[int] | str] = {}  # a unit, the programs that were linked, or a reason
+
+    def read_new(self) -> None:
+        """While the program runs, since it may remove or change an include once it has built."""
+        for file in self._log.glob("*.program"):
+            if int(file.stem) not in self._built:
+                self._built[int(file.stem)] = self._read(file.read_bytes())
+
+    def units(self, program: int) -> list[Unit]:
+        built = self._built.get(program, "there was no room to keep its source" if program else _NO_SOURCE)
+        if isinstance(built, str):
+            raise UncapturableError(built)
+        return [built] if isinstance(built, Unit) else [unit for part in built for unit in self.units(part)]
+
+    def _read(self, record: bytes) -> Unit | list[int] | str:
+        kind, folder, options, text, *headers = record.decode(errors="surrogateescape").split("\0")[:-1]
+        if kind == "link":
+            return list(map(int, text.split()))
+        rest, given = split_include_folders(" ".join(options.splitlines()))
+        try:
+            with tempfile.TemporaryDirectory(dir=self._log) as scratch:
+                home = Path(scratch)
+                embedded = {name: _valid(header) for name, header in zip(headers[::2], headers[1::2], strict=True)}
+                inside = {name: text for name, text in embedded.items() if (home / name).resolve().is_relative_to(home)}
+                path = Unit(_valid(text), inside, "").write(home, "program.source")
+                folders = [Path(folder), *(Path(folder, name) for name in given)]
+                files = read_source(path, folders, "its source").gathered()
+        except (InputError, OSError) as error:
+            return str(error)
+        return Unit(files.pop(path.name), files, _valid(rest))
+
+
+def _valid(text: str) -> str:
+    return re.sub("[\ud800-\udfff]", "\ufffd", text)  # only comments hold anything but ASCII

@@ -1,0 +1,54 @@
+"""One capture, from starting the program to its last space."""
+
+import contextlib
+import importlib
+import os
+import sys
+import tempfile
+from collections.abc import Sequence
+from pathlib import Path
+
+from autotune.capture import MAX_BYTES, Capture
+from autotune.capture.environment import layer_environment
+from autotune.capture.folder import CaptureFolder
+from autotune.capture.process import run_program
+from autotune.capture.programs import Programs
+from autotune.errors import InputError, NoResultError
+
+_IN_MEMORY = "/dev/shm"  # the layer's counts are mapped files, which a full disk must not reach
+
+
+def capture_program(
+    command: Sequence[str | Path],
+    output: str | Path = "captured",
+    *,
+    kernels: Sequence[str] = (),
+    max_bytes: int = MAX_BYTES,
+    stdout: int | None = None,
+) -> Capture:
+    """Run a program, and write a space for each of its kernels, or for those named. `stdout` is a file descriptor."""
+    if isinstance(command, str) or not command:
+        raise InputError("give the program and its arguments, as in: autotune capture -- ./app input.dat")
+    if sys.platform != "linux":
+        raise NoResultError("capture works only on Linux; write a space with `autotune init`")
+    words, folder = list(map(str, command)), CaptureFolder(Path(output))
+    scratch = tempfile.TemporaryDirectory(
+        prefix="autotune-", dir=_IN_MEMORY if os.access(_IN_MEMORY, os.W_OK) else None, ignore_cleanup_errors=True
+    )
+    with scratch as log, folder.recording() as data:
+        programs, environment = Programs(Path(log)), layer_environment(words[0], Path(log), data, max_bytes, kernels)
+
+        def meanwhile() -> None:
+            programs.read_new()
+            importlib.import_module("autotune.capture.results")  # numpy and libclang load while the program starts
+
+        status, seconds = run_program(words, environment, stdout, meanwhile)
+        from autotune.capture.results import write_spaces
+
+        programs.read_new()
+        folder.free_spare_room()
+        capture = Capture(write_spaces(Path(log), data, programs, folder, kernels, max_bytes), 1000 * seconds, status)
+        if capture.kernels:
+            with contextlib.suppress(OSError):  # without it, `tune` only lacks the shares
+                folder.save_profile(capture)
+    return capture

@@ -1,0 +1,123 @@
+"""The command that takes spaces from an unedited program, and how its list is printed."""
+
+import os
+import re
+import signal
+import sys
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Exit, Option
+
+from autotune.capture import Capture
+from autotune.cli import options as o
+from autotune.errors import InputError, suggestion
+from autotune.wording import counted, milliseconds, percentages
+
+_UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
+
+
+def capture(
+    command: Annotated[list[str], Argument(metavar="-- COMMAND...", help="The program and its arguments.")],
+    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where the spaces go.")] = Path("captured"),
+    kernels: Annotated[
+        list[str] | None, Option("--kernel", metavar="NAME", help="Capture only this kernel. May be repeated.")
+    ] = None,
+    max_size: Annotated[str, Option(metavar="SIZE", help="The most data to keep from this run.")] = "2G",
+    json: Annotated[
+        bool, Option("--json", help="Print JSON. The program's own output goes to standard error.")
+    ] = False,
+    verbose: o.Verbose = False,
+    quiet: o.Quiet = False,
+) -> None:
+    """Run a program, and write a space for each of its kernels.
+
+    It lists the kernels by share of device time, and ends with the program's own exit status.
+    """
+    from autotune.capture.session import capture_program
+
+    if verbose:
+        _set_up_logs(verbose, quiet)
+    stdout = sys.stderr.fileno() if json else None
+    result = capture_program(command, output, kernels=kernels or (), max_bytes=_size(max_size), stdout=stdout)
+    _set_up_logs(verbose, quiet)
+    _warn(result, kernels or [])
+    _show(result, output, json)
+    if result.status < 0:  # a shell tells an interrupt from a failure by how the process ended
+        _end_by(-result.status)
+    raise Exit(result.status if result.status >= 0 else 128 - result.status)
+
+
+def _set_up_logs(verbose: bool, quiet: bool) -> None:
+    from autotune.cli.terminal import set_up_logs
+
+    set_up_logs(verbose, quiet)
+
+
+def _size(text: str) -> int:
+    if not (match := re.fullmatch(r"(\d{1,15}(?:\.\d+)?)\s*([kmgt]?)(?:i?b)?", text.strip().lower())):
+        raise InputError(f"--max-size {text}: write a size such as 500M or 8G")
+    return min(int(float(match[1]) * _UNITS[match[2]]), 2**62)
+
+
+def _end_by(number: int) -> None:
+    import resource
+
+    sys.stdout.flush()
+    resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # it must not replace the program's own dump
+    if number != signal.SIGKILL:
+        signal.signal(number, signal.SIG_DFL)
+    os.kill(os.getpid(), number)
+
+
+def _warn(result: Capture, wanted: list[str]) -> None:
+    from autotune.log import logger
+
+    launched = [kernel.kernel for kernel in result.kernels]
+    if result.status:
+        how = (
+            f"exited with {result.status}"
+            if result.status > 0
+            else f"was ended by a signal ({signal.strsignal(-result.status)})"
+        )
+        logger.warning("the program {}{}", how, "; what it launched until then is kept" if launched else "")
+    if not launched:
+        logger.warning(
+            "no kernel launch was seen. If the program makes some, it must reach OpenCL through a shared libOpenCL.so.1"
+            " and keep its environment variables"
+        )
+    for name in (name for name in wanted if launched and name not in launched):
+        logger.warning("--kernel {}: the program launched no such kernel; {}", name, suggestion(name, launched))
+
+
+def _show(result: Capture, output: Path, as_json: bool) -> None:
+    import shlex
+
+    from autotune.cli.terminal import say, show_json, show_table
+
+    kernels = result.kernels
+    if as_json:
+        return show_json(list(map(asdict, kernels)))
+    if not kernels:
+        return None
+    devices = " and ".join(dict.fromkeys(filter(None, (kernel.device for kernel in kernels)))) or "the device"
+    busy, run = milliseconds(sum(kernel.time_ms or 0 for kernel in kernels)), milliseconds(result.wall_ms or 0)
+    say(f"\n{counted(len(kernels), 'kernel')} took {busy} on {devices}, in a run of {run}.\n")
+    shares = iter(percentages([kernel.share for kernel in kernels if kernel.share is not None]))
+    rows = [
+        (
+            "?" if k.share is None else next(shares),
+            "unknown" if k.time_ms is None else "~" * k.estimated + milliseconds(k.time_ms),
+            f"{k.launches:,}",
+            k.kernel,
+            (k.space + (f" ({k.note})" if k.note else "")) if k.space else f"none: {k.reason}",
+        )
+        for k in kernels
+    ]
+    show_table([">share", ">time", ">launches", "kernel", "space"], rows)
+    if any(kernel.estimated and kernel.time_ms is not None for kernel in kernels):
+        say("A time with ~ is scaled up from the launches that were timed.")
+    if any(kernel.space for kernel in kernels):
+        say(f"\nTo tune them, run: autotune tune {shlex.quote(str(output))}")
+    return None
