@@ -3,12 +3,13 @@
 import re
 from collections.abc import Collection, Iterator
 from dataclasses import dataclass
+from functools import cached_property
 
+from autotune.source.pointers import BOTH, READS, PointerFlow
 from autotune.source.syntax import Node, Parsed, reachable
 
 _POSITIONS = ("get_global_id", "get_local_id", "get_group_id")
 _GROUP_FUNCTIONS = re.compile(r"^get_(local|enqueued_local|group|num_groups)|barrier|sub_group|work_group")
-_READS, _WRITES, _BOTH = frozenset({"read"}), frozenset({"write"}), frozenset({"read", "write"})
 
 
 @dataclass(frozen=True)
@@ -36,13 +37,11 @@ class KernelDefinition:
     @property
     def depends_on_groups(self) -> bool:
         """Whether another work-group shape could change its result. What cannot be read may."""
-        functions = reachable(self.parsed.declarations, self.name)
-        nodes = [node for function in functions for node in function.walk()]
+        nodes = [node for function in self.functions for node in function.walk()]
         uses_local = any("local" in (n.type.space, n.type.target and n.type.target.space) for n in nodes)
-        is_unread = bool(self.parsed.source.errors) or any(map(self.parsed.errors_in, functions))
         asks = any(_GROUP_FUNCTIONS.search(call.name) for call in self._calls())
         has_assembly = any(node.kind == "ASM_STMT" for node in nodes)
-        return uses_local or is_unread or asks or has_assembly or self.required_group_size(()) is not None
+        return uses_local or self._is_partly_read or asks or has_assembly or self.required_group_size(()) is not None
 
     def multiplies_by(self, parameter: Node) -> bool:
         products = (node for node in self.node.walk() if node.kind == "BINARY_OPERATOR" and node.operator == "*")
@@ -56,20 +55,34 @@ class KernelDefinition:
                 return [size.strip() for size in " ".join(words[1:-1]).split(",")]
         return None
 
-    def accesses(self, pointer: Node) -> frozenset[str]:
-        """Whether it may "read" or "write" through that parameter. What cannot be followed may do both."""
-        target = pointer.type.target
-        if target and (target.const or target.space == "constant"):
-            return _READS
-        if self.parsed.errors_in(self.node):  # the parser has dropped those statements
-            return _BOTH
-        parents = {child: node for node in self.node.walk() for child in node.children}
-        uses = (node for node in parents if node.kind == "DECL_REF_EXPR" and node.declared_at == pointer.declared_at)
-        return frozenset().union(*(_access(list(_ancestors(use, parents))) for use in uses))
+    def accesses(self, parameter: Node) -> frozenset[str]:
+        """Whether it may "read" or "write" through that pointer or image. What cannot be followed may do both."""
+        datatype = parameter.type
+        if datatype.family == "image":
+            return frozenset(kind for kind in BOTH if kind in datatype.name)
+        if not datatype.target:
+            return frozenset()
+        found = BOTH if self._is_partly_read else self._pointers.accesses(parameter) & BOTH
+        return found & READS if datatype.target.space == "constant" else found
+
+    @cached_property
+    def functions(self) -> list[Node]:
+        """Itself, and those that it calls."""
+        return reachable(self.parsed.declarations, self.name)
+
+    @cached_property
+    def _pointers(self) -> PointerFlow:
+        return PointerFlow(self.functions)
+
+    @cached_property
+    def _is_partly_read(self) -> bool:
+        """The parser drops a statement with an error, and silently drops those that use a faulty declaration."""
+        others = (node.body for node in self.parsed.declarations if node.body and node not in self.functions)
+        harmless = {error for body in others for error in self.parsed.errors_in(body)}
+        return bool(self.parsed.source.errors) or not harmless.issuperset(self.parsed.errors)
 
     def _calls(self) -> Iterator[Node]:
-        functions = reachable(self.parsed.declarations, self.name)
-        return (node for function in functions for node in function.walk() if node.kind == "CALL_EXPR")
+        return (node for function in self.functions for node in function.walk() if node.kind == "CALL_EXPR")
 
 
 def kernels_in(parsed: Parsed) -> dict[str, KernelDefinition]:
@@ -78,25 +91,3 @@ def kernels_in(parsed: Parsed) -> dict[str, KernelDefinition]:
         for node in parsed.declarations
         if node.body and any(attribute.code in ("kernel", "__kernel") for attribute in node.of_kind("UNEXPOSED_ATTR"))
     }
-
-
-def _ancestors(node: Node, parents: dict[Node, Node]) -> Iterator[tuple[Node, bool]]:
-    """Each with whether the node lies in its first operand. Parentheses and implicit casts are passed over."""
-    while parent := parents.get(node):
-        if parent.bare is parent:
-            yield parent, node is parent.children[0]
-        node = parent
-
-
-def _access(ancestors: list[tuple[Node, bool]]) -> frozenset[str]:
-    if (ancestors[0][0].kind, ancestors[0][1]) != ("ARRAY_SUBSCRIPT_EXPR", True):
-        return _BOTH
-    for depth, (node, is_first) in enumerate(ancestors[1:]):
-        if is_first and (node.is_swizzle or node.kind in ("MEMBER_REF_EXPR", "ARRAY_SUBSCRIPT_EXPR")):
-            continue
-        if is_first and node.kind == "BINARY_OPERATOR" and node.operator == "=":
-            return _BOTH if depth else _WRITES  # the rest of a partly written element is kept
-        is_update = node.kind == "COMPOUND_ASSIGNMENT_OPERATOR"
-        is_update |= node.kind == "UNARY_OPERATOR" and node.operator in ("++", "--", "&")
-        return _BOTH if is_first and is_update else _READS
-    return _READS

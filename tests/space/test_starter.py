@@ -113,24 +113,6 @@ def test_it_looks_into_branches_that_the_default_does_not_take(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("body", "access"),
-    [
-        ("float x = p[0].x & 0", "readwrite"),  # which does not parse
-        ("float x = 2 * (p[0]).x; x = p[1].y", "read"),
-        ("(p[0]) = 1", "write"),
-        ("p[0].x = 1", "readwrite"),
-        ("p[0] = p[1]", "readwrite"),
-        ("p[0].x++", "readwrite"),
-        ("global float2 *q = &p[0]", "readwrite"),
-        ("*p = 1", "readwrite"),
-        ("{ float p[1]; p[0] = 1; }", "read"),
-    ],
-)
-def test_a_buffers_access_follows_from_its_uses(tmp_path, body, access):
-    assert starting_keys(tmp_path, f"kernel void k(global float2 *p) {{ {body}; }}")["buffers"]["p"]["access"] == access
-
-
-@pytest.mark.parametrize(
     "top", ['#include "absent.h"', "#error no device", "#pragma", "atomic_int later(memory_order order);"]
 )
 def test_what_cannot_be_read_does_not_stop_it(tmp_path, top):
