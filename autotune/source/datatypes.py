@@ -4,11 +4,11 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-from clang.cindex import TypeKind
+from clang.cindex import Type, TypeKind, conf
 
-AddressSpace = Literal["global", "local", "constant"]
-_SPACES: dict[int, AddressSpace] = {1: "global", 2: "local", 3: "constant"}  # clang's numbers
-_QUALIFIERS = re.compile(r"\b(const|volatile|restrict|__global|__local|__constant|__private)\b\s*")
+AddressSpace = Literal["global", "local", "constant", "generic"]
+_SPACES: dict[int, AddressSpace] = {1: "global", 2: "local", 3: "constant", 5: "generic"}  # clang's numbers
+_QUALIFIERS = re.compile(r"\b(const|volatile|restrict|__global|__local|__constant|__private|__generic)\b\s*")
 _FLOATS = {TypeKind.HALF: "half", TypeKind.FLOAT: "float", TypeKind.DOUBLE: "double"}
 _INTEGERS = {
     TypeKind.BOOL: "bool", TypeKind.CHAR_S: "char", TypeKind.SCHAR: "char", TypeKind.UCHAR: "uchar",
@@ -17,6 +17,8 @@ _INTEGERS = {
     TypeKind.ENUM: "int",
 }  # fmt: skip
 _IMAGE = re.compile(r"__(read_only|write_only|read_write) image\w+_t")
+_ATOMIC_KIND = 177  # CXType_Atomic
+_HANDLES = ("event_t", "clk_event_t", "queue_t", "reserve_id_t")
 
 Family = Literal["float", "integer", "pointer", "array", "struct", "image", "sampler", "other"]
 
@@ -41,6 +43,7 @@ class DataType:
     element: "DataType | None" = None  # of an array
     length: int | None = None  # of an array
     fields: tuple[Member, ...] = ()  # of a struct or union
+    atomic: bool = False  # as atomic_int, which is otherwise described as an int
 
     @property
     def lane_bytes(self) -> int:
@@ -67,7 +70,7 @@ class DataType:
     def pointer(self) -> str:
         """How to spell a pointer to this."""
         qualifiers = ["const"] * self.const + ["volatile"] * self.volatile + [f"__{self.space or 'private'}"]
-        return f"{self.name} {' '.join(qualifiers)} *"
+        return f"{'atomic_' * self.atomic}{self.name} {' '.join(qualifiers)} *"
 
 
 def datatype_of(clang_type: Any) -> DataType:
@@ -90,7 +93,8 @@ def datatype_of(clang_type: Any) -> DataType:
         target=target,
         element=datatype_of(canonical.element_type) if family == "array" else None,
         length=canonical.element_count if kind == TypeKind.CONSTANTARRAY else None,
-        fields=tuple(map(_field, canonical.get_fields())) if family == "struct" else (),
+        fields=tuple(map(_field, canonical.get_fields())) if kind == TypeKind.RECORD else (),
+        atomic=_atomic_value(canonical) is not None,
     )
 
 
@@ -112,8 +116,19 @@ def _kind(canonical: Any) -> Any:
         return TypeKind.UNEXPOSED
 
 
+def _atomic_value(canonical: Any) -> Any:
+    """The type that an atomic one holds. The bindings lack this call."""
+    if canonical._kind_id != _ATOMIC_KIND:
+        return None
+    value_type = conf.lib.clang_Type_getValueType
+    value_type.argtypes, value_type.restype, value_type.errcheck = [Type], Type, Type.from_result
+    return value_type(canonical).get_canonical()
+
+
 def _family_and_name(canonical: Any) -> tuple[Family, str]:
     kind = _kind(canonical)
+    if (value := _atomic_value(canonical)) is not None:
+        return _family_and_name(value)
     if kind == TypeKind.EXTVECTOR:
         family, name = _family_and_name(canonical.element_type)
         return family, f"{name}{canonical.element_count}"
@@ -129,4 +144,6 @@ def _family_and_name(canonical: Any) -> tuple[Family, str]:
         return "image", image[0]
     if canonical.spelling.endswith("sampler_t"):
         return "sampler", "sampler_t"
+    if (name := _QUALIFIERS.sub("", canonical.spelling)) in _HANDLES:
+        return "other", name
     return ("array" if kind in (TypeKind.CONSTANTARRAY, TypeKind.INCOMPLETEARRAY) else "other"), "void"

@@ -8,10 +8,11 @@ from pathlib import Path
 
 from autotune.source.datatypes import DataType
 from autotune.source.preprocess import expand, macro_use
-from autotune.source.syntax import Parsed
+from autotune.source.syntax import Dialect, Parsed
 
 # Generated code may warn, PoCL can lose the log unless it optimises, and the tracer sets its own register limit.
 _DROPPED_FLAGS = ("-Werror", "-cl-opt-disable", "-cl-nv-maxrregcount")
+_GENERIC_POINTERS = "__opencl_c_generic_address_space"
 
 Predefined = Callable[[tuple[str, ...], tuple[str, ...]], Mapping[str, str]]  # as `Runtime.predefined_macros`
 
@@ -51,12 +52,19 @@ class FrontEnd:
     ) -> None:
         given = read_options(options)
         self.flags = given.flags
-        lookup = functools.partial(predefined, given.flags)
-        self._source = path, [*include_folders, *given.folders], {**given.macros, **macros}, lookup
+        self._lookup = functools.partial(predefined, given.flags)
+        self._source = path, [*include_folders, *given.folders], {**given.macros, **macros}, self._lookup
 
     @functools.cached_property
     def parsed(self) -> Parsed:
-        return Parsed(expand(*self._source))
+        return Parsed(expand(*self._source), self._dialect())
+
+    def _dialect(self) -> Dialect:
+        """Generic pointers are part of 2.0, and optional from 3.0 on."""
+        standards = [flag.upper().removeprefix("-CL-STD=CL") for flag in self.flags if flag.startswith("-cl-std=")]
+        if not standards or standards[-1].startswith("1"):
+            return "1.2"
+        return "generic" if standards[-1].startswith("2") or self._lookup((_GENERIC_POINTERS,)) else "3.0"
 
     def macro_use(self, names: Collection[str]) -> tuple[set[str], set[str]]:
         """Those that are read, and those that the source replaces."""

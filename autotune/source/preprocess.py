@@ -13,12 +13,16 @@ from typing import Any
 import pcpp
 
 from autotune.source import Location
+from autotune.source.prelude import is_builtin_constant
 
 MacroLookup = Callable[[tuple[str, ...]], Mapping[str, str]]
 
 CONDITIONALS = ("if", "ifdef", "ifndef", "elif")
 COMPILER_MACRO = re.compile(r"(_|cl_|CL_|FP_)\w+")
 HEX_FLOAT = re.compile(r"\b0[xX](?=\.?[0-9a-fA-F])[0-9a-fA-F]*\.?[0-9a-fA-F]*[pP][+-]?\d+")
+HAS_INCLUDE = re.compile(r'\b__has_include\s*\(\s*(["<])([^">\n]+)[">]\s*\)')
+FEATURE_TESTS = ("builtin", "feature", "extension", "attribute", "c_attribute", "declspec_attribute")
+_FEATURE_TEST = re.compile(r"(__has_\w+?)_OF_(\w+)")  # what such a test expands to here, to be asked of the compiler
 MAX_INCLUDE_DEPTH = 200  # as in clang
 UNROLL_HINT = re.compile(r"__attribute__\s*\(\(\s*opencl_unroll_hint\s*(\((?:[^()]|\([^()]*\))*\))?\s*\)\)")
 
@@ -116,6 +120,9 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         self._file_names: dict[str, str] = {}
         self.expands_pragmas = False
         self.errors: list[tuple[Location, str]] = []
+        self.define("__has_include __has_include")
+        for test in FEATURE_TESTS:
+            self.define(f"__has_{test}(name) __has_{test}_OF_ ## name")
 
     def all_tokens(self) -> list[Any]:
         """Up to any directive that pcpp cannot get past."""
@@ -153,15 +160,43 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         return super().on_directive_handle(directive, toks, *context)
 
     def on_directive_unknown(self, directive: Any, toks: list[Any], *context: Any) -> bool | None:
-        """Keep extension pragmas. Drop the others: unrolling a traced loop would only slow its build."""
+        """Keep the pragmas for extensions and packing. Unrolling a traced loop would only slow its build."""
         if directive.value == "error":
             self.on_error(directive.source, directive.lineno, "#error " + "".join(token.value for token in toks))
         if self.expands_pragmas:
             self.expand_macros(list(toks))
-        return None if toks and toks[0].value == "OPENCL" else True
+        return None if toks and toks[0].value in ("OPENCL", "pack") else True
+
+    def on_unknown_macro_in_expr(self, ident: str) -> int:
+        if test := _FEATURE_TEST.fullmatch(ident):
+            question = f"{test[1]}({test[2]})"
+            return int(self._compiler_macros((question,)).get(question, "0").rstrip("L"))
+        return 0
+
+    def evalexpr(self, tokens: list[Any]) -> Any:
+        text = "".join(token.value for token in tokens)
+        if HAS_INCLUDE.search(text):
+            first, tokens = tokens[0], self.tokenize(HAS_INCLUDE.sub(self._has_include, text))
+            for token in tokens:
+                token.source, token.lineno = first.source, first.lineno
+        return super().evalexpr(tokens)
+
+    def _has_include(self, test: re.Match[str]) -> str:
+        folders = [*self.temp_path[:1], *self.path]
+        return str(int(any(Path(folder, test[2]).is_file() for folder in folders)))
 
     def _learn_from_compiler(self, words: list[str]) -> None:
-        unknown = tuple(word for word in words if COMPILER_MACRO.fullmatch(word) and word not in self.macros)
+        """The macros of the compiler that a condition names, itself or through the source's macros."""
+        for word in words:  # which grow meanwhile
+            if word in self.macros:
+                body = object.__getattribute__(self.macros[word], "value")  # unseen by `macro_use`
+                words += [token.value for token in body if token.value not in words]
+        unknown = tuple(word for word in dict.fromkeys(words) if word not in self.macros and _is_compilers(word))
         if unknown:
             for name, text in self._compiler_macros(unknown).items():
-                self.define(f"{name} {text}")
+                self.define(f"{name} {_lexable(text)}")
+
+
+def _is_compilers(word: str) -> bool:
+    is_reserved = COMPILER_MACRO.fullmatch(word) and not word.startswith(("__has_", "__builtin_", "__VA_"))
+    return bool(is_reserved) or is_builtin_constant(word)

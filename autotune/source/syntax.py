@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import contextlib
 import sys
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Any, Literal
 
 from clang import cindex
 
@@ -18,10 +18,17 @@ from autotune.source.preprocess import Expanded
 
 _FILE, _PRELUDE = "/autotune/kernel.cl", "/autotune/prelude.h"  # names only; both stay in memory
 _OPTIONS = [
-    *("-x", "cl", "-cl-std=CL1.2", "-target", "spir64", "-cl-no-stdinc", "-w", "-include", _PRELUDE),
+    *("-x", "cl", "-fgnu-keywords", "-target", "spir64", "-cl-no-stdinc", "-w", "-include", _PRELUDE),
     *("-Xclang", "-fdeclare-opencl-builtins", "-Wno-incompatible-pointer-types", "-Wno-int-conversion"),
-    *("-ferror-limit=0", "-fno-spell-checking"),
+    *("-ferror-limit=0", "-fno-spell-checking", "-fbracket-depth=2048", "-Wno-implicit-int"),
 ]
+Dialect = Literal["1.2", "3.0", "generic"]  # the last is 2.0, or 3.0 with generic pointers
+_NEEDS_GENERIC = "-__opencl_c_generic_address_space,-__opencl_c_pipes,-__opencl_c_device_enqueue"
+_DIALECTS: dict[Dialect, Sequence[str]] = {
+    "1.2": ["-cl-std=CL1.2"],
+    "3.0": ["-cl-std=CL3.0", "-Xclang", f"-cl-ext={_NEEDS_GENERIC}"],
+    "generic": ["-cl-std=CL3.0"],
+}
 _MISSING = ("use of undeclared identifier", "unknown type name")
 _RECURSION_LIMIT = 20_000  # a sum of many terms is a deep tree
 _LITERALS = ("INTEGER_LITERAL", "FLOATING_LITERAL", "CHARACTER_LITERAL", "CXX_BOOL_LITERAL_EXPR", "TYPE_REF")
@@ -138,13 +145,13 @@ class ParseError:
 class Parsed:
     """The parser goes on after an error, without the statement that holds it."""
 
-    def __init__(self, source: Expanded) -> None:
-        self.source = source
-        texts = [(_FILE, source.text), (_PRELUDE, prelude_for(source.text))]
-        self._unit = cindex.Index.create().parse(_FILE, _OPTIONS, texts)
-        self.errors = [
-            ParseError(d.location.offset, d.spelling) for d in self._unit.diagnostics if d.severity >= d.Error
-        ]
+    def __init__(self, source: Expanded, dialect: Dialect = "1.2") -> None:
+        """Compilers offer later features unasked, so a later dialect is taken if it leaves fewer errors."""
+        self.source, self.dialect = source, dialect
+        self._unit, self.errors = _parse(source.text, dialect)
+        for later in list(_DIALECTS)[list(_DIALECTS).index(dialect) + 1 :]:
+            if self.errors and len((attempt := _parse(source.text, later))[1]) < len(self.errors):
+                self.dialect, (self._unit, self.errors) = later, attempt
 
     @cached_property
     def declarations(self) -> list[Node]:
@@ -165,6 +172,12 @@ class Parsed:
         """Far quicker than `declarations`, since it looks into no body."""
         function = next((cursor for cursor in self._unit.cursor.get_children() if cursor.spelling == kernel), None)
         return [datatype_of(parameter.type).decayed for parameter in function.get_arguments()] if function else []
+
+
+def _parse(text: str, dialect: Dialect) -> tuple[Any, list[ParseError]]:
+    texts = [(_FILE, text), (_PRELUDE, prelude_for(text))]
+    unit = cindex.Index.create().parse(_FILE, [*_OPTIONS, *_DIALECTS[dialect]], texts)
+    return unit, [ParseError(d.location.offset, d.spelling) for d in unit.diagnostics if d.severity >= d.Error]
 
 
 @contextlib.contextmanager

@@ -34,7 +34,7 @@ def test_stray_reads_that_change_nothing(bench, body):
 
 def test_a_wild_store_is_not_made(each_bench):
     """Only the traced kernel makes it: the plain one has no such macro."""
-    source = kernel("b[i] = a[i];\n#ifndef M_PI_F\nb[i + (1L << 40)] = 1;\n#endif")
+    source = kernel("b[i] = a[i];\n#ifndef as_float\nb[i + (1L << 40)] = 1;\n#endif")
     assert found(each_bench.trace(source, 4096, 64)) == [("out_of_bounds", 4, True)]
 
 
@@ -115,7 +115,7 @@ def test_output_that_depends_on_the_order_of_atomics_is_no_contradiction(bench):
     assert (reading.counters["global_stores"], reading.findings) == (65536, [])
 
 
-DIFFERS_WHEN_TRACED = "#ifdef M_PI_F\n#define VALUE 1\n#else\n#define VALUE 2\n#endif\n"
+DIFFERS_WHEN_TRACED = "#ifdef as_float\n#define VALUE 1\n#else\n#define VALUE 2\n#endif\n"
 
 
 def test_a_trace_with_another_output_is_refused(bench):
