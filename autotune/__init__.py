@@ -8,6 +8,7 @@ from autotune.errors import AutotuneError, InputError, NoResultError
 if TYPE_CHECKING:
     from autotune.api import (
         calibrate,
+        capture_program,
         check,
         define_space,
         devices,
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
         load_study,
         profile,
         tune,
+        tune_folder,
     )
     from autotune.options import TuneOptions
 
@@ -28,6 +30,7 @@ __all__ = [
     "NoResultError",
     "TuneOptions",
     "calibrate",
+    "capture_program",
     "check",
     "define_space",
     "devices",
@@ -39,6 +42,7 @@ __all__ = [
     "load_study",
     "profile",
     "tune",
+    "tune_folder",
 ]
 
 

@@ -1,16 +1,19 @@
 """The Python API. The command line is a thin layer over it."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 
 from autotune.calibration import Calibration
+from autotune.capture.folder import folder_spaces
+from autotune.capture.session import capture_program as capture_program
 from autotune.config import Value
 from autotune.counters import Coverage
 from autotune.device import Device
 from autotune.device.selection import choose_device, list_devices
-from autotune.errors import InputError
+from autotune.errors import AutotuneError, InputError
 from autotune.explain import Explanation
 from autotune.export import Format
 from autotune.export.writers import export
@@ -24,6 +27,7 @@ from autotune.store import Store, Summary
 from autotune.store.records import Study
 from autotune.study import Report, profiling, tuning
 from autotune.study.against import comparison_with
+from autotune.study.folders import FolderStudy
 from autotune.study.problem import Problem, Target, open_problem
 from autotune.study.profiling import Profile
 
@@ -98,6 +102,19 @@ def tune(
     problem = open_problem(target)
     with Store(how.db, writable=True) as store:
         return tuning.tune(problem, how, store, progress)
+
+
+def tune_folder(folder: str | Path, **options: Any) -> Iterator[FolderStudy]:
+    """Tune each space in it as `tune` would, the largest share first. One that fails has an `error`."""
+    if options.get("study"):
+        raise InputError("each space in a folder has its own study; leave out --study, or name one space")
+    TuneOptions(**{field.name: options[field.name] for field in fields(TuneOptions) if field.name in options})
+    for space in folder_spaces(Path(folder)):
+        try:
+            result = FolderStudy(space.path, space.kernel, tune(space.path, **options))
+        except AutotuneError as error:
+            result = FolderStudy(space.path, space.kernel, None, str(error))
+        yield result
 
 
 def _spread(

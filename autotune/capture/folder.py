@@ -32,6 +32,7 @@ class CaptureFolder:
         """A folder for the layer's copies. They are on the same disk as the spaces, and so need only be renamed."""
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file; name a folder with --output")
+        is_new = not self.path.exists()
         self.path.mkdir(0o700, parents=True, exist_ok=True)
         if not any(self.path.iterdir()):
             _private(self.path / ".gitignore", b"*\n")
@@ -54,7 +55,8 @@ class CaptureFolder:
                     _private(data / "spare", bytes(_SPARE_BYTES))
                 yield data
             finally:
-                shutil.rmtree(data, ignore_errors=True)
+                is_unused = is_new and {path.name for path in self.path.iterdir()} == {".gitignore", data.name}
+                shutil.rmtree(self.path if is_unused else data, ignore_errors=True)
 
     def free_spare_room(self) -> None:
         (self.path / ".recording" / "spare").unlink(missing_ok=True)

@@ -11,7 +11,7 @@ from pathlib import Path
 from autotune.capture import MAX_BYTES, Capture
 from autotune.capture.environment import layer_environment
 from autotune.capture.folder import CaptureFolder
-from autotune.capture.process import run_program
+from autotune.capture.process import held_signals, run_program
 from autotune.capture.programs import Programs
 from autotune.errors import InputError, NoResultError
 
@@ -35,14 +35,14 @@ def capture_program(
     scratch = tempfile.TemporaryDirectory(
         prefix="autotune-", dir=_IN_MEMORY if os.access(_IN_MEMORY, os.W_OK) else None, ignore_cleanup_errors=True
     )
-    with scratch as log, folder.recording() as data:
+    with scratch as log, folder.recording() as data, held_signals() as signals:
         programs, environment = Programs(Path(log)), layer_environment(words[0], Path(log), data, max_bytes, kernels)
 
         def meanwhile() -> None:
             programs.read_new()
             importlib.import_module("autotune.capture.results")  # numpy and libclang load while the program starts
 
-        status, seconds = run_program(words, environment, stdout, meanwhile)
+        status, seconds = run_program(words, environment, stdout, signals, meanwhile)
         from autotune.capture.results import write_spaces
 
         programs.read_new()

@@ -15,6 +15,9 @@ from autotune.options import TuneOptions
 from autotune.search import Strategy
 
 Space = Annotated[str, Argument(help="A .toml file, a bundled name such as transpose, or a recording.")]
+SpaceOrFolder = Annotated[
+    str, Argument(help="A .toml file, a folder of them, a bundled name such as transpose, or a recording.")
+]
 StudyName = Annotated[str | None, Argument(help="By default the one last worked on.", show_default=False)]
 StudyOption = Annotated[str | None, Option("--study", metavar="NAME", help="The same as STUDY.")]
 Db = Annotated[Path | None, Option(metavar="PATH", help="The database. [default: AUTOTUNE_DB, or studies/autotune.db]")]

@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 from autotune.cli.terminal import heading, say, show_json, show_table
 from autotune.config import config_text, macro_text
 from autotune.explain import Explanation, ParameterEffect
-from autotune.export.documents import result_document, trial_document
+from autotune.export.documents import Document, result_document, trial_document
 from autotune.measure.samples import median_interval
 from autotune.store.records import Contender, Study, by_time
 from autotune.study import Progress
@@ -41,15 +41,21 @@ def _duration(seconds: float) -> str:
     return f"{seconds:.0f} s" if seconds < 120 else f"{seconds / 60:.0f} min"
 
 
-def show_check(checked: Profile, as_json: bool) -> None:
+def check_document(checked: Profile) -> Document:
     about = checked.description
     combinations = math.prod(map(len, about.parameters.values()))
+    counts = {"valid": about.valid_configurations, "combinations": combinations, "estimated": about.is_sampled}
+    default = trial_document(0, checked.config, checked.measurement, checked.device)
+    return {"space": about.space, "device": checked.device.name, **counts, "default": default}
+
+
+def show_check(checked: Profile, as_json: bool) -> None:
+    about, document = checked.description, check_document(checked)
     if as_json:
-        counts = {"valid": about.valid_configurations, "combinations": combinations, "estimated": about.is_sampled}
-        default = trial_document(0, checked.config, checked.measurement, checked.device)
-        return show_json({"space": about.space, "device": checked.device.name, **counts, "default": default})
+        return show_json(document)
+    total = document["combinations"]
     valid = f"{'about ' if about.is_sampled else ''}{about.valid_configurations}"
-    say(f"{about.space} on {checked.device.name}: {valid} valid configurations of {combinations} combinations")
+    say(f"{about.space} on {checked.device.name}: {valid} valid configurations of {total} combinations")
     verdict = "is correct" if about.has_own_answer else "runs, and with no reference its output is the answer"
     time_ms = milliseconds(checked.measurement.time_ms or 0)
     return say(f"The default ({config_text(checked.config) or 'as written'}) {verdict}: {time_ms}")
@@ -58,6 +64,11 @@ def show_check(checked: Profile, as_json: bool) -> None:
 def show_result(study: Study, as_json: bool) -> None:
     if as_json:
         return show_json(result_document(study))
+    show_study(study)
+    return say("\n`autotune explain` adds next steps and confidence; `autotune export` writes the winner as a header.")
+
+
+def show_study(study: Study) -> None:
     from autotune.explain.explanation import explain
 
     explanation = explain(study)
@@ -70,7 +81,6 @@ def show_result(study: Study, as_json: bool) -> None:
         say("Timing noise prevents a sure choice of winner. Tune again with --fresh when the machine is quieter.")
     show_reasons(explanation, in_full=False)
     _show_warnings(explanation.best)
-    return say("\n`autotune explain` adds next steps and confidence; `autotune export` writes the winner as a header.")
 
 
 def show_interruption(study: Study, as_json: bool) -> None:
@@ -112,7 +122,10 @@ def show_scores(scores: Sequence[Score], as_json: bool) -> None:
 def show_pair(study: Study, explanation: Explanation) -> None:
     other = "default" if explanation.against.config == study.description.default else "against"
     pair = (("winner", explanation.best), (other, explanation.against))
-    show_table(["", "", "", ""], [(name, config_text(c.config), _timing(c), _rates(study, c)) for name, c in pair])
+    show_table(
+        ["", "", "", ""],
+        [(name, config_text(c.config) or "as written", _timing(c), _rates(study, c)) for name, c in pair],
+    )
     say(f"\n{explanation.summary}", "bold")
 
 

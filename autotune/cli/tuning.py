@@ -2,7 +2,7 @@
 
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from typer import Argument, Context, Exit, Option
 
@@ -34,7 +34,7 @@ def init(
 
 
 def check(
-    space: o.Space,
+    space: o.SpaceOrFolder,
     device: o.Device = None,
     sizes: o.Sizes = None,
     defines: o.Defines = None,
@@ -50,16 +50,24 @@ def check(
     from autotune.cli.terminal import set_up_logs
 
     set_up_logs(verbose, quiet)
-    checked = autotune.check(
-        space, device=device, sizes=o.one_size(sizes), defines=o.assignments(defines, "--define"),
-        timeout_s=timeout, compile_timeout_s=compile_timeout,
-    )  # fmt: skip
-    show_check(checked, json)
+    how: dict[str, Any] = {"device": device, "sizes": o.one_size(sizes), "defines": o.assignments(defines, "--define")}
+    how |= {"timeout_s": timeout, "compile_timeout_s": compile_timeout}
+    if _is_folder(space):
+        from autotune.cli.folders import check_folder
+
+        return check_folder(Path(space), json, **how)
+    return show_check(autotune.check(space, **how), json)
+
+
+def _is_folder(space: str) -> bool:
+    from autotune.space.reader import bundled_spaces
+
+    return Path(space).is_dir() and space not in bundled_spaces()
 
 
 def tune(
     context: Context,
-    space: o.Space,
+    space: o.SpaceOrFolder,
     trials: o.Trials = None,
     time: o.Time = None,
     strategy: o.SearchStrategy = Strategy.COUNTERS,
@@ -92,18 +100,20 @@ def tune(
     from autotune.store.records import Interrupted
 
     set_up_logs(verbose, quiet)
-    options = o.tune_options(context.params)
+    how = asdict(o.tune_options(context.params))
+    how.update(device=list(devices or []), cluster=cluster)
+    how.update(sizes=o.one_size(sizes), defines=o.assignments(defines, "--define"))
+    if _is_folder(space):
+        from autotune.cli.folders import tune_folder
+
+        return tune_folder(Path(space), json, quiet, **how)
     try:
         with status_line(quiet) as show:
-            result = autotune.tune(
-                space, device=list(devices or []), cluster=cluster, sizes=o.one_size(sizes),
-                defines=o.assignments(defines, "--define"), **asdict(options),
-                progress=lambda progress: show(progress_text(progress)),
-            )  # fmt: skip
+            result = autotune.tune(space, **how, progress=lambda progress: show(progress_text(progress)))
     except Interrupted as interruption:
         show_interruption(interruption.study, json)
         raise Exit(130) from None
-    show_result(result, json)
+    return show_result(result, json)
 
 
 def bench(

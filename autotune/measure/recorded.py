@@ -6,6 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
+from autotune.measure.answer import DEFAULT_RTOL, typical_size
 from autotune.measure.fields import Column, columns
 from autotune.measure.inputs import Arrays, conformed
 from autotune.measure.rounding import distance
@@ -29,6 +30,7 @@ def require_recorded_answer(
     gaps: Mapping[str, Array],
     run: Run,
     precise: Callable[[], Arrays],
+    is_same_device: bool,
 ) -> None:
     """`gaps` are the elements of each output that the default leaves unwritten."""
 
@@ -46,19 +48,27 @@ def require_recorded_answer(
         recorded = conformed(spec.answer.data, buffer, f"{spec.where}.answer", must_fit=True)
         wanted = np.where(unwritten, outputs[name], recorded) if count else recorded
         for column in columns(name, spec, buffer.element, outputs[name], wanted, inputs.get(name)):
-            if column.wrong().any():
+            slack = 0.0 if is_same_device else _library_slack(column.wanted)
+            if column.wrong(slack).any():
                 variants = [buffer.element.numbers(other[name])[column.field] for other in others() if name in other]
-                _require_only_rounding(column, variants, len(buffer.shape))
+                _require_only_rounding(column, slack, variants, len(buffer.shape))
 
 
-def _require_only_rounding(column: Column, variants: list[Array], axes: int) -> None:
+def _library_slack(wanted: Array) -> Array | float:
+    """Another device has another mathematical library, and a kernel of doubles may call its functions on floats."""
+    if wanted.dtype.kind != "f":
+        return 0.0
+    return DEFAULT_RTOL["float32"] * (distance(wanted, np.zeros_like(wanted)) + typical_size(wanted))
+
+
+def _require_only_rounding(column: Column, slack: Array | float, variants: list[Array], axes: int) -> None:
     """`variants` are what the default gives when it rounds differently.
 
     Where a comparison tips, as between two nearest neighbours, they differ in other elements than another device does.
     So it is enough that they differ as often and by as much.
     """
     moved = functools.reduce(np.maximum, (distance(variant, column.got) for variant in variants))
-    wrong = column.wrong(_MARGIN * moved)
+    wrong = column.wrong(slack + _MARGIN * moved)
     if column.got.dtype.kind != "f":
         wrong &= distance(column.got, column.wanted) > _MARGIN * moved
     if not wrong.any():

@@ -247,9 +247,11 @@ class Workload:
                 poisoned[name] = unlike(expected[name], gaps)
         if space.has_recorded_answer:
             precise = functools.partial(in_double, space, plan, inputs, self._compiler, self._in_double)
-            require_recorded_answer(
-                space, plan, inputs, outputs, all_gaps, functools.partial(self._outputs, run), precise
+            rerun, is_same = (
+                functools.partial(self._outputs, run),
+                space.captured_on in (None, self.runtime.device.name),
             )
+            require_recorded_answer(space, plan, inputs, outputs, all_gaps, rerun, precise, is_same)
         elif not (space.reference or space.verify):
             _require_writes(expected, unwritten)
         tolerances = {name: tolerance(space.buffers[name], array, inputs.get(name)) for name, array in expected.items()}

@@ -43,6 +43,8 @@ def load_space(space: str | Path, sizes: Overrides = None, defines: Overrides = 
     path, bundled = Path(space), bundled_spaces()
     if not path.is_file() and str(space) in bundled:
         path = bundled[str(space)]
+    elif path.is_dir():
+        raise InputError(f"{space} is a folder, and this takes one space; name a .toml file in it")
     elif not path.is_file() and not path.suffix:
         raise InputError(f"{space} is neither a space file nor a bundled space; {suggestion(str(space), bundled)}")
     if path.suffix == ".cl":

@@ -282,7 +282,7 @@ EXPORTED int clInitLayer(u32 entries, void *const *target, u32 *own_entries, voi
 #define HOOK(name) table[AT_##name] = 1 ? name : next.name  // the condition has the compiler compare their types
     // A loader that stands in for one without layers lies in the log's folder, and must list platforms as that one does.
     Dl_info loader = {0};
-    const bool stands_in = dladdr(__builtin_return_address(0), &loader) && strstr(loader.dli_fname, log_folder);
+    const bool stands_in = dladdr(target[AT_GetPlatformIDs], &loader) && strstr(loader.dli_fname, log_folder);
     if ((late_runtimes = setting(stands_in ? "AUTOTUNE_LAYER_ALL_RUNTIMES" : "AUTOTUNE_LAYER_ADDED_RUNTIMES"))) HOOK(GetPlatformIDs);
     HOOK(CreateCommandQueue), HOOK(CreateCommandQueueWithProperties), HOOK(GetCommandQueueInfo), HOOK(GetEventProfilingInfo);
     HOOK(CreateBuffer), HOOK(CreateBufferWithProperties), HOOK(CreateSubBuffer), HOOK(CreateSampler);

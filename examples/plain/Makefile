@@ -1,0 +1,2 @@
+heat: heat.c
+	$(CC) -O2 $(CFLAGS) $< -o $@ $(LDFLAGS) -lOpenCL
