@@ -68,9 +68,15 @@ class DataType:
 
     @property
     def pointer(self) -> str:
-        """How to spell a pointer to this."""
-        qualifiers = ["const"] * self.const + ["volatile"] * self.volatile + [f"__{self.space or 'private'}"]
-        return f"{'atomic_' * self.atomic}{self.name} {' '.join(qualifiers)} *"
+        """How to spell a pointer to this. Without a space it is generic if the device has that, or else private."""
+        space = [] if self.space in (None, "generic") else [f"__{self.space}"]
+        return " ".join([self._spelling, *["const"] * self.const, *["volatile"] * self.volatile, *space, "*"])
+
+    @property
+    def _spelling(self) -> str:
+        if self.element:
+            return f"__typeof__({self.element._spelling}[{self.length or ''}])"
+        return "atomic_" * self.atomic + self.name
 
 
 def datatype_of(clang_type: Any) -> DataType:

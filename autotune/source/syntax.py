@@ -51,6 +51,7 @@ class Node:
     name: str = ""
     declared_at: int | None = None  # identifies the variable that this declares or names
     constant: bool = False  # the compiler works it out
+    is_defined: bool = False  # for a call: whether the source has the function's body
 
     @property
     def code(self) -> str:
@@ -195,6 +196,7 @@ class _Converter:
     def __init__(self, source: Expanded) -> None:
         self._source = source
         self._types: dict[int, DataType] = {}
+        self._constants: set[int | None] = set()  # variables such as `const int n = 4`, which may size an array
 
     def node(self, cursor: Any) -> Node:
         kind, extent = _kind_name(cursor), cursor.extent
@@ -205,9 +207,17 @@ class _Converter:
         node.constant = kind in (*_LITERALS, _SIZEOF) or (kind in _OPERATORS and all(c.constant for c in children))
         if kind in _NAMED:
             _identify(node, cursor)
+            self._follow_constants(node)
         elif datatype.family == "array" and _passes_a_pointer_on(node):
             node.type = datatype.decayed
         return node
+
+    def _follow_constants(self, node: Node) -> None:
+        datatype = node.type
+        if node.kind == "DECL_REF_EXPR":
+            node.constant |= node.declared_at in self._constants
+        elif node.kind == "VAR_DECL" and datatype.is_number and datatype.const and not datatype.volatile:
+            self._constants |= {node.declared_at} if node.initializer and node.initializer.constant else set()
 
     def _type(self, clang_type: Any) -> DataType:
         """Calls into libclang are slow, and it keeps one object for each type."""
@@ -219,7 +229,9 @@ class _Converter:
 
 def _identify(node: Node, cursor: Any) -> None:
     node.name = cursor.spelling
-    if node.kind != "CALL_EXPR" and (declaration := cursor.referenced) is not None:
+    if node.kind == "CALL_EXPR":
+        node.is_defined = cursor.get_definition() is not None
+    elif (declaration := cursor.referenced) is not None:
         node.declared_at, declared_as = declaration.location.offset, _kind_name(declaration)
         node.constant = declared_as == "ENUM_CONSTANT_DECL"
         node.type = node.type.decayed if declared_as == "PARM_DECL" else node.type

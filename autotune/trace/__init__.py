@@ -2,8 +2,7 @@
 
 import contextlib
 import math
-from collections.abc import Iterator, Sequence
-from typing import TypeVar
+from collections.abc import Iterable, Iterator, Sequence
 
 from autotune.backends import DeviceError
 from autotune.counters.sources import Launchable, UnavailableError
@@ -11,43 +10,43 @@ from autotune.device import Device
 from autotune.measurement import Finding, LineCounters, Reading
 from autotune.source import SourceError
 from autotune.source.front_end import FrontEnd
-from autotune.source.syntax import Node, Parsed, deep_trees
+from autotune.source.syntax import Node, Parsed, deep_trees, reachable
+from autotune.space.plan import Plan
 from autotune.trace.checking import CheckedTrace, checked_trace, one_per_line
-from autotune.trace.counting import LaunchCounter, Tally, counters_of, known_counters
+from autotune.trace.counting import LaunchCounter, Tally
 from autotune.trace.coverage import AccessMarks, CoverageLauncher, coverage_of
-from autotune.trace.launcher import Launcher
+from autotune.trace.launcher import Launcher, TracedKernels
 from autotune.trace.rewrite import Rewritten, rewrite
+from autotune.trace.sampling import sampled_launches
 
 _REWRITES_KEPT = 32
-
-Kind = TypeVar("Kind", bound=Launcher)
 
 
 class Tracer:
     """The source files that it has seen must not change."""
 
     def __init__(self) -> None:
-        self._rewritten: dict[object, list[Rewritten]] = {}
+        self._rewritten: dict[object, dict[str, Rewritten]] = {}
 
     def read(self, instance: Launchable) -> Reading:
         with _tracing():
-            return _read(instance, self._launchers(instance, Launcher))
+            return _read(instance, self._kernels(instance))
 
     def coverage(self, instance: Launchable, inputs: Sequence[str]) -> AccessMarks:
         with _tracing():
-            return coverage_of(instance, list(self._launchers(instance, CoverageLauncher)), inputs)
+            kernels, launches = self._kernels(instance), range(len(instance.plan.launches))
+            return coverage_of(instance, [CoverageLauncher(instance, index, kernels) for index in launches], inputs)
 
-    def _launchers(self, instance: Launchable, kind: type[Kind]) -> Iterator[Kind]:
+    def _kernels(self, instance: Launchable) -> TracedKernels:
         """A winner is traced twice, for its counters and for its coverage, and is parsed once."""
         plan, path, predefined = instance.plan, instance.source_path, instance.runtime.predefined_macros
         front_end = FrontEnd(path, instance.include_folders, plan.options, plan.macros, predefined)
-        kernels = [launch.kernel for launch in plan.launches]
-        if (key := (path, *plan.build_options, *kernels)) not in self._rewritten:
-            declarations = _without_errors(front_end.parsed)
+        names = dict.fromkeys(launch.kernel for launch in plan.launches)
+        if (key := (path, *plan.build_options, *names)) not in self._rewritten:
+            declarations = _without_errors(front_end.parsed, names)
             recent = dict(list(self._rewritten.items())[-_REWRITES_KEPT:])
-            self._rewritten = recent | {key: [rewrite(declarations, kernel) for kernel in kernels]}
-        for index, program in enumerate(self._rewritten[key]):
-            yield kind(instance, index, program, front_end.flags)
+            self._rewritten = recent | {key: {name: rewrite(declarations, name) for name in names}}
+        return TracedKernels(instance.runtime, self._rewritten[key], front_end.flags)
 
 
 def open_source(device: Device) -> Tracer:
@@ -65,32 +64,47 @@ def _tracing() -> Iterator[None]:
         raise UnavailableError(f"the traced kernel did not run: {error}") from error
 
 
-def _without_errors(parsed: Parsed) -> list[Node]:
+def _without_errors(parsed: Parsed, kernels: Iterable[str]) -> list[Node]:
+    """A function that none of the kernels calls is dropped, and so need not parse."""
     for location, message in parsed.source.errors:
         raise SourceError(f"{location}: {message}")
-    for error in parsed.errors:
-        raise SourceError(
-            f"{parsed.source.location(error.offset)}: the tracer reads only OpenCL C 1.2: {error.message}"
-        )
+    errors = parsed.errors
+    with contextlib.suppress(SourceError):  # an error may have hidden a kernel
+        used = {function for kernel in kernels for function in reachable(parsed.declarations, kernel)}
+        unused = [node.body for node in parsed.declarations if node.body and node not in used]
+        errors = [error for error in errors if not any(error in parsed.errors_in(body) for body in unused)]
+    for error in errors:
+        raise SourceError(f"{parsed.source.location(error.offset)}: the tracer cannot read this: {error.message}")
     return parsed.declarations
 
 
-def _read(instance: Launchable, launchers: Iterator[Launcher]) -> Reading:
+def _read(instance: Launchable, kernels: TracedKernels) -> Reading:
     tally, findings, notes = Tally(), list[Finding](), list[str]()
+    weights, totals = sampled_launches(instance.plan.launches), dict[int, dict[str, float]]()
     instance.restore()
-    for launcher in launchers:
-        checked = checked_trace(instance, launcher)
+    for index in range(len(instance.plan.launches)):
+        if index not in weights:
+            instance.launch(index)
+            continue
+        checked = checked_trace(instance, launcher := Launcher(instance, index, kernels))
         findings = one_per_line([*findings, *checked.findings])
         if checked.output.contradicts:
             return _without_counters(findings, checked.output.doubt)
-        LaunchCounter(checked.trace, launcher.local_size, instance.device).add_to(tally)
-        notes += [f"{launcher.plan.kernel}: {note}" for note in _notes(launcher, checked)]
-    lines = [LineCounters(*location, counters_of(amounts)) for location, amounts in sorted(tally.lines.items())]
-    return Reading(_totals(tally, instance), lines, findings, "; ".join(dict.fromkeys(notes)))
+        own = LaunchCounter(checked.trace, launcher.local_size, instance.device, launcher.pixel_bytes).tally()
+        tally.include(own, weights[index])
+        totals[index] = own.totals
+        notes += [f"{launcher.plan.kernel}: {note}" for note in _notes(launcher, checked, own)]
+    lines = [LineCounters(*location, tally.counters_of_line(location)) for location in sorted(tally.lines)]
+    notes += _notes_on_repeats(instance.plan, totals)
+    return Reading(tally.counters(instance.device), lines, findings, "; ".join(dict.fromkeys(notes)))
 
 
-def _totals(tally: Tally, instance: Launchable) -> dict[str, float]:
-    return counters_of(dict.fromkeys(known_counters(instance.device), 0.0) | tally.totals)
+def _notes_on_repeats(plan: Plan, totals: dict[int, dict[str, float]]) -> Iterator[str]:
+    for first in plan.distinct_launches:
+        repeats = [index for index, launch in enumerate(plan.launches) if launch.table == first.table]
+        traced = [totals[index] for index in repeats if index in totals]
+        if len(traced) < len(repeats) and any(amounts != traced[0] for amounts in traced):
+            yield f"{first.kernel}: repeats differ, and totals are estimated from {len(traced)} of {len(repeats)}"
 
 
 def _without_counters(findings: list[Finding], contradiction: str) -> Reading:
@@ -100,7 +114,7 @@ def _without_counters(findings: list[Finding], contradiction: str) -> Reading:
     return Reading(findings=findings, note=f"no counters, since {contradiction}")
 
 
-def _notes(launcher: Launcher, checked: CheckedTrace) -> Iterator[str]:
+def _notes(launcher: Launcher, checked: CheckedTrace, tally: Tally) -> Iterator[str]:
     groups, trace, log = math.prod(launcher.grid), checked.trace, checked.trace.log
     if launcher.plan.local_size is None:
         yield f"the runtime chooses the work-group size; traced with {' x '.join(map(str, launcher.local_size))}"
@@ -110,5 +124,6 @@ def _notes(launcher: Launcher, checked: CheckedTrace) -> Iterator[str]:
         yield "work that atomics share out between work-groups may be overcounted"
     if caps := [log.cap(site) for site in range(len(log.kernel.sites)) if log.is_capped(site)]:
         yield f"access patterns, footprints and races come from the first {max(caps)} runs of each access"
+    yield from sorted({kind.value for _, kind in tally.blind})
     if checked.output.doubt:
         yield checked.output.doubt

@@ -1,53 +1,67 @@
-"""Generate the OpenCL C function that checks, logs and then makes one kind of memory access."""
+"""Generate the OpenCL C function that checks, logs and then makes one kind of memory access.
 
+Its own names start with an underscore, so that they hide none of the kernel's types.
+"""
+
+from collections.abc import Iterable
 from dataclasses import dataclass
 
 from autotune.source.datatypes import DataType
-from autotune.trace.sites import AccessShape
+from autotune.trace.sites import AccessShape, Operation
+
+
+def parameter_list(types: Iterable[str]) -> str:
+    return ", ".join(f"{spelling} a{index}" for index, spelling in enumerate(types))
 
 
 @dataclass(frozen=True)
 class Accessor:
     """Sites that would get the same function share it. Its parameters are named a0, a1 and so on."""
 
+    operation: Operation
     result: DataType
-    parameters: tuple[str, ...]  # their types
-    address: str
+    target: DataType  # what is in memory
+    operands: tuple[str, ...]  # the types of the parameters other than the pointer
     action: str  # the access itself, as an expression
     shape: AccessShape
-    objects: tuple[int, ...]
+    pointer: int = 0  # which parameter it is
+    address: str = "a0"
+    objects: tuple[int, ...] = ()
     value_type: str = ""  # for a store whose values are logged
     old_value: str = ""
-    change: str = ""  # turns the variable `now` from the old value into the new
-    lane_type: DataType | None = None  # in memory, for a load of a whole vector
-    marks: tuple[bool, ...] = ()  # whether each access that it makes to a buffer writes
+    change: str = ""  # turns the variable `_now` from the old value into the new
+    loads_lanes: bool = False  # those of a whole vector, which can also be read one by one
+
+    @property
+    def parameters(self) -> tuple[str, ...]:
+        return (*self.operands[: self.pointer], self.target.pointer, *self.operands[self.pointer :])
+
+    def returning(self, value: str) -> str:
+        return f"{value}; return;" if self.result.name == "void" else f"return {value};"
 
     def definition(self, name: str) -> str:
-        parameters = ", ".join(f"{spelling} a{index}" for index, spelling in enumerate(self.parameters))
-        head = f"_TR_FUNCTION {self.result.name} {name}(_tr_state *t, uint site, uint region, {parameters}) {{"
-        action = f"{self.action};" if self.result.name == "void" else f"return {self.action};"
-        return (
-            "\n    ".join([head, *self._locate(), *self._log(), self._skip_if_stray(), *self._mark(), action]) + "\n}\n"
-        )
+        parameters = f"_tr_state *_tr, uint _site, uint _region, {parameter_list(self.parameters)}"
+        lines = [*self._locate(), *self._log(), self._skip_if_stray(), *self._mark(), self.returning(self.action)]
+        return "\n    ".join([f"_TR_FUNCTION {self.result.name} {name}({parameters}) {{", *lines]) + "\n}\n"
 
     def _locate(self) -> list[str]:
         first, last = self.shape.parts[0], self.shape.parts[-1]
-        place = self._place("address", first.offset, last.offset + last.bytes)
-        return [f"ulong address = (size_t)({self.address});", f"ulong place = {place};"]
+        place = self._place("_address", first.offset, last.offset + last.bytes)
+        return [f"ulong _address = (size_t)({self.address});", f"ulong _place = {place};"]
 
     def _place(self, address: str, first: int, end: int) -> str:
         place = "_TR_STRAY"
         for index in self.objects:
-            place = f"_tr_place(t, {index}, {address}, {first}, {end}, {place})"
+            place = f"_tr_place(_tr, {index}, {address}, {first}, {end}, {place})"
         return place
 
     def _log(self) -> list[str]:
         return [
-            "uint run = t->runs[region] - 1;",
-            "++t->time;",
-            "if (_tr_has_room(t, site, run)) {",
-            f"    __global ulong *record = _tr_record(t, site, run, {self.shape.record_words});",
-            "    record[0] = place; record[1] = t->time;",
+            "uint _run = _tr->runs[_region] - 1;",
+            "++_tr->time;",
+            "if (_tr_has_room(_tr, _site, _run)) {",
+            f"    __global ulong *_record = _tr_record(_tr, _site, _run, {self.shape.record_words});",
+            "    _record[0] = _place; _record[1] = _tr->time;",
             *(self._log_values() if self.shape.value_words else []),
             "}",
         ]
@@ -55,9 +69,10 @@ class Accessor:
     def _mark(self) -> list[str]:
         first = self.shape.parts[0].offset
         return [
-            f"_tr_mark(t, {index}, {writes:d}, place, {part.offset - first}, {part.bytes});"
+            f"_tr_mark(_tr, {index}, {writes:d}, _place, {part.offset - first}, {part.bytes});"
             for index in self.objects
-            for writes in self.marks
+            if self.target.space != "local"
+            for writes in {"load": (False,), "store": (True,)}.get(self.operation, (False, True))
             for part in self.shape.parts
         ]
 
@@ -65,13 +80,13 @@ class Accessor:
         """The new value is worked out privately: read back from memory, it could be a rival's."""
         words = self.shape.value_words
         copies = [
-            f"record[{2 + i}] = old.words[{i}]; record[{2 + words + i}] = fresh.words[{i}];" for i in range(words)
+            f"_record[{2 + i}] = _old.words[{i}]; _record[{2 + words + i}] = _new.words[{i}];" for i in range(words)
         ]
         return [
-            "    if (place != _TR_STRAY) {",
-            f"        union {{ ulong words[{words}]; {self.value_type} value; }} old = {{{{0}}}}, fresh = {{{{0}}}};",
-            f"        {self.value_type} now = {self.old_value};",
-            f"        old.value = now; {self.change}; fresh.value = now;",
+            "    if (_place != _TR_STRAY) {",
+            f"        union {{ ulong words[{words}]; {self.value_type} value; }} _old = {{{{0}}}}, _new = {{{{0}}}};",
+            f"        {self.value_type} _now = {self.old_value};",
+            f"        _old.value = _now; {self.change}; _new.value = _now;",
             "        " + " ".join(copies),
             "    }",
         ]
@@ -79,13 +94,14 @@ class Accessor:
     def _skip_if_stray(self) -> str:
         """A stray access is not made, and reads as zero."""
         zero = "{0}" if self.result.family == "struct" else f"({self.result.name})(0)"
-        leave = "return;" if self.result.name == "void" else f"{self.result.name} zero = {zero}; return zero;"
-        leave = self._load_lanes_inside(self.lane_type) if self.lane_type else leave
-        return f"if (place == _TR_STRAY) {{ _tr_stray(t, site, {self.objects[0]}, address); {leave} }}"
+        leave = "return;" if self.result.name == "void" else f"{self.result.name} _zero = {zero}; return _zero;"
+        leave = self._load_lanes_inside() if self.loads_lanes else leave
+        return f"if (_place == _TR_STRAY) {{ _tr_stray(_tr, _site, {self.objects[0]}, _address); {leave} }}"
 
-    def _load_lanes_inside(self, lane: DataType) -> str:
+    def _load_lanes_inside(self) -> str:
         """A vector may hang over the end of a buffer, with only the lanes inside it used."""
-        lanes, source = self.result.lanes, f"(({lane.pointer})({self.address}))"
-        inside = f"{self._place(f'address + i * {lane.bytes}', 0, lane.bytes)} != _TR_STRAY"
-        loop = f"for (int i = 0; i < {lanes}; ++i) lanes[i] = {inside} ? {source}[i] : 0;"
-        return f"{lane.name} lanes[{lanes}]; {loop} return vload{lanes}(0, lanes);"
+        lane, lanes = self.target.lane, self.result.lanes
+        inside = f"{self._place(f'_address + _i * {lane.bytes}', 0, lane.bytes)} != _TR_STRAY"
+        value = f"{inside} ? (({lane.pointer})({self.address}))[_i] : 0"
+        loop = f"for (int _i = 0; _i < {lanes}; ++_i) _lanes[_i] = {value};"
+        return f"{lane.name} _lanes[{lanes}]; {loop} return vload{lanes}(0, _lanes);"

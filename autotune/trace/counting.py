@@ -1,7 +1,8 @@
 """Turn the log of sampled work-groups into the catalogue's counters for a whole launch."""
 
+import re
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +14,7 @@ from autotune.trace.log import Accesses, Log, distinct, grain_bytes, ratio
 from autotune.trace.memory_model import IDLE, SECTOR_BYTES, Waves, bank_passes, blocks_touched, instructions
 from autotune.trace.operations import OPERATION_COUNTERS
 from autotune.trace.sampling import Trace
-from autotune.trace.sites import Site, Span
+from autotune.trace.sites import Blind, ImageAccess, Site, Span
 
 Amounts = Iterator[tuple[str, float]]
 
@@ -21,6 +22,12 @@ _DIRECTIONS = ("load", "store")
 _BUSY_LANES, _ALL_LANES = "busy_lanes", "all_lanes"  # these add up, and give divergence at the end
 _GROUP_SHIFT = 50  # above a place's offset and object
 _COARSEST_GRAIN_BYTES = 128
+_HIDDEN = {
+    Blind.IMAGE_LOADS: r"global_load_(sectors|lines)|load_footprint_bytes",
+    Blind.IMAGE_STORES: r"global_store_(sectors|lines)|store_footprint_bytes",
+    Blind.LOADS: r".*load.*|local_(requests|passes)|bank_conflicts|divergence",
+    Blind.ARITHMETIC: r".*_ops|divergence",
+}
 
 
 @dataclass
@@ -29,6 +36,7 @@ class Tally:
 
     totals: defaultdict[str, float] = field(default_factory=lambda: defaultdict(float))
     lines: dict[Location, defaultdict[str, float]] = field(default_factory=dict)
+    blind: set[tuple[Location, Blind]] = field(default_factory=set)
 
     def add(self, location: Location, amounts: Amounts) -> None:
         for name, amount in amounts:
@@ -38,15 +46,34 @@ class Tally:
     def add_to_line(self, location: Location, name: str, amount: float) -> None:
         self.lines.setdefault(location, defaultdict(float))[name] += amount
 
+    def include(self, other: "Tally", times: float) -> None:
+        for name, amount in other.totals.items():
+            self.totals[name] += amount * times
+        for location, amounts in other.lines.items():
+            for name, amount in amounts.items():
+                self.add_to_line(location, name, amount * times)
+        self.blind |= other.blind
 
-def counters_of(amounts: dict[str, float]) -> dict[str, float]:
+    def counters(self, device: Device) -> dict[str, float]:
+        amounts = dict.fromkeys(_known_counters(device), 0.0) | self.totals
+        return _known(_counters_of(amounts), {kind for _, kind in self.blind})
+
+    def counters_of_line(self, line: Location) -> dict[str, float]:
+        return _known(_counters_of(self.lines[line]), {kind for location, kind in self.blind if location == line})
+
+
+def _known(counters: dict[str, float], blind: set[Blind]) -> dict[str, float]:
+    return {name: n for name, n in counters.items() if not any(re.fullmatch(_HIDDEN[kind], name) for kind in blind)}
+
+
+def _counters_of(amounts: dict[str, float]) -> dict[str, float]:
     counters = {name: float(round(amount)) for name, amount in amounts.items() if name not in (_BUSY_LANES, _ALL_LANES)}
     if amounts.get(_ALL_LANES):
         counters["divergence"] = max(0.0, round(1 - amounts[_BUSY_LANES] / amounts[_ALL_LANES], 6))
     return counters
 
 
-def known_counters(device: Device) -> list[str]:
+def _known_counters(device: Device) -> list[str]:
     """The amounts that a trace establishes on this device, so that none of them seen means zero."""
     names = [
         f"{space}_{direction}{unit}"
@@ -75,18 +102,22 @@ def _directions(site: Site) -> list[str]:
 
 
 class LaunchCounter:
-    def __init__(self, trace: Trace, local_size: tuple[int, ...], device: Device) -> None:
-        self._trace, self._log, self._device = trace, trace.log, device
+    def __init__(
+        self, trace: Trace, local_size: tuple[int, ...], device: Device, pixel_bytes: Mapping[int, int]
+    ) -> None:
+        self._trace, self._log, self._device, self._pixel_bytes = trace, trace.log, device, pixel_bytes
         self._waves = Waves(trace.log, local_size, device, device.wave_width) if device.wave_width else None
         self._sample_runs = trace.log.runs_by_group @ trace.weights
         # The census saw more groups than the log did, so it corrects the log region by region.
         self._correction = ratio(trace.runs, self._sample_runs)
 
-    def add_to(self, tally: Tally) -> None:
+    def tally(self) -> Tally:
+        tally = Tally(blind=set(self._log.kernel.blind))
         for index in np.flatnonzero(self._trace.runs):
             self._add_region(tally, int(index))
         for direction in _DIRECTIONS:
             self._add_footprints(tally, direction)
+        return tally
 
     def _add_region(self, tally: Tally, index: int) -> None:
         region, runs = self._log.kernel.regions[index], self._trace.runs[index]
@@ -101,6 +132,16 @@ class LaunchCounter:
             if wave_runs is not None:
                 tally.add(site.location, self._lanes(1, runs, wave_runs))
                 tally.add(site.location, self._request_counts(number, wave_runs))
+        for image in region.images:
+            tally.add(image.location, self._image_counts(image, runs, wave_runs))
+            tally.blind.add((image.location, Blind.IMAGE_LOADS if image.operation == "load" else Blind.IMAGE_STORES))
+
+    def _image_counts(self, access: ImageAccess, runs: float, wave_runs: Array | None) -> Amounts:
+        yield f"global_{access.operation}s", runs
+        yield f"global_{access.operation}_bytes", runs * (access.bytes or self._pixel_bytes[access.argument])
+        if wave_runs is not None:
+            yield f"global_{access.operation}_requests", wave_runs.sum()
+            yield from self._lanes(1, runs, wave_runs)
 
     def _lanes(self, count: int, runs: float, wave_runs: Array) -> Amounts:
         yield _BUSY_LANES, count * runs

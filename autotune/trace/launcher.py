@@ -2,33 +2,66 @@
 
 import functools
 import math
+from collections.abc import Hashable, Mapping
+from typing import cast
 
 import numpy as np
 
-from autotune.backends import Buffer, DeviceError, KernelArgument, bound_arguments
+from autotune.backends import Buffer, DeviceError, Kernel, KernelArgument, Runtime, bound_arguments
 from autotune.counters.sources import Launchable, UnavailableError
+from autotune.source import Location
 from autotune.space.elements import Array
 from autotune.space.plan import Argument, BufferArgument, LaunchPlan, LocalArgument
 from autotune.trace.log import OFFSET_BITS, Layout, Log
 from autotune.trace.rewrite import Rewritten
-from autotune.trace.sites import MemoryObject, Site
+from autotune.trace.sites import MemoryObject
 
 PLAUSIBLE_GROUP_SIZE = 256
+_LOCAL_SIZE_QUERY = """
+__kernel void ask(__global long *sizes) {
+    if (get_global_id(0) + get_global_id(1) + get_global_id(2)) return;
+    for (uint d = 0; d < get_work_dim(); ++d) sizes[d] = get_local_size(d);
+}
+"""
+
+Sizes = tuple[int, ...]
+
+
+class TracedKernels:
+    """Those of one plan. Each is built once for a size of work-group, however often it is launched."""
+
+    def __init__(self, runtime: Runtime, programs: Mapping[str, Rewritten], flags: tuple[str, ...]) -> None:
+        self._runtime, self.programs, self._flags = runtime, programs, flags
+        self.built = functools.cache(self._build)
+
+    def _build(self, name: str, head: str, local_size: Sizes, vectorised: bool) -> Kernel:
+        """A type hint stops Intel's compiler from vectorising across work-items, which halves its build time."""
+        program = self.programs[name]
+        attributes = [f"reqd_work_group_size{(*local_size, 1, 1)[:3]}"]
+        attributes += program.attributes if vectorised else ["vec_type_hint(float4)"]
+        source = f"{head}#define _TR_ATTRIBUTES {', '.join(attributes)}\n{program.source}"
+        try:
+            return self._runtime.compile(source, self._flags, group_size=math.prod(local_size)).kernel(name)
+        except DeviceError as error:
+            reason = next((line for line in str(error).splitlines() if "error" in line), str(error))
+            raise UnavailableError(f"{program.location}: the traced kernel does not build: {reason}") from error
 
 
 class Launcher:
     head = ""  # goes in front of the traced source
 
-    def __init__(self, instance: Launchable, index: int, program: Rewritten, flags: tuple[str, ...]) -> None:
-        self._instance, self._program, self._flags = instance, program, flags
-        self._runtime = instance.runtime
-        self.index, self.plan, self.kernel = index, instance.plan.launches[index], program.map
-        self.local_size = local_size_of(instance, self.plan)
+    def __init__(self, instance: Launchable, index: int, kernels: TracedKernels) -> None:
+        self._instance, self._runtime, self._kernels = instance, instance.runtime, kernels
+        self.index, self.plan = index, instance.plan.launches[index]
+        self.kernel = kernels.programs[self.plan.kernel].map
+        self.local_size = local_size_of(instance, self.plan, self.kernel.sees_groups)
         counts = [size // local for size, local in zip(self.plan.global_size, self.local_size, strict=True)]
         self.grid = (*counts, 1, 1)[:3]
         arguments = map(self._argument, self.kernel.objects)
-        self.buffer_names = [argument.name if isinstance(argument, BufferArgument) else None for argument in arguments]
-        self.build(vectorised=False)
+        self.passed = [argument if isinstance(argument, BufferArgument) else None for argument in arguments]
+        self.images = {at: a for at, a in enumerate(self.plan.arguments) if isinstance(a, BufferArgument) and a.image}
+        self.written_images = {a.name for a in self.images.values() if a.image and a.image.is_written}
+        self.build(vectorised=self.kernel.sees_sub_groups)  # on a CPU, they are the SIMD lanes
 
     @functools.cached_property
     def copies(self) -> dict[str, Buffer]:
@@ -38,22 +71,25 @@ class Launcher:
             if self.writers(name)
         }
 
-    def build(self, *, vectorised: bool) -> None:
-        """A type hint stops Intel's compiler from vectorising across work-items, which halves its build time."""
-        attributes = f"reqd_work_group_size{(*self.local_size, 1, 1)[:3]}"
-        attributes += "" if vectorised else ", vec_type_hint(float4)"
-        source = f"{self.head}#define _TR_ATTRIBUTES {attributes}\n{self._program.source}"
-        try:
-            program = self._runtime.compile(source, self._flags, group_size=math.prod(self.local_size))
-            self._traced = program.kernel(self.plan.kernel)
-        except DeviceError as error:
-            reason = next((line for line in str(error).splitlines() if "error" in line), str(error))
-            raise UnavailableError(f"{self._program.location}: the traced kernel does not build: {reason}") from error
+    @property
+    def pixel_bytes(self) -> dict[int, int]:
+        """Of each image, by its place among the arguments."""
+        return {at: self._instance.plan.buffers[image.name].element.bytes for at, image in self.images.items()}
 
-    def writers(self, buffer: str) -> list[Site]:
-        """The sites that may write to that buffer."""
-        writes = (site for site in self.kernel.sites if site.writes)
-        return [site for site in writes if any(self.buffer_names[index] == buffer for index in site.objects)]
+    def build(self, *, vectorised: bool) -> None:
+        self.is_vectorised = vectorised
+        self._traced = self._kernels.built(self.plan.kernel, self.head, self.local_size, vectorised)
+
+    def writers(self, buffer: str) -> list[Location]:
+        """The places in the source that may write to that buffer."""
+        objects = set(self._objects_of(buffer))
+        sites = [site.location for site in self.kernel.sites if site.writes and objects & {*site.objects}]
+        stores = [access for region in self.kernel.regions for access in region.images if access.operation == "store"]
+        return sites + [access.location for access in stores if self.images[access.argument].name == buffer]
+
+    def home(self, buffer: str) -> int:
+        """The object under which the log has all accesses to that buffer, counted from the buffer's first byte."""
+        return min(self._objects_of(buffer), key=lambda index: self.kernel.objects[index].space != "global")
 
     def run(self, groups: Array, caps: Array | None = None) -> Log:
         """Count those groups, and log as many runs of each region as its cap says."""
@@ -67,20 +103,26 @@ class Launcher:
 
     def run_whole(self) -> None:
         """Run every group, only for its output."""
-        layout = Layout.of(self.kernel, 1, np.zeros(len(self.kernel.regions), int), counts=False)
-        self._execute(layout, np.indices(self.grid[::-1]).reshape(3, -1).T[:, ::-1])
+        self._execute(self._without_log, np.indices(self.grid[::-1]).reshape(3, -1).T[:, ::-1])
+
+    @functools.cached_property
+    def _without_log(self) -> Layout:
+        return Layout.of(self.kernel, 1, np.zeros(len(self.kernel.regions), int), counts=False)
 
     def _execute(self, layout: Layout, groups: Array) -> Array:
         runtime, words = self._runtime, np.empty(layout.starts[-1], np.int64)
         for name, copy in self.copies.items():
             runtime.copy(copy, self._instance.buffers[name])
-        setup = runtime.upload(layout.setup([self._bytes(memory) for memory in self.kernel.objects], self.grid, groups))
-        log = self._runtime.allocate(words.nbytes)
+        setup, log = self._setup(layout, groups), runtime.allocate(words.nbytes)
         runtime.fill(log, np.zeros(1, np.int64))
         size = (self.local_size[0] * len(groups), *self.local_size[1:])
         runtime.launch(self._traced, size, self.local_size, [setup, log, *self._arguments()])
         runtime.read(log, words)
         return words
+
+    def _setup(self, layout: Layout, groups: Array) -> Buffer:
+        sizes, offset = list(map(self._bytes, self.kernel.objects)), (*(self.plan.offset or ()), 0, 0, 0)[:3]
+        return self._runtime.upload(layout.setup(sizes, self.grid, offset, groups))
 
     def _arguments(self) -> list[KernelArgument]:
         return bound_arguments(self.plan.arguments, {**self._instance.buffers, **self.copies})
@@ -88,28 +130,57 @@ class Launcher:
     def _argument(self, memory: MemoryObject) -> Argument | None:
         return None if memory.argument is None else self.plan.arguments[memory.argument]
 
+    def _objects_of(self, buffer: str) -> list[int]:
+        return [index for index, argument in enumerate(self.passed) if argument and argument.name == buffer]
+
     def _bytes(self, memory: MemoryObject) -> int:
-        """The kernel itself measures the objects that are not arguments."""
+        """The kernel itself measures the objects that are not arguments. A null pointer has no bytes."""
         argument = self._argument(memory)
         if isinstance(argument, BufferArgument):
-            return self._instance.plan.buffers[argument.name].bytes
+            start, end = argument.span or (0, self._instance.plan.buffers[argument.name].bytes)
+            return end - start
         return argument.bytes if isinstance(argument, LocalArgument) else 0
 
     def _aliases(self) -> Array:
-        names = self.buffer_names
-        shifts = [names.index(name) - index if name else 0 for index, name in enumerate(names)]
-        return np.array(shifts, np.int64) << OFFSET_BITS
+        shifts = [
+            (self.home(argument.name) - index << OFFSET_BITS) + first_byte(argument) if argument else 0
+            for index, argument in enumerate(self.passed)
+        ]
+        return np.array(shifts, np.int64)
 
 
-def local_size_of(instance: Launchable, launch: LaunchPlan) -> tuple[int, ...]:
-    required = launch.local_size or instance.program.kernel(launch.kernel).required_group_size
-    local_size = required[: len(launch.global_size)] if required else _plausible(instance, launch)
-    if any(size % local for size, local in zip(launch.global_size, local_size, strict=True)):
+def first_byte(argument: BufferArgument) -> int:
+    return argument.span[0] if argument.span else 0
+
+
+def local_size_of(instance: Launchable, launch: LaunchPlan, matters: bool) -> Sizes:
+    """`matters` says whether the kernel can tell one size from another."""
+    if not (local_size := launch.local_size):
+        kernel = instance.program.kernel(launch.kernel)
+        local_size = (kernel.required_group_size or ())[: len(launch.global_size)]
+        if matters and not local_size:
+            usual = _runtimes_choice(cast(Hashable, instance.runtime), launch.global_size)
+            local_size = usual if math.prod(usual) <= kernel.max_group_size and _divides(usual, launch) else ()
+        local_size = local_size or _plausible(instance, launch)
+    if not _divides(local_size, launch):
         raise UnavailableError(f"the tracer needs whole work-groups, and {launch.kernel} is launched with partial ones")
     return local_size
 
 
-def _plausible(instance: Launchable, launch: LaunchPlan) -> tuple[int, ...]:
+def _divides(local_size: Sizes, launch: LaunchPlan) -> bool:
+    return not any(size % local for size, local in zip(launch.global_size, local_size, strict=True))
+
+
+@functools.lru_cache(maxsize=64)
+def _runtimes_choice(runtime: Runtime, global_size: Sizes) -> Sizes:
+    """For a trivial kernel. It may choose otherwise for another."""
+    answer = runtime.upload(sizes := np.zeros(len(global_size), np.int64))
+    runtime.launch(runtime.compile(_LOCAL_SIZE_QUERY).kernel("ask"), global_size, None, [answer])
+    runtime.read(answer, sizes)
+    return tuple(sizes.tolist())
+
+
+def _plausible(instance: Launchable, launch: LaunchPlan) -> Sizes:
     """Runtimes fill the first dimension first."""
     limits = instance.device.limits
     limit = min(limits["max_work_group_size"], PLAUSIBLE_GROUP_SIZE)

@@ -1,9 +1,10 @@
 """Where things lie in the two buffers that a traced kernel takes, both arrays of 64-bit words.
 
-setup: each track's cap and start, each object's size, the real launch's grid, the sampled groups' ids.
+setup: each track's cap and start, each object's size, the real launch's grid and offset, the sampled groups' ids.
 log:   a stray offset for each site, a flag for each waiting loop, then the tracks.
 
 There is a track for each site, then one for each region's keys, then one for the regions' run counts.
+After those counts comes the work-item's team.
 A track is an array [run, work-item, word].
 """
 
@@ -31,7 +32,8 @@ def layout_macros(kernel: KernelMap) -> list[str]:
         "RUNS_TRACK": runs_track,
         "SIZES": sizes,
         "GRID": sizes + len(kernel.objects),
-        "GROUPS": sizes + len(kernel.objects) + 3,
+        "GLOBAL_OFFSET": sizes + len(kernel.objects) + 3,
+        "GROUPS": sizes + len(kernel.objects) + 6,
         "OFFSET_BITS": OFFSET_BITS,
         "PATIENCE": PATIENCE,
     }
@@ -49,7 +51,7 @@ class Layout:
     def of(cls, kernel: KernelMap, items: int, region_caps: Array, *, counts: bool = True) -> "Layout":
         sites = [(region_caps[site.region], site.shape.record_words) for site in kernel.sites]
         keys = [(cap * region.keyed, 1) for cap, region in zip(region_caps, kernel.regions, strict=True)]
-        caps, words = np.array([*sites, *keys, (len(kernel.regions) * counts, 1)], np.int64).T
+        caps, words = np.array([*sites, *keys, ((len(kernel.regions) + 1) * counts, 1)], np.int64).T
         return cls(kernel, items, caps, words)
 
     @property
@@ -58,9 +60,9 @@ class Layout:
         header = len(self.kernel.sites) + len(self.kernel.waits) + 1
         return np.cumsum([header, *(self.caps * self.words * self.items)])
 
-    def setup(self, sizes: Sequence[int], grid: Sequence[int], groups: Array) -> Array:
+    def setup(self, sizes: Sequence[int], grid: Sequence[int], offset: Sequence[int], groups: Array) -> Array:
         tracks = np.column_stack([self.caps, self.starts[:-1]])
-        return np.concatenate([tracks.ravel(), sizes, grid, groups.ravel()]).astype(np.int64)
+        return np.concatenate([tracks.ravel(), sizes, grid, offset, groups.ravel()]).astype(np.int64)
 
     def tracks(self, log: Array) -> list[Array]:
         pieces = np.split(log, self.starts)[1:-1]
@@ -102,12 +104,14 @@ class Accesses:
 
 class Log:
     def __init__(self, layout: Layout, words: Array, group_size: int, aliases: Array) -> None:
-        """`aliases` moves a place in each object to the first object that is the same buffer."""
+        """`aliases` moves a place in each object to its place in the whole buffer, under the buffer's home object."""
         self.kernel: KernelMap = layout.kernel
         self.group_size, self.groups = group_size, layout.items // group_size
         self._words, self._tracks, self._aliases = words, layout.tracks(words), aliases
         self._accesses: dict[int, Accesses] = {}
-        self.runs: Array = self._tracks[-1][:, :, 0]  # [region, work-item]
+        self.runs: Array = self._tracks[-1][:-1, :, 0]  # [region, work-item]
+        # Work-items that may wait for each other without a barrier have the same number, which no others have.
+        self.teams: Array = np.arange(layout.items) // group_size * group_size + self._tracks[-1][-1, :, 0]
 
     @property
     def runs_by_group(self) -> Array:

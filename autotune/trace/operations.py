@@ -5,12 +5,12 @@ from dataclasses import dataclass, replace
 
 from autotune.source.datatypes import DataType
 from autotune.source.syntax import Node
+from autotune.trace.accessors import Accessor
 from autotune.trace.sites import AccessShape, Operation, Span
 
 _VECTOR_ACCESS = re.compile(r"v(?P<operation>load|store)(?P<aligned>a?)(?P<half>_half)?(?P<lanes>\d*)(_rt[eznp])?")
 _ATOMIC = re.compile(r"atom(ic)?_\w+")
 _SECOND_RESULT = ("sincos", "fract", "modf", "frexp", "remquo", "lgamma_r")
-_HARMLESS = ("prefetch", "printf")
 OPERATION_COUNTERS = ("float_ops", "integer_ops", "special_ops")
 
 _ARITHMETIC = ("+", "-", "*", "/", "%", "++", "--")
@@ -23,10 +23,11 @@ _OPERATIONS_PER_LANE = {
     **dict.fromkeys(["fabs", "fmin", "fmax", "fdim", "floor", "ceil", "round", "rint", "trunc", "fract", "modf"], 1),
     **dict.fromkeys(["copysign", "ldexp", "frexp", "sign", "step", "degrees", "radians", "maxmag", "minmag"], 1),
     **dict.fromkeys(["min", "max", "abs", "abs_diff", "add_sat", "sub_sat", "hadd", "rhadd", "mul24", "mul_hi"], 1),
-    **dict.fromkeys(["clz", "popcount", "rotate", "upsample"], 1),
+    **dict.fromkeys(["clz", "popcount", "rotate", "upsample", "ctz", "bit_reverse"], 1),
     **dict.fromkeys(["fma", "mad", "mad24", "mad_hi", "mad_sat", "clamp"], 2),
     **{"mix": 3, "cross": 3, "smoothstep": 8},
 }
+_COMBINES_ACROSS_ITEMS = re.compile(r"(work|sub)_group_\w*(reduce|scan)_")  # about one operation for each work-item
 # Each sums products over the lanes, which takes one addition fewer than there are lanes. All but dot take a root.
 _GEOMETRY_PER_LANE = {"dot": 2, "length": 2, "distance": 3, "normalize": 3}
 
@@ -40,24 +41,16 @@ class Place:
     lanes: tuple[int, ...]
     selector: str = ""
     indirect: bool = False
+    index: Node | None = None  # of a lane that is chosen at run time; `type` is then that of the lane
 
     def shape(self, operation: Operation) -> AccessShape:
-        # A struct's padding holds anything, so its bytes do not say whether two values differ.
-        known = operation != "load" and self.type.is_number
-        return AccessShape(
-            _parts(self.lanes, self.type.lane_bytes), self.type.alignment, self.type.bytes if known else 0
-        )
+        return _shape(operation, self.type, self.lanes)
 
 
-@dataclass(frozen=True)
-class BuiltinAccess:
-    """A built-in function's access through one of its arguments, which are named a0, a1 and so on."""
-
-    pointer: Node
-    operation: Operation
-    shape: AccessShape
-    address: str
-    old_value: str = ""
+def _shape(operation: Operation, target: DataType, lanes: tuple[int, ...]) -> AccessShape:
+    """A struct's padding holds anything, so its bytes do not say whether two values differ."""
+    known = operation != "load" and target.is_number
+    return AccessShape(_parts(lanes, target.lane_bytes), target.alignment, target.bytes if known else 0)
 
 
 def place_of(node: Node) -> Place | None:
@@ -77,37 +70,50 @@ def place_of(node: Node) -> Place | None:
     return None
 
 
-def builtin_access(call: Node) -> BuiltinAccess | None:
+def whole_access(operation: Operation, target: DataType) -> Accessor:
+    """A load of *a0, or a store of a1 there."""
+    shape = _shape(operation, target, tuple(range(target.lanes)))
+    if operation == "load":
+        return Accessor(operation, target, target, (), "*a0", shape)
+    store = Accessor(operation, target, target, (target.name,), "*a0 = a1", shape)
+    return replace(store, value_type=target.name, old_value="*a0", change="_now = a1")
+
+
+def builtin_accessor(call: Node, pointer: int) -> Accessor | None:
+    """For a built-in function's access through that argument; None if the function is not known."""
     arguments = call.children[1:]
-    for index, argument in enumerate(arguments):
-        target = argument.type.target
-        if target and target.space and call.name not in _HARMLESS:
-            return _access_through(call, argument, target, f"a{index}")
-    return None
-
-
-def _access_through(call: Node, pointer: Node, target: DataType, name: str) -> BuiltinAccess:
+    target = arguments[pointer].type.target
+    assert target
+    # A memory order or scope may have to be a constant.
+    names = [a.code if a.constant and a.code.startswith("memory_") else f"a{at}" for at, a in enumerate(arguments)]
+    operands = tuple(argument.type.name for at, argument in enumerate(arguments) if at != pointer)
+    shape = _shape("load", target, tuple(range(target.lanes)))
+    store = Accessor(
+        "store", call.type, target, operands, f"{call.name}({', '.join(names)})", shape, pointer, f"a{pointer}"
+    )
     if match := _VECTOR_ACCESS.fullmatch(call.name):
-        return _vector_access(match, pointer, target)
-    shape = AccessShape(_parts(tuple(range(target.lanes)), target.lane_bytes), target.alignment)
-    if _ATOMIC.fullmatch(call.name):
-        return BuiltinAccess(pointer, "atomic", shape, name)
-    if call.name in _SECOND_RESULT:
-        return BuiltinAccess(pointer, "store", shape, name)
-    raise call.refusal(f"the tracer cannot follow the memory accesses of {call.name}()")
+        return _vector_access(match, store)
+    if _ATOMIC.fullmatch(call.name) and not pointer:
+        return replace(store, operation="atomic")
+    return store if call.name in _SECOND_RESULT else None
 
 
-def _vector_access(call: re.Match[str], pointer: Node, element: DataType) -> BuiltinAccess:
-    lanes = int(call["lanes"] or 1)
+def _vector_access(call: re.Match[str], access: Accessor) -> Accessor:
+    lanes, element = int(call["lanes"] or 1), access.target
     room = 4 if lanes == 3 else lanes
     stride = room if call["aligned"] else lanes
     shape = AccessShape((Span(0, lanes * element.bytes),), element.bytes * (room if call["aligned"] else 1))
-    if call["operation"] == "load":
-        return BuiltinAccess(pointer, "load", shape, f"a1 + a0 * {stride}")
-    store = BuiltinAccess(pointer, "store", shape, f"a2 + a1 * {stride}")
+    if call["operation"] == "load":  # halves cannot be read one by one on every device
+        return replace(
+            access, operation="load", shape=shape, address=f"a1 + a0 * {stride}", loads_lanes=not call["half"]
+        )
+    store = replace(access, shape=shape, address=f"a2 + a1 * {stride}")
     if call["half"]:
         return store
-    return replace(store, shape=replace(shape, value_bytes=room * element.bytes), old_value=f"vload{lanes}(a1, a2)")
+    shape = replace(shape, value_bytes=room * element.bytes)
+    return replace(
+        store, shape=shape, value_type=store.operands[0], old_value=f"vload{lanes}(a1, a2)", change="_now = a0"
+    )
 
 
 def _swizzled(node: Node) -> Place | None:
@@ -121,9 +127,12 @@ def _swizzled(node: Node) -> Place | None:
 
 def _indexed_lane(node: Node) -> Place | None:
     vector, index = place_of(node.children[0]), node.children[1].bare.code
-    if vector and not index.isdigit():
-        raise node.refusal("the tracer cannot follow a computed index into a vector in memory")
-    return vector and _select(vector, f"s{int(index):x}")
+    if not vector or index.isdigit():
+        return vector and _select(vector, f"s{int(index):x}")
+    if vector.selector:
+        raise node.refusal("the tracer cannot follow a computed index into a part of a vector in memory")
+    lane = replace(vector.type.lane, alignment=vector.type.lane_bytes)
+    return replace(vector, type=lane, lanes=(0,), index=node.children[1])
 
 
 def _select(vector: Place, selector: str) -> Place:
@@ -173,8 +182,9 @@ def _operator_counts(node: Node) -> dict[str, int]:
 def _builtin_counts(call: Node) -> dict[str, int]:
     if _SPECIAL.fullmatch(call.name):
         return {"special_ops": call.type.lanes}
-    if per_lane := _OPERATIONS_PER_LANE.get(call.name):
+    if per_lane := 1 if _COMBINES_ACROSS_ITEMS.search(call.name) else _OPERATIONS_PER_LANE.get(call.name):
         return {"float_ops" if call.type.family == "float" else "integer_ops": per_lane * call.type.lanes}
     if per_lane := _GEOMETRY_PER_LANE.get(call.name.removeprefix("fast_")):
-        return {"float_ops": per_lane * call.children[1].type.lanes - 1, "special_ops": int(call.name != "dot")}
+        kind = "float_ops" if call.type.family == "float" else "integer_ops"
+        return {kind: per_lane * call.children[1].type.lanes - 1, "special_ops": int(call.name != "dot")}
     return {}

@@ -1,6 +1,7 @@
 """Find accesses to one cell, one of them a write, that nothing puts in order.
 
 Inside a group the rivals are work-items between the same two barriers. Between groups nothing gives an order.
+In a kernel whose sub-groups synchronise, each of those is one rival.
 """
 
 from collections.abc import Iterator
@@ -256,7 +257,7 @@ class _Contest:
         return np.asarray((touches.cell - self._all.cell.min()) * (self._all.item.max() + 1) + touches.item)
 
     def _rival_of(self, touches: Touches) -> Array:
-        return touches.item // self._log.group_size if self._between_groups else touches.item
+        return touches.item // self._log.group_size if self._between_groups else self._log.teams[touches.item]
 
     def _flag(self, name: str, touches: Touches | None = None) -> Array:
         """A property of the site, for each touch."""

@@ -7,15 +7,18 @@ from importlib import resources
 
 from autotune.source import Location
 from autotune.source.syntax import Node, reachable
+from autotune.trace.calls import helper_name, image_number
 from autotune.trace.dataflow import Origins, RunTimeValues
-from autotune.trace.expressions import KERNEL_KEY, ExpressionRewriter
 from autotune.trace.log import layout_macros
+from autotune.trace.probes import KERNEL_KEY, Probes
 from autotune.trace.sites import KernelMap, MemoryObject, Region
-from autotune.trace.statements import StatementRewriter, registration
+from autotune.trace.statements import StatementRewriter, registration, variable_registration
 
 _RUNTIME = resources.files(__package__).joinpath("runtime.cl").read_text(encoding="utf-8")
 _KERNEL_PARAMETERS = "__global const ulong *restrict _tr_setup, __global ulong *restrict _tr_log"
 _HELPER_PARAMETERS = "_tr_state *_tr, uint _tr_key"
+_SUB_GROUP_ATTRIBUTES = ("intel_reqd_sub_group_size", "vec_type_hint")
+_NVIDIA_WAVE_WIDTH = 32
 
 
 @dataclass(frozen=True)
@@ -23,6 +26,7 @@ class Rewritten:
     source: str
     map: KernelMap
     location: Location  # of the kernel
+    attributes: list[str]  # those of the kernel that decide the size of a sub-group
 
 
 def rewrite(declarations: list[Node], kernel: str) -> Rewritten:
@@ -34,7 +38,7 @@ def _memory_objects(declarations: list[Node], entry: Node) -> Iterator[tuple[int
         if space := parameter.type.target and parameter.type.target.space:
             yield parameter.declared_at, MemoryObject(parameter.name, space, index)
     for node in declarations:
-        if node.kind == "VAR_DECL" and node.type.space:
+        if node.kind == "VAR_DECL" and node.type.space and node.type.family != "sampler":
             yield node.declared_at, MemoryObject(node.name, node.type.space)
 
 
@@ -45,8 +49,32 @@ def _region_macro(index: int, region: Region) -> str:
     )
 
 
-def _parameter_list(function: Node, first: str) -> str:
-    return f"({', '.join([first, *(parameter.code for parameter in function.of_kind('PARM_DECL'))])})"
+def _in_parentheses(text: str, start: int) -> str:
+    """What the first pair from there on holds."""
+    start, depth = text.index("(", start), 0
+    for end in range(start, len(text)):
+        depth += (text[end] == "(") - (text[end] == ")")
+        if not depth:
+            break
+    return text[start + 1 : end]
+
+
+def _parameter_list(function: Node, *first: str) -> str:
+    """From the text, since libclang leaves some qualifiers and attributes out of a parameter."""
+    text, parameters = function.source.text, function.of_kind("PARM_DECL")
+    own = [_in_parentheses(text, function.declared_at or function.start)] if parameters else []
+    return f"({', '.join([*first, *own])})"
+
+
+def _images(function: Node) -> dict[int, Node]:
+    return {at: node for at, node in enumerate(function.of_kind("PARM_DECL")) if node.type.family == "image"}
+
+
+def _team(kernel: KernelMap) -> str:
+    """C code for a number that those work-items of a group share that may wait for each other."""
+    if kernel.syncs_sub_groups:
+        return "get_sub_group_id()"
+    return f"_tr_local_item() / {_NVIDIA_WAVE_WIDTH if kernel.shuffles_in_assembly else 1}"
 
 
 class _ProgramRewriter:
@@ -55,71 +83,70 @@ class _ProgramRewriter:
         functions = reachable(declarations, kernel)
         self._entry, self._helpers = functions[0], Counter(function.name for function in functions[1:])
         inner = [node for function in functions for node in function.walk()]
+        self._undefined = {node.name for node in inner if node.kind == "CALL_EXPR" and not node.is_defined}
         objects = dict(_memory_objects(declarations + inner, self._entry))
         self._map = KernelMap(list(objects.values()))
         self._roots = {declaration: index for index, declaration in enumerate(objects)}
-        origins = Origins(functions, self._roots)
-        self._expressions = ExpressionRewriter(self._map, origins, RunTimeValues(functions), self._helpers)
+        origins = Origins(functions, self._roots, [memory.space for memory in self._map.objects])
+        self._probes = Probes(self._map)
+        self._statements = StatementRewriter(self._probes, origins, RunTimeValues(functions), self._roots)
 
     def rewritten(self) -> Rewritten:
-        """The kernel goes last, where every variable in constant memory is in scope."""
+        """The kernel goes last, where every variable of the program is in scope."""
         text, position, pieces = self._entry.source.text, 0, []
         for function in (node for node in self._declarations if node.kind == "FUNCTION_DECL"):
             pieces += [text[position : function.start], self._helper(function)]
             position = function.end
         pieces += [text[position:], self._kernel()]
         macros = [_region_macro(index, region) for index, region in enumerate(self._map.regions)]
+        macros += ["#define _TR_GENERIC"] * self._map.chooses_spaces
         source = "\n".join([*layout_macros(self._map), *macros, _RUNTIME, *pieces])
-        return Rewritten(source, self._map, self._entry.location)
+        attributes = [node.code for node in self._entry.children if node.code.startswith(_SUB_GROUP_ATTRIBUTES)]
+        return Rewritten(source, self._map, self._entry.location, attributes)
 
     def _helper(self, function: Node) -> str:
         """A kernel that another one calls becomes a plain function. Functions that are never called are dropped."""
         if function.name not in self._helpers:
-            return ""
+            return function.code if function.name in self._undefined else ""
         overloadable = "__attribute__((overloadable)) " * (self._helpers[function.name] > 1)
-        head = f"_TR_FUNCTION {overloadable}{function.type.name} {function.name}"
-        head += _parameter_list(function, _HELPER_PARAMETERS)
+        head = f"_TR_FUNCTION {overloadable}{function.type.name} {helper_name(function)}"
+        images = [f"uint {image_number(image) if function.body else ''}" for image in _images(function).values()]
+        head += _parameter_list(function, _HELPER_PARAMETERS, *images)
         if not function.body:
             return head
-        accessors, contents = self._contents(function.body, "_tr_key")
-        return f"{accessors}{head} {{\n{contents}\n}}"
+        contents = self._statements.function(function.body, "_tr_key", entry=False)
+        return f"{self._probes.new_definitions()}{head} {{\n{contents}\n}}"
 
     def _kernel(self) -> str:
         body = self._entry.body
         assert body
         has_labels = any(node.kind == "LABEL_STMT" for node in body.walk())
-        accessors, contents = self._contents(body, "_tr_key" if has_labels else KERNEL_KEY, entry=True)
+        contents = self._statements.function(body, "_tr_key" if has_labels else KERNEL_KEY, entry=True)
         parameters = _parameter_list(self._entry, _KERNEL_PARAMETERS)
         head = f"__kernel __attribute__((_TR_ATTRIBUTES)) void {self._entry.name}{parameters} {{"
-        return "\n".join([accessors, *self._constants(), head, *self._opening(), contents, *self._closing(), "}"])
-
-    def _contents(self, body: Node, key: str, entry: bool = False) -> tuple[str, str]:
-        """The accessors that this body is the first to use, and its statements."""
-        expressions, known = self._expressions, len(self._expressions.accessors)
-        expressions.key, expressions.region = key, None
-        enter = expressions.open_region(branch=True)
-        contents = StatementRewriter(self._map, expressions, self._roots, entry).contents(body)
-        new = list(expressions.accessors.items())[known:]
-        return "".join(accessor.definition(name) for accessor, name in new), f"{enter};\n{contents}"
+        before = [self._probes.new_definitions(), *self._variables(), *self._closing()]
+        return "\n".join([*before, head, *self._opening(), contents, "_tr_end: _tr_finish(_tr);", "}"])
 
     def _opening(self) -> Iterator[str]:
         yield "_tr_state _tr_own = {0}, *_tr = &_tr_own; uint _tr_key = 0; _tr_begin(_tr, _tr_setup, _tr_log);"
         for index, memory in enumerate(self._map.objects):
-            if memory.argument is not None:
-                yield f"_tr->base[{index}] = (size_t){memory.name};"
-                yield f"_tr->size[{index}] = _tr_setup[_TR_SIZES + {index}];"
-        yield "_tr_find_constants(_tr);"
+            if memory.argument is not None and memory.name:
+                yield registration(index, memory.name, f"_tr_setup[_TR_SIZES + {index}]", memory.space)
+        yield from (f"const uint {image_number(image)} = {at};" for at, image in _images(self._entry).items())
+        yield "_tr_find_variables(_tr);"
 
-    def _constants(self) -> Iterator[str]:
+    def _variables(self) -> Iterator[str]:
         """In a function of their own, where the kernel's parameters cannot hide them."""
-        yield "_TR_FUNCTION void _tr_find_constants(_tr_state *_tr) {"
+        yield "_TR_FUNCTION void _tr_find_variables(_tr_state *_tr) {"
         variables = [node for node in self._declarations if node.declared_at in self._roots]
-        yield from (registration(variable, self._roots[variable.declared_at]) for variable in variables)
+        yield from (variable_registration(variable, self._roots[variable.declared_at]) for variable in variables)
         yield "}"
 
     def _closing(self) -> Iterator[str]:
-        yield "_tr_end: if (_tr_has_room(_tr, _TR_RUNS_TRACK, 0)) {"
+        yield "_TR_FUNCTION void _tr_finish(_tr_state *_tr) {"
+        yield "    if (!_tr_has_room(_tr, _TR_RUNS_TRACK, 0)) return;"
         for index, region in enumerate(self._map.regions):
             if region.counted:
                 yield f"    *_tr_record(_tr, _TR_RUNS_TRACK, {index}, 1) = _tr->runs[{index}];"
+        yield f"    *_tr_record(_tr, _TR_RUNS_TRACK, _TR_REGIONS, 1) = {_team(self._map)};"
         yield "}"

@@ -1,4 +1,4 @@
-// Goes in front of every traced kernel. The _TR_ macros come from layout.py, which describes both buffers.
+// Goes in front of every traced kernel. The _TR_ macros come from log.py, which describes both buffers.
 
 #define _TR_STRAY (~0UL)
 
@@ -10,6 +10,9 @@ typedef struct {
     ulong time;  // barriers passed in the upper half, accesses made in the lower
     uint runs[_TR_REGIONS];
     ulong base[_TR_OBJECTS], size[_TR_OBJECTS];
+#ifdef _TR_GENERIC
+    ulong generic_base[_TR_OBJECTS];  // a GPU has other addresses for generic pointers
+#endif
 } _tr_state;
 
 #define _TR_FUNCTION static inline __attribute__((always_inline))
@@ -40,15 +43,32 @@ _TR_FUNCTION size_t _tr_get_group_id(_tr_state *t, uint d) {
 }
 #endif
 _TR_FUNCTION size_t _tr_get_global_size(_tr_state *t, uint d) { return _tr_get_num_groups(t, d) * get_local_size(d); }
-_TR_FUNCTION size_t _tr_get_global_id(_tr_state *t, uint d) {
+_TR_FUNCTION size_t _tr_get_global_offset(_tr_state *t, uint d) { return d < 3 ? t->setup[_TR_GLOBAL_OFFSET + d] : 0; }
+_TR_FUNCTION size_t _tr_position(_tr_state *t, uint d) {
     return _tr_get_group_id(t, d) * get_local_size(d) + get_local_id(d);
 }
+_TR_FUNCTION size_t _tr_get_global_id(_tr_state *t, uint d) { return _tr_get_global_offset(t, d) + _tr_position(t, d); }
+_TR_FUNCTION size_t _tr_get_global_linear_id(_tr_state *t) {
+    size_t row = _tr_position(t, 2) * _tr_get_global_size(t, 1) + _tr_position(t, 1);
+    return row * _tr_get_global_size(t, 0) + _tr_position(t, 0);
+}
+
+_TR_FUNCTION size_t _tr_group_size(void) { return get_local_size(0) * get_local_size(1) * get_local_size(2); }
+_TR_FUNCTION size_t _tr_local_item(void) {
+    return (get_local_id(2) * get_local_size(1) + get_local_id(1)) * get_local_size(0) + get_local_id(0);
+}
+_TR_FUNCTION event_t _tr_event(event_t event) { return event; }  // turns 0 into an event
+
+#ifdef _TR_GENERIC
+#define _tr_find_generic(object, pointer) _tr->generic_base[object] = (size_t)(const volatile void *)(pointer)
+#else
+#define _tr_find_generic(object, pointer)
+#endif
 
 _TR_FUNCTION void _tr_begin(_tr_state *t, __global const ulong *setup, __global ulong *log) {
-    size_t plane = get_group_id(0) * get_local_size(2) + get_local_id(2);
     t->setup = setup;
     t->log = log;
-    t->item = (plane * get_local_size(1) + get_local_id(1)) * get_local_size(0) + get_local_id(0);
+    t->item = get_group_id(0) * _tr_group_size() + _tr_local_item();
     t->items = get_global_size(0) * get_global_size(1) * get_global_size(2);
 }
 

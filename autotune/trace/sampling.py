@@ -6,11 +6,13 @@ that allows. Last, fewer groups are logged.
 
 import itertools
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from autotune.space.elements import Array
+from autotune.space.plan import LaunchPlan
 from autotune.trace.launcher import Launcher
 from autotune.trace.log import Log
 from autotune.trace.sites import KernelMap
@@ -26,6 +28,7 @@ LOG_RECORDS = 600_000
 EXTRA_RECORDS = 120_000  # light groups are logged in greater numbers, up to this
 LOG_GROUPS = 64
 LEAST_CAP = 4
+TRACED_REPEATS = 6
 
 
 @dataclass(frozen=True)
@@ -49,6 +52,15 @@ def stratified(grid: Grid, most: float) -> GroupSample:
     axes = [_axis(grid[dimension], share, dimension) for dimension, share in enumerate(_shares(grid, most))]
     cells = np.array(list(itertools.product(*axes)))  # [group, dimension, position or weight]
     return GroupSample(cells[:, :, 0], cells[:, :, 1].prod(axis=1).astype(float))
+
+
+def sampled_launches(launches: Sequence[LaunchPlan]) -> dict[int, float]:
+    """Those to trace, each with the number that it stands for. Repeats differ only in their buffers."""
+    weights: dict[int, float] = {}
+    for table in {launch.table for launch in launches}:
+        repeats = [index for index, launch in enumerate(launches) if launch.table == table]
+        weights |= {repeats[at]: float(weight) for at, weight in _axis(len(repeats), TRACED_REPEATS, 0)}
+    return weights
 
 
 def _shares(grid: Grid, most: float) -> list[int]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from dataclasses import dataclass, field
+from enum import Enum
 from typing import Literal, NamedTuple
 
 from autotune.source import Location
@@ -21,7 +22,7 @@ class Span(NamedTuple):
 
 @dataclass(frozen=True)
 class MemoryObject:
-    """A pointer argument of the kernel, or a variable in local or constant memory."""
+    """A pointer argument of the kernel, or a variable in global, local or constant memory."""
 
     name: str
     space: AddressSpace
@@ -80,6 +81,22 @@ class Site:
         return self.shape.value_bytes > 0
 
 
+class ImageAccess(NamedTuple):
+    location: Location
+    operation: Operation
+    argument: int  # of the kernel
+    bytes: int | None = None  # None for one pixel
+
+
+class Blind(Enum):
+    """What a part of a kernel does unseen, and the note that says so."""
+
+    IMAGE_LOADS = "an image's layout is the device's own, so the lines, sectors and footprint of loads are unknown"
+    IMAGE_STORES = "an image's layout is the device's own, so the lines, sectors and footprint of stores are unknown"
+    LOADS = "inline assembly reads memory, so loads are unknown"
+    ARITHMETIC = "inline assembly computes, so operations are unknown"
+
+
 @dataclass
 class Region:
     """Code that runs in full or not at all, so that one counter serves everything in it."""
@@ -89,16 +106,17 @@ class Region:
     branch: bool  # may be skipped in some iterations of the loop around it
     tally: Counter[tuple[Location, str]] = field(default_factory=Counter)  # counters that one run adds to
     sites: list[int] = field(default_factory=list)
+    images: list[ImageAccess] = field(default_factory=list)
     holds_loop: bool = False  # whose lanes run together only if they enter this region together
 
     @property
     def counted(self) -> bool:
-        return bool(self.tally or self.sites or self.holds_loop)
+        return bool(self.tally or self.sites or self.images or self.holds_loop)
 
     @property
     def keyed(self) -> bool:
         """Whether each run logs its loop iterations, which say what the other lanes run at the same time."""
-        return self.repeats and (bool(self.sites) or (self.branch and self.counted))
+        return self.repeats and (bool(self.sites or self.images) or (self.branch and self.counted))
 
 
 @dataclass
@@ -109,11 +127,24 @@ class KernelMap:
     builtins: set[str] = field(default_factory=set)  # the built-in functions that it calls
     reads_atomics: bool = False  # uses what an atomic returns, so the order of work-items can change its path
     waits: list[Location] = field(default_factory=list)  # loops that may wait for another work-group
+    blind: set[tuple[Location, Blind]] = field(default_factory=set)  # from inline assembly
+    shuffles_in_assembly: bool = False
+    chooses_spaces: bool = False  # has a generic pointer whose memory is known only when it runs
 
     @property
     def has_fences(self) -> bool:
-        return any(name.endswith("mem_fence") for name in self.builtins)
+        return any(name.endswith(("mem_fence", "work_item_fence")) for name in self.builtins)
 
     @property
     def sees_groups(self) -> bool:
-        return any(name.startswith(("get_local", "get_group", "get_num_groups", "barrier")) for name in self.builtins)
+        words = ("get_local", "get_enqueued", "group", "barrier")
+        return self.shuffles_in_assembly or any(word in name for name in self.builtins for word in words)
+
+    @property
+    def sees_sub_groups(self) -> bool:
+        return any("sub_group" in name for name in self.builtins)
+
+    @property
+    def syncs_sub_groups(self) -> bool:
+        """Whether it calls a function at which the work-items of a sub-group wait for each other."""
+        return any(name.startswith(("sub_group_", "intel_sub_group_")) for name in self.builtins)

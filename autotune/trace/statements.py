@@ -3,38 +3,58 @@
 from collections.abc import Mapping
 
 from autotune.source.syntax import Node
+from autotune.trace.assembly import is_plain_input, note_assembly
+from autotune.trace.dataflow import Origins, RunTimeValues
 from autotune.trace.expressions import ExpressionRewriter, splice
-from autotune.trace.sites import KernelMap
+from autotune.trace.probes import Probes
 
 _LOOPS = ("FOR_STMT", "WHILE_STMT", "DO_STMT")
 _LABELS = ("CASE_STMT", "DEFAULT_STMT", "LABEL_STMT")
 _JUMPS = frozenset({"RETURN_STMT", "GOTO_STMT", "LABEL_STMT", "BREAK_STMT", "CONTINUE_STMT"})
 
 
-def registration(variable: Node, index: int) -> str:
-    return f"_tr->base[{index}] = (size_t)&{variable.name}; _tr->size[{index}] = sizeof({variable.name});"
+def registration(index: int, pointer: str, size: str, space: str | None) -> str:
+    """Code that tells the accessors where an object lies."""
+    generic = "" if space == "constant" else f" _tr_find_generic({index}, {pointer});"
+    return f"_tr->base[{index}] = (size_t){pointer}; _tr->size[{index}] = {size};{generic}"
+
+
+def variable_registration(variable: Node, index: int) -> str:
+    return registration(index, f"&{variable.name}", f"sizeof({variable.name})", variable.type.space)
 
 
 class StatementRewriter:
-    """Rewrites one function's body."""
-
     def __init__(
-        self, kernel: KernelMap, expressions: ExpressionRewriter, roots: Mapping[int | None, int], entry: bool
+        self, probes: Probes, origins: Origins, run_time: RunTimeValues, roots: Mapping[int | None, int]
     ) -> None:
-        self._kernel, self._expressions, self._roots, self._entry = kernel, expressions, roots, entry
+        self._probes, self._kernel, self._roots = probes, probes.kernel, roots
+        self._expressions = ExpressionRewriter(probes, origins, run_time, self._in_expression)
+        self._entry = False
 
-    def contents(self, block: Node) -> str:
-        """What lies between a block's braces."""
+    def function(self, body: Node, key: str, *, entry: bool) -> str:
+        """What lies between a function's braces."""
+        self._probes.key, self._probes.region, self._entry = key, None, entry
+        return f"{self._probes.open_region(branch=True)};\n{self._contents(body.children)}"
+
+    def _contents(self, statements: list[Node]) -> str:
         pieces = []
-        for statement in block.children:
+        for statement in statements:
             pieces.append(self._statement(statement))
-            if statement is not block.children[-1] and _jumps_out(statement):
-                pieces.append(self._expressions.open_region(branch=True) + ";")
+            if statement is not statements[-1] and _jumps_out(statement):
+                pieces.append(self._probes.open_region(branch=True) + ";")
         return "\n".join(pieces)
+
+    def _in_expression(self, block: Node) -> str:
+        """As in ({ float t = x; t * t; }), whose last statement gives its value."""
+        if _jumps_out(block):
+            raise block.refusal("the tracer cannot follow a jump out of an expression")
+        if not block.children or (last := block.children[-1]).kind.endswith("_STMT"):
+            return self._statement(block)
+        return f"{{ {self._contents(block.children[:-1])} {self._expressions.value(last)}; }}"
 
     def _statement(self, node: Node) -> str:
         if node.kind == "COMPOUND_STMT":
-            return f"{{\n{self.contents(node)}\n}}"
+            return f"{{\n{self._contents(node.children)}\n}}"
         if node.kind in _LOOPS:
             return self._loop(node)
         if node.kind in ("IF_STMT", "SWITCH_STMT"):
@@ -45,17 +65,25 @@ class StatementRewriter:
             return self._declaration(node)
         if node.kind == "RETURN_STMT":
             return self._return(node)
-        if node.kind in (*_JUMPS, "NULL_STMT", "ASM_STMT"):
+        if node.kind == "ASM_STMT":
+            return self._assembly(node)
+        if node.kind in (*_JUMPS, "NULL_STMT"):
             return node.code + ";"
+        if node.kind == "UNEXPOSED_STMT" and len(node.children) == 1:  # it has an attribute, such as fallthrough
+            return self._statement(node.children[0])
         if node.kind.endswith("_STMT"):
             raise node.refusal("the tracer cannot follow this kind of statement")
         return self._expressions.discarded(node) + ";"
 
     def _in_own_region(self, node: Node, *, branch: bool, first: str = "") -> str:
-        outer = self._expressions.region
-        code = f"{{ {first}{self._expressions.open_region(branch=branch)}; {self._statement(node)} }}"
-        self._expressions.region = outer
-        return code
+        with self._probes.inner_region(branch=branch) as enter:
+            return f"{{ {first}{enter}; {self._statement(node)} }}"
+
+    def _assembly(self, node: Node) -> str:
+        note_assembly(node, self._kernel)
+        if any(self._expressions.place_of(operand) and not is_plain_input(node, operand) for operand in node.children):
+            raise node.refusal("the tracer cannot follow assembly that has its result in memory")
+        return splice(node, sorted(node.children, key=lambda operand: operand.start), self._expressions.value) + ";"
 
     def _choice(self, node: Node) -> str:
         condition, *arms = node.children
@@ -66,15 +94,15 @@ class StatementRewriter:
         statement = node.children[-1]
         label = node.source.text[node.start : statement.start]
         if node.kind == "LABEL_STMT":
-            label += f"{self._expressions.key} += 1u << 16; "  # a goto can make a loop
-        return f"{label}{self._expressions.open_region(branch=True)}; {self._statement(statement)}"
+            label += f"{self._probes.key} += 1u << 16; "  # a goto can make a loop
+        return f"{label}{self._probes.open_region(branch=True)}; {self._statement(statement)}"
 
     def _declaration(self, node: Node) -> str:
         """Array sizes, and the values of variables in constant memory, must stay constant expressions."""
         variables = node.of_kind("VAR_DECL")
         values = [value for variable in variables if not variable.type.space and (value := variable.initializer)]
-        in_memory = [variable for variable in variables if variable.type.space]
-        registrations = [registration(variable, self._roots[variable.declared_at]) for variable in in_memory]
+        in_memory = [variable for variable in variables if variable.declared_at in self._roots]
+        registrations = [variable_registration(variable, self._roots[variable.declared_at]) for variable in in_memory]
         return " ".join([splice(node, values, self._expressions.value), *registrations])
 
     def _return(self, node: Node) -> str:
@@ -82,24 +110,21 @@ class StatementRewriter:
         return f"{value}; goto _tr_end;" if self._entry else f"return {value};"
 
     def _loop(self, loop: Node) -> str:
-        expressions = self._expressions
+        expressions, probes = self._expressions, self._probes
         start, condition, step, body = _loop_parts(loop)
-        if expressions.region is not None:
-            self._kernel.regions[expressions.region].holds_loop = True
-        outer_key, key = expressions.key, f"_tr_key_{loop.start}"
-        opening = f"uint {key} = {expressions.nested_key(loop)}; {self._statement(start) if start else ''}"
-        expressions.key, first_site = key, len(self._kernel.sites)
+        probes.current.holds_loop = True
+        outer_key, key = probes.key, f"_tr_key_{loop.start}"
+        opening = f"uint {key} = {probes.nested_key(loop)}; {self._statement(start) if start else ''}"
+        probes.key, first_site = key, len(self._kernel.sites)
         test, advance = (expressions.in_own_region(part, branch=False) if part else "" for part in (condition, step))
         block = self._in_own_region(body, branch=False, first=f"++{key}; ")
-        expressions.key = outer_key
+        probes.key = outer_key
         if not step and self._polls_global_memory(first_site):
             self._kernel.waits.append(loop.location)
-            iterations = f"{key} - {expressions.nested_key(loop)}"
+            iterations = f"{key} - {probes.nested_key(loop)}"
             block = f"{{ if (_tr_gives_up(_tr, {len(self._kernel.waits) - 1}, {iterations})) break; {block} }}"
         code = f"do {block} while ({test});" if loop.kind == "DO_STMT" else f"for (; {test}; {advance}) {block}"
-        pragma = (
-            "#pragma unroll 1\n" if len(self._kernel.sites) > first_site else ""
-        )  # copies of accessors build slowly
+        pragma = "#pragma unroll 1\n" * (len(self._kernel.sites) > first_site)  # copies of accessors build slowly
         return f"{{ {opening}\n{pragma}{code} }}"
 
     def _polls_global_memory(self, first_site: int) -> bool:

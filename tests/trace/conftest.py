@@ -62,13 +62,14 @@ class Bench:
         path = self.folder / "k.cl"
         path.write_text(textwrap.dedent(source).lstrip("\n"), "utf-8")
         buffers = {name: BufferPlan(Element(a.dtype.name), a.shape, "readwrite") for name, a in arrays.items()}
-        plan = Plan({}, {}, macros or {}, tuple(options), buffers, tuple(_launch_plan(*launch) for launch in launches))
+        plan = Plan({}, {}, macros or {}, tuple(options), buffers, tuple(map(_launch_plan, launches, range(99))))
         return Tracer().read(ArrayInstance(device or self.nvidia, self.runtime, path, plan, arrays))
 
 
-def _launch_plan(kernel, size, local_size, arguments):
+def _launch_plan(launch, table):
+    kernel, size, local_size, arguments = launch
     size, local_size = ((value,) if isinstance(value, int) else value for value in (size, local_size))
-    return LaunchPlan(kernel, size, local_size, tuple(map(_argument, arguments)))
+    return LaunchPlan(kernel, size, local_size, tuple(map(_argument, arguments)), table=table)
 
 
 def _argument(value):

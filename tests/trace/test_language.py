@@ -116,12 +116,10 @@ def test_a_sum_of_many_terms(bench):
 def test_what_cannot_be_traced_is_refused_with_its_line(bench):
     source = """
         __kernel void k(__global float *a, __global float *b) {
-            __local float t[64];
-            event_t done = async_work_group_copy(t, a, 64, 0);
-            wait_group_events(1, &done);
-            b[get_global_id(0)] = t[0];
+            int i = get_global_id(0);
+            b[i] = ({ if (i > 99) return; a[i]; });
         }"""
-    with pytest.raises(UnavailableError, match=r"k\.cl:3: .*async_work_group_copy"):
+    with pytest.raises(UnavailableError, match=r"k\.cl:3: .*jump out of an expression"):
         bench.trace(source, 64, 64)
 
 
