@@ -2,7 +2,6 @@
 
 import io
 import math
-from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -92,7 +91,7 @@ def same_values(one: Array, other: Array) -> int:
 
 
 class ArrayFiles:
-    """Writes each distinct array once. The layer's own file becomes the .npy, which takes no time and no room."""
+    """Writes each distinct state of one buffer once. The layer's own file becomes the .npy, at no cost in room."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
@@ -124,10 +123,6 @@ def _header(array: Array) -> bytes | None:
 
 
 def _same_bytes(one: Array, other: Array) -> bool:
-    return all(np.array_equal(a, b) for a, b in zip(_chunks(one), _chunks(other), strict=True))
-
-
-def _chunks(array: Array) -> Iterator[Sequence[int]]:
-    """Most arrays that differ do so in the first."""
-    flat = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
-    return (flat[at : at + 2**20] for at in range(0, len(flat), 2**20))  # type: ignore[misc]
+    """In steps, since most arrays that differ do so early."""
+    a, b = (np.ascontiguousarray(array).reshape(-1).view(np.uint8) for array in (one, other))
+    return all(np.array_equal(a[at : at + 2**20], b[at : at + 2**20]) for at in range(0, len(a), 2**20))

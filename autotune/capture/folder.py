@@ -11,7 +11,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
-from filelock import FileLock, Timeout
 
 from autotune.capture import Capture, CapturedKernel
 from autotune.errors import InputError
@@ -40,13 +39,8 @@ class CaptureFolder:
             raise InputError(f"{self.path / PROFILE} is not one that autotune wrote; name another folder with --output")
         data = self.path / ".recording"
         data.mkdir(0o700, exist_ok=True)
-        try:
-            lock = FileLock(data / "lock", timeout=0, mode=0o600).acquire()
-        except Timeout:
-            raise InputError(
-                f"another capture is writing to {self.path}; wait, or name another with --output"
-            ) from None
-        with lock:
+        with (data / "lock").open("wb") as lock:
+            _require_sole_writer(lock.fileno(), self.path)
             try:
                 for stale in filter(Path.is_dir, data.iterdir()):  # of a capture that was killed
                     shutil.rmtree(stale)
@@ -129,6 +123,15 @@ def folder_spaces(folder: Path) -> list[FolderSpace]:
     kernels = {_original(Path(kernel.space).stem): kernel for kernel in profile.kernels if kernel.space}
     found = [FolderSpace(path, kernels.get(_original(path.stem))) for path in spaces]
     return sorted(found, key=lambda space: -((space.kernel and space.kernel.share) or 0))
+
+
+def _require_sole_writer(lock: int, folder: Path) -> None:
+    import fcntl  # capture runs only on Linux, but any system may read its folder
+
+    try:
+        fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
+    except BlockingIOError:
+        raise InputError(f"another capture is writing to {folder}; wait, or name another with --output") from None
 
 
 def _original(stem: str) -> str:

@@ -1,7 +1,9 @@
 """What the layer wrote: each kernel's counts and times, as `layer/layer.h` lays them out, and copied launches."""
 
+import itertools
 import math
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntFlag
 from pathlib import Path
@@ -12,7 +14,8 @@ import numpy as np
 from autotune.space.elements import Array
 
 HEADER_BYTES = 4096  # in front of a buffer's contents
-_CLASS = [(name, "u8") for name in ("key", "launches", "timed", "timed_ns", "sampled", "sampled_ns", "last_ns")]
+_COUNTS = ("launches", "timed", "timed_ns", "sampled", "sampled_ns")
+_CLASS = [*((name, "u8") for name in ("key", *_COUNTS, "last_ns")), ("squared_ns", "f8")]
 _RECORD = np.dtype(
     [
         ("program", "u8"),
@@ -89,22 +92,34 @@ def unhexed(text: str) -> str:
 
 
 @dataclass
+class LaunchClass:
+    """Launches whose sizes and scalars have the same magnitudes."""
+
+    launches: int = 0
+    timed: int = 0
+    timed_ns: int = 0
+    sampled: int = 0  # those of the timed ones that were picked at random
+    sampled_ns: int = 0
+    squared_ns: float = 0  # the sum of each launch's time, squared
+
+
+@dataclass
 class LoggedKernel:
     """One kernel of one source, over all processes."""
 
     name: str
     program: int  # 0 for one with no source
     obstacles: Obstacle = Obstacle(0)  # noqa: RUF009
-    classes: dict[int, list[int]] = field(default_factory=dict)  # by key, the sums of `_CLASS`'s counts
+    classes: dict[int, LaunchClass] = field(default_factory=lambda: defaultdict(LaunchClass))
     snapshots: list[Snapshot] = field(default_factory=list)
 
     @property
     def launches(self) -> int:
-        return sum(counts[0] for counts in self.classes.values())
+        return sum(one.launches for one in self.classes.values())
 
     @property
     def timed(self) -> int:
-        return sum(counts[1] for counts in self.classes.values())
+        return sum(one.timed for one in self.classes.values())
 
     @property
     def time_ns(self) -> float | None:
@@ -112,30 +127,24 @@ class LoggedKernel:
 
     def class_time_ns(self, key: int) -> float:
         """Launches that were not timed take the mean of the sampled ones, which leaves out the slow first few."""
-        launches, timed, timed_ns, sampled, sampled_ns = self.classes[key]
-        if not timed:  # the program ended before they did
-            timed, timed_ns = self.timed, sum(counts[2] for counts in self.classes.values())
-            return launches * timed_ns / max(timed, 1)
-        return timed_ns + max(launches - timed, 0) * (sampled_ns / sampled if sampled else timed_ns / timed)
+        own = self.classes[key]
+        if not own.timed:  # the program ended before they did
+            return own.launches * sum(one.timed_ns for one in self.classes.values()) / max(self.timed, 1)
+        mean_ns = own.sampled_ns / own.sampled if own.sampled else own.timed_ns / own.timed
+        return own.timed_ns + max(own.launches - own.timed, 0) * mean_ns
 
     def by_merit(self) -> list[Snapshot]:
         """The most typical of the costly launches first. Then one of each other class, and then the rest."""
 
         def merit(snapshot: Snapshot) -> tuple[float, int, int]:
-            key = snapshot.class_key
-            peers = [other.time_ns + 1 for other in self.snapshots if other.class_key == key]
-            total_ns, launches = self.class_time_ns(key), max(self.classes[key][0], 1)
-            # Most time goes to launches above the mean. Within a factor of 1.5, noise would decide.
-            typical_ns = min(max(peers), 1.2 * total_ns / launches + 1)
-            distance = round(abs(math.log((snapshot.time_ns + 1) / typical_ns, 2.25)))
+            total_ns = self.class_time_ns(snapshot.class_key)
+            typical_ns = self.classes[snapshot.class_key].squared_ns / (total_ns + 1)  # the mean, weighted by time
+            # In coarse steps, or noise would decide. Of equals the later is better, since it has warm data.
+            distance = round(abs(math.log2((snapshot.time_ns + 1) / (typical_ns + 1))))
             return total_ns * (1 if snapshot.changes else 0.1), -distance, snapshot.number
 
-        ranked = sorted(self.snapshots, key=merit, reverse=True)
-        keys = [snapshot.class_key for snapshot in ranked]
-        return [
-            snapshot
-            for at, snapshot in sorted(enumerate(ranked), key=lambda pair: keys[: pair[0]].count(keys[pair[0]]))
-        ]
+        turns: dict[int, Iterator[int]] = defaultdict(itertools.count)
+        return sorted(sorted(self.snapshots, key=merit, reverse=True), key=lambda one: next(turns[one.class_key]))
 
 
 def read_log(log: Path, data: Path) -> list[LoggedKernel]:
@@ -151,8 +160,8 @@ def read_log(log: Path, data: Path) -> list[LoggedKernel]:
             program, name, classes = int(record["program"]), record["name"].decode(errors="replace"), record["classes"]
             kernel = kernels.setdefault((program, name), LoggedKernel(name, program))
             kernel.obstacles |= int(record["obstacles"])
-            for key, *counts, _ in classes[classes["key"] != 0].tolist():
-                kernel.classes[key] = [a + b for a, b in zip(counts, kernel.classes.get(key, [0] * 5), strict=True)]
+            for counts, field_name in itertools.product(classes[classes["key"] != 0], (*_COUNTS, "squared_ns")):
+                vars(kernel.classes[int(counts["key"])])[field_name] += counts[field_name].item()
             for snapshot in snapshots[file.stem]:
                 snapshot.class_key = int(classes[snapshot.class_number]["key"])
                 kernel.snapshots.append(snapshot)

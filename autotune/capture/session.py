@@ -1,11 +1,12 @@
 """One capture, from starting the program to its last space."""
 
 import contextlib
-import importlib
+import functools
 import os
 import sys
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from importlib import import_module
 from pathlib import Path
 
 from autotune.capture import MAX_BYTES, Capture
@@ -25,6 +26,7 @@ def capture_program(
     kernels: Sequence[str] = (),
     max_bytes: int = MAX_BYTES,
     stdout: int | None = None,
+    on_start: Callable[[], object] = lambda: None,
 ) -> Capture:
     """Run a program, and write a space for each of its kernels, or for those named. `stdout` is a file descriptor."""
     if isinstance(command, str) or not command:
@@ -38,14 +40,23 @@ def capture_program(
     with scratch as log, folder.recording() as data, held_signals() as signals:
         programs, environment = Programs(Path(log)), layer_environment(words[0], Path(log), data, max_bytes, kernels)
 
+        @functools.cache
+        def prepare() -> None:
+            """numpy and libclang load while the program starts, so that neither waits for the other."""
+            from autotune.capture.signature import load_parser
+
+            import_module("autotune.capture.results")
+            load_parser()
+            on_start()
+
         def meanwhile() -> None:
             programs.read_new()
-            importlib.import_module("autotune.capture.results")  # numpy and libclang load while the program starts
+            prepare()
 
         status, seconds = run_program(words, environment, stdout, signals, meanwhile)
         from autotune.capture.results import write_spaces
 
-        programs.read_new()
+        meanwhile()
         folder.free_spare_room()
         capture = Capture(write_spaces(Path(log), data, programs, folder, kernels, max_bytes), 1000 * seconds, status)
         if capture.kernels:

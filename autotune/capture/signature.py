@@ -61,6 +61,12 @@ class Signatures:
         return Signature(unit, parameters, kernel.depends_on_groups)
 
 
+def load_parser() -> None:
+    """The first source that it reads takes a tenth of a second longer."""
+    with tempfile.TemporaryDirectory() as folder:
+        kernels_in(FrontEnd(Unit("__kernel void k() {}", {}, "").write(Path(folder), "k.cl"), [], [], {}).parsed)
+
+
 def _is_memory(datatype: DataType) -> bool:
     return datatype.family in ("pointer", "image")
 

@@ -65,7 +65,7 @@ class CapturedSpace:
 
     def write(self, folder: Path) -> str:
         """Puts its source and data in the folder. Returns the text of the space file, which belongs beside that."""
-        main, kernel, files = self._main, self._kernel, ArrayFiles(folder)
+        main, kernel, files = self._main, self._kernel, {name: ArrayFiles(folder) for name in self._main.buffers}
         unit = self._signature.unit
         source = unit.write(
             folder, unused_name(kernel.name, {name.removesuffix(".cl") for name in unit.includes}) + ".cl"
@@ -120,17 +120,17 @@ class CapturedSpace:
             keys |= {"image": vars(image)} | ({"atol": 1} if "NORM" in image.channel_type and access != "read" else {})
         return keys
 
-    def _data(self, launch: Launch, files: ArrayFiles) -> dict[str, dict[str, object]]:
+    def _data(self, launch: Launch, files: dict[str, ArrayFiles]) -> dict[str, dict[str, object]]:
         """Each buffer's `fill` and `answer`. One that is only written starts poisoned instead."""
         suffix, tables = "" if launch is self._main else f".{self._launches.index(launch)}", {}
         contents = {name: (buffer.lanes(False), buffer.lanes(True)) for name, buffer in launch.buffers.items()}
         for name, (before, after) in contents.items():
             access, element, keys = self._access(name), launch.buffers[name].element, dict[str, object]()
             if access != "write":
-                keys["fill"] = {"file": files.saved(before, element, name + suffix)}
+                keys["fill"] = {"file": files[name].saved(before, element, name + suffix)}
             if access != "read":
                 unwritten = same_values(before, after) if access == "write" else 0
-                answer = {"file": files.saved(after, element, f"{name}{suffix}.answer")}
+                answer = {"file": files[name].saved(after, element, f"{name}{suffix}.answer")}
                 keys["answer"] = answer | ({"unwritten": unwritten} if unwritten else {})
             tables[name] = keys
         return tables

@@ -37,11 +37,10 @@ def capture(
     """
     from autotune.capture.session import capture_program
 
-    if verbose:
-        _set_up_logs(verbose, quiet)
-    stdout = sys.stderr.fileno() if json else None
-    result = capture_program(command, output, kernels=kernels or (), max_bytes=_size(max_size), stdout=stdout)
-    _set_up_logs(verbose, quiet)
+    result = capture_program(
+        command, output, kernels=kernels or (), max_bytes=_size(max_size), stdout=sys.stderr.fileno() if json else None,
+        on_start=lambda: _set_up_logs(verbose, quiet),
+    )  # fmt: skip
     _warn(result, kernels or [])
     _show(result, output, json)
     if result.status < 0:  # a shell tells an interrupt from a failure by how the process ended
@@ -103,7 +102,8 @@ def _show(result: Capture, output: Path, as_json: bool) -> None:
         return None
     devices = " and ".join(dict.fromkeys(filter(None, (kernel.device for kernel in kernels)))) or "the device"
     busy, run = milliseconds(sum(kernel.time_ms or 0 for kernel in kernels)), milliseconds(result.wall_ms or 0)
-    say(f"\n{counted(len(kernels), 'kernel')} took {busy} on {devices}, in a run of {run}.\n")
+    took = f"took {busy} on {devices}, in" if any(k.time_ms is not None for k in kernels) else "did not end in"
+    say(f"\n{counted(len(kernels), 'kernel')} {took} a run of {run}.\n")
     shares = iter(percentages([kernel.share for kernel in kernels if kernel.share is not None]))
     rows = [
         (

@@ -35,9 +35,11 @@ def test_a_demanding_program_under_address_sanitizer(app, build_app, make_instan
     capture = autotune.capture_program([*app, "all"])
     kernels = {kernel.kernel: kernel for kernel in capture.kernels}
     assert capture.status == 0
-    assert {name: kernel.launches for name, kernel in kernels.items()} == {"threaded": 400, "spin": 43, "forked": 2} | {
-        name: 1 for name in ("shifted", "hidden", "same", "parts", "gated", "linked", "plain", "shared")
-    }
+    assert {name: kernel.launches for name, kernel in kernels.items()} == {
+        "threaded": 400,
+        "spin": 43,
+        "forked": 2,
+    } | dict.fromkeys(("shifted", "hidden", "same", "parts", "gated", "linked", "plain", "shared"), 1)
     assert "binary" in kernels.pop("plain").reason and "shared virtual memory" in kernels.pop("shared").reason
     assert sum(kernel.share for kernel in capture.kernels) == pytest.approx(1)
 
@@ -72,9 +74,10 @@ def test_the_dispatch_table_and_constants_are_opencls(built_app):
 
 @pytest.mark.parametrize("has_layers", [True, False])
 def test_it_sees_every_runtime_with_its_own_first(cli, built_app, all_devices, monkeypatch, capfd, has_layers):
-    own = subprocess.run([built_app], capture_output=True, text=True).stdout.splitlines()
     if not has_layers:
         monkeypatch.setattr(environment, "_loader_of", lambda _: b"")
+        monkeypatch.delenv("OCL_ICD_FILENAMES", raising=False)  # which the real loader may not read
+    own = subprocess.run([built_app], capture_output=True, text=True).stdout.splitlines()
     assert autotune.capture_program([built_app]).kernels == []
     seen = capfd.readouterr().out.splitlines()
     assert seen[: len(own)] == own and set(seen) == {device.name for device in all_devices}
@@ -146,7 +149,8 @@ def test_a_second_capture_replaces_only_what_nobody_edited(app):
 def test_a_wheel_captures_without_a_compiler(app, tmp_path, monkeypatch):
     subprocess.run([sys.executable, "-m", "hatchling", "build", "-t", "wheel", "-d", tmp_path], cwd=ROOT, check=True)
     zipfile.ZipFile(next(tmp_path.glob("*linux*.whl"))).extractall("site")
-    variables = {"PYTHONPATH": str(tmp_path / "site"), "PATH": "", "CC": "", "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    variables = {"PATH": "", "CC": "", "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path / "site"), prepend=os.pathsep)
     subprocess.run(
         [sys.executable, "-m", "autotune", "capture", "--", *app, "plain"], env=os.environ | variables, check=True
     )

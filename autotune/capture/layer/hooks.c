@@ -22,7 +22,7 @@ static int answer(const void *source, size_t bytes, size_t room, void *value, si
 // The platforms of these libraries come last and in this order, so that "the first platform" stays the same one.
 static int GetPlatformIDs(u32 room, handle *platforms, u32 *count) {
     handle all[64], own[8];
-    u32 total = 0;
+    u32 total = 0, moved = 0;
     char *names = strdup(late_runtimes ?: ""), *rest = names;
     if (!names || (platforms ? !room : !count) || next.GetPlatformIDs(64, all, &total) || total > 64)
         return free(names), next.GetPlatformIDs(room, platforms, count);
@@ -34,9 +34,11 @@ static int GetPlatformIDs(u32 room, handle *platforms, u32 *count) {
         if (list && list(8, own, &listed)) listed = 0;
         for (u32 late = 0; late < listed && late < 8; late++) {
             u32 others = 0;
-            for (u32 at = 0; at < total; at++)
+            bool has_moved = false;  // under another name of its library
+            for (u32 at = total - moved; at < total; at++) has_moved |= all[at] == own[late];
+            for (u32 at = 0; !has_moved && at < total; at++)
                 if (all[at] != own[late]) all[others++] = all[at];
-            if (others < total) all[others] = own[late], total = others + 1;
+            if (!has_moved && others < total) all[others] = own[late], total = others + 1, moved++;
         }
         if (library) dlclose(library);
     }

@@ -1,15 +1,14 @@
 // Count every launch, time enough of them, and choose which to copy.
 #include "layer.h"
 
-#include <time.h>
-
 enum {
     ALWAYS_TIMED = 64,  // the first of each class
     SHORT_NS = 200000,  // for a shorter launch, an event is a noticeable part of its cost
     SAMPLE = 64,        // one short launch in so many is timed
-    FREE_COPIES = 3,
-    COPYING_NS = 100000000,  // for each kernel, beyond a quarter of its own time
-    PATIENCE = 8,            // unfinished launches to look past
+    FREE_COPIES = 3,    // of a kernel's first launches, and of its first classes, whatever their size
+    PATIENCE = 8,       // unfinished launches to look past
+    // What else may be copied of each kernel, beyond a byte for every 4 ns that it runs. A copy counts 4 MiB extra.
+    FREE_BYTES = 1 << 27, EXTRA_BYTES = 1 << 22,
 };
 
 struct pending {
@@ -22,12 +21,6 @@ struct pending {
 };
 static struct pending *_Atomic first;
 static struct pending *newest;
-
-static u64 now_ns(void) {
-    struct timespec now;
-    clock_gettime(CLOCK_MONOTONIC, &now);
-    return now.tv_sec * 1000000000ull + now.tv_nsec;
-}
 
 static u64 with_magnitude(u64 key, u64 number) { return key * 67 + (number ? 64 - __builtin_clzll(number) : 0); }
 
@@ -49,8 +42,8 @@ static struct class *class_of(const struct object *kernel, u64 items) {
 static bool is_worth_copying(const struct record *record, const struct class *class) {
     const bool is_new = class->launches == 1, has_doubled = !(class->launches & (class->launches - 1));
     const bool has_grown = class->last_ns > 2 * record->longest_copied_ns + SHORT_NS;
-    if (is_new && record->copies < FREE_COPIES) return true;
-    return (has_doubled || has_grown) && record->copying_ns < COPYING_NS + record->device_ns / 4;
+    if ((is_new && class < record->classes + FREE_COPIES) || (has_doubled && record->copies < FREE_COPIES)) return true;
+    return (has_doubled || has_grown) && record->copied_bytes < FREE_BYTES + record->device_ns / 4;
 }
 
 static bool is_wanted(const char *name) {
@@ -85,14 +78,14 @@ static void finish(struct pending *done) {
     const bool has_run = done->event && status_of(done->event) == CL_COMPLETE;
     const bool is_timed = has_run && !GET(GetEventProfilingInfo, done->event, CL_PROFILING_COMMAND_START, start) &&
                           !GET(GetEventProfilingInfo, done->event, CL_PROFILING_COMMAND_END, end) && end >= start;
-    const u64 time_ns = is_timed ? end - start : 0, began = now_ns();
+    const u64 time_ns = is_timed ? end - start : 0;
     if (done->snapshot) save_snapshot(done->snapshot, time_ns, has_run && status_of(done->last) == CL_COMPLETE);
     struct class *class = done->class;
     struct record *record = done->record;
     LOCKED {
         class->timed += is_timed, class->timed_ns += time_ns, class->last_ns = time_ns, record->device_ns += time_ns;
         if (done->is_sample) class->sampled += is_timed, class->sampled_ns += time_ns;
-        if (done->snapshot) record->copying_ns += now_ns() - began;
+        class->squared_ns += (double)time_ns * time_ns * (done->is_sample ? SAMPLE : 1);
         if (done->snapshot && time_ns > record->longest_copied_ns) record->longest_copied_ns = time_ns;
     }
     if (done->event) next.ReleaseEvent(done->event);
@@ -125,13 +118,11 @@ static int enqueue(const struct launch *l, handle *event) {
 }
 
 static int enqueue_timed(const struct launch *launch, handle *event, struct pending *timing, bool copies, bool is_largest) {
-    const u64 began = now_ns();
     if (copies) timing->snapshot = begin_snapshot(launch, timing->record, timing->class, is_largest);
     const int status = enqueue(launch, &timing->event);
     if (status) timing->event = NULL;
     else if (event) next.RetainEvent(*event = timing->event);
     if (timing->snapshot) timing->last = end_snapshot(timing->snapshot, timing->event);
-    if (copies) LOCKED timing->record->copying_ns += now_ns() - began;
     append(timing, timing, false);
     collect_finished();
     return status;
@@ -150,7 +141,7 @@ int launch_kernel(const struct launch *launch, handle *event) {
         class->launches++;
         is_largest = items >= 4 * record->most_items;
         copies = (is_largest || is_worth_copying(record, class)) && is_wanted(record->name);
-        if (copies) record->copies++, class->last_ns = 0;
+        if (copies) record->copies++, record->copied_bytes += EXTRA_BYTES, class->last_ns = 0;
         if (copies && items > record->most_items) record->most_items = items;
         is_timed = copies || class->launches <= ALWAYS_TIMED || class->timed_ns > class->timed * SHORT_NS;
         timing.is_sample = !is_timed && is_sampled();

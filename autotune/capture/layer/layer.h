@@ -19,11 +19,11 @@ enum { CLASSES = 64, NAME_BYTES = 1024, PATH_BYTES = 4352 };
 enum obstacle { USES_SVM = 1, OVER_LIMIT = 2, NO_ROOM = 4, UNREADABLE = 8, WAITS_FOR_HOST = 16 };
 
 // The launches of one kernel whose sizes and scalars have the same magnitudes. `sampled` ones are also `timed`.
-struct class { u64 key, launches, timed, timed_ns, sampled, sampled_ns, last_ns; };
+struct class { u64 key, launches, timed, timed_ns, sampled, sampled_ns, last_ns; double squared_ns; };
 
 // One kernel of one source. It is a mapped file, and so outlives a crash.
 struct record {
-    u64 program, obstacles, copies, copying_ns, device_ns, most_items, longest_copied_ns;
+    u64 program, obstacles, copies, copied_bytes, device_ns, most_items, longest_copied_ns;
     struct class classes[CLASSES];
     char name[NAME_BYTES];
     char file[8];

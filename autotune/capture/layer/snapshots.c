@@ -208,6 +208,7 @@ struct snapshot *begin_snapshot(const struct launch *l, struct record *record, s
     for (u32 at = 0; at < s->count; at++) bytes += s->memories[at].size;
     s->blocks = blocks, s->is_largest = is_largest && 2 * bytes <= most_bytes;  // then it may displace its kernel's last
     if (!(s->is_whole = reserve(s, bytes))) note(record, OVER_LIMIT);
+    else LOCKED record->copied_bytes += bytes;
     for (struct memory *m = s->memories; s->is_whole && m < s->memories + s->count; m++)
         if (!(s->is_whole = read_memory(s, m, &m->before, l->waits, l->wait_for))) note(record, UNREADABLE);
     return s;
