@@ -3,7 +3,7 @@
 from collections.abc import Mapping, Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from autotune.calibration import Calibration
 from autotune.config import Value
@@ -26,6 +26,9 @@ from autotune.study import Report, profiling, tuning
 from autotune.study.against import comparison_with
 from autotune.study.problem import Problem, Target, open_problem
 from autotune.study.profiling import Profile
+
+if TYPE_CHECKING:
+    from autotune.space.starter import Starter
 
 AnySpace = str | Path | Space
 AnyDevice = str | int | Device | None
@@ -50,16 +53,23 @@ def init(
     kernel: str | Path, output: str | Path | None = None, kernel_name: str | None = None, *, force: bool = False
 ) -> Path:
     """Write a starting space file, by default beside the kernel. Only `force` replaces one."""
+    return init_in_full(kernel, output, kernel_name, force)[0]
+
+
+def init_in_full(
+    kernel: str | Path, output: str | Path | None, name: str | None, force: bool
+) -> tuple[Path, "Starter"]:
+    """As `init`, with what it found in the source."""
     from autotune.space.starter import starter_space  # it loads libclang
 
     path = Path(output) if output else Path(kernel).with_suffix(".toml")
-    text = starter_space(Path(kernel), path, kernel_name)
+    starter = starter_space(Path(kernel), path, name)
     if path.is_file() and path.samefile(kernel):
         raise InputError(f"{path} is the kernel itself; name another file with --output")
     if path.is_file() and not force:  # even one that it wrote, since a space file is there to be edited
         raise InputError(f"{path} exists already; name another file with --output, or replace it with --force")
-    write_file(path, text.encode(), OutputKind("a space file", lambda _: False), force)
-    return path
+    write_file(path, starter.text.encode(), OutputKind("a space file", lambda _: False), force)
+    return path, starter
 
 
 def check(

@@ -25,11 +25,17 @@ def init(
     """Write a starting space file from a kernel's source."""
     import shlex
 
+    from autotune.api import init_in_full
     from autotune.cli.terminal import say, show_json
+    from autotune.log import logger
 
-    path = autotune.init(kernel, output, name, force=force)
+    path, starter = init_in_full(kernel, output, name, force)
+    if starter.unread:
+        logger.warning("{}; if the file is one part of a program, put the other parts in front of it", starter.unread)
     if json:
-        return show_json({"space": str(path)})
+        return show_json({"space": str(path), "kernel": starter.kernel, "kernels": starter.kernels})
+    others = "; choose another with --kernel" if len(starter.kernels) > 1 else ""
+    say(f"Kernels in {kernel}: {', '.join(starter.kernels)}. The space is for {starter.kernel}{others}.")
     return say(f"Wrote {path}. Review the lines marked `guess`, then run: autotune check {shlex.quote(str(path))}")
 
 

@@ -1,7 +1,8 @@
 """What the syntax tree says of each kernel: its parameters, how it uses them, and the launch that it expects."""
 
+import bisect
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -31,9 +32,6 @@ class KernelDefinition:
         axes = [call.children[1].bare.code for call in self._calls() if call.name in _POSITIONS and call.children[1:]]
         return 1 + max((int(axis) for axis in axes if axis in ("0", "1", "2")), default=0)
 
-    def calls(self, *functions: str) -> bool:
-        return any(node.kind == "CALL_EXPR" and node.name in functions for node in self.node.walk())
-
     @property
     def depends_on_groups(self) -> bool:
         """Whether another work-group shape could change its result. What cannot be read may."""
@@ -41,19 +39,31 @@ class KernelDefinition:
         uses_local = any("local" in (n.type.space, n.type.target and n.type.target.space) for n in nodes)
         asks = any(_GROUP_FUNCTIONS.search(call.name) for call in self._calls())
         has_assembly = any(node.kind == "ASM_STMT" for node in nodes)
-        return uses_local or self._is_partly_read or asks or has_assembly or self.required_group_size(()) is not None
+        return uses_local or self._is_partly_read or asks or has_assembly or self.required_group_size is not None
 
-    def multiplies_by(self, parameter: Node) -> bool:
-        products = (node for node in self.node.walk() if node.kind == "BINARY_OPERATOR" and node.operator == "*")
-        return any(factor.bare.declared_at == parameter.declared_at for node in products for factor in node.children)
+    @property
+    def calls_collectives(self) -> bool:
+        return any(re.search(r"(sub|^work)_group_(?!barrier)", call.name) for call in self._calls())
 
-    def required_group_size(self, kept: Collection[str]) -> list[str] | None:
-        """As expressions, in which the `kept` macros stay names."""
-        for attribute in self.node.of_kind("UNEXPOSED_ATTR"):
-            name, *words = attribute.words(kept) or [""]
-            if name == "reqd_work_group_size":
-                return [size.strip() for size in " ".join(words[1:-1]).split(",")]
-        return None
+    @property
+    def text(self) -> list[str]:
+        """What another configuration must change to make a difference: its functions' bodies and types."""
+        parts = [part for function in self.functions for part in function.children if part.kind != "UNEXPOSED_ATTR"]
+        return [word for part in parts for word in (*part.code.split(), *(node.type.name for node in part.walk()))]
+
+    @property
+    def macros(self) -> set[str]:
+        """Those that were expanded in it, in the functions that it calls, or in a type or constant at file scope."""
+        source = self.parsed.source
+        parts = [node for node in self.parsed.declarations if node in self.functions or node.kind != "FUNCTION_DECL"]
+        tokens = (range(*(bisect.bisect_left(source.token_starts, at) for at in (n.start, n.end))) for n in parts)
+        return {macro for span in tokens for at in span for macro in source.token_macros[at]}
+
+    @property
+    def required_group_size(self) -> Node | None:
+        """The attribute, if it has one."""
+        attributes = (a for a in self.node.of_kind("UNEXPOSED_ATTR") if "reqd_work_group_size" in a.code)
+        return next(attributes, None)
 
     def accesses(self, parameter: Node) -> frozenset[str]:
         """Whether it may "read" or "write" through that pointer or image. What cannot be followed may do both."""

@@ -1,8 +1,10 @@
 """What a source's tokens say before any macro has a value: every branch of every #if at once."""
 
+import re
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 
 import pcpp
 
@@ -11,6 +13,7 @@ from autotune.source.preprocess import CONDITIONALS
 _BRANCHES = (*CONDITIONALS, "else", "endif")
 _SETS_MACROS = "#"  # stands among the words for a directive that later code may depend on
 _KERNEL = ("kernel", "__kernel")
+_KERNEL_NAME = re.compile(r"\b(?:__)?kernel\b[^;{}]*?\bvoid (?!__attribute__)(\w+) \(")
 
 
 @dataclass(frozen=True)
@@ -56,7 +59,47 @@ class Outline:
         """Every identifier, in the order of first appearance."""
         return list(dict.fromkeys(word for line in self.lines for word in line.words if word.isidentifier()))
 
+    @cached_property
+    def kernels(self) -> list[str]:
+        """Those whose names are spelt out, in any branch."""
+        code = " ".join(word for line in self.lines if not line.directive for word in line.words)
+        return [name for name in dict.fromkeys(_KERNEL_NAME.findall(code)) if name not in self.bodies]
+
+    @cached_property
+    def declared(self) -> set[str]:
+        """The macros, and the types of one-line typedefs, that some branch defines."""
+        typedefs = (line.words for line in self.lines if line.words[:1] == ["typedef"] and line.words[-1] == ";")
+        return {*self.bodies, *(words[-2] for words in typedefs)}
+
+    @cached_property
+    def unrolled(self) -> set[str]:
+        """The words that say how far a loop is unrolled."""
+        return {word for line in self.lines if _unrolls(line) for word in line.words[1:]}
+
     @property
+    def unrolled_only(self) -> set[str]:
+        code = (
+            line.words[line.directive == "define" :]
+            for line in self.lines
+            if not _unrolls(line) and line.directive not in CONDITIONALS
+        )
+        return self.unrolled.difference(*code)
+
+    def conditions_around(self, words: Collection[str]) -> set[str]:
+        """The words of each #if that holds one of these words or directives."""
+        found, open_conditions = set[str](), list[list[str]]()
+        for line in self.lines:
+            if line.directive in ("if", "ifdef", "ifndef"):
+                open_conditions.append(list(line.words))
+            elif open_conditions and line.directive == "elif":
+                open_conditions[-1] += line.words
+            elif open_conditions and line.directive == "endif":
+                open_conditions.pop()
+            elif any(word in words for word in (line.directive, *line.words)):
+                found.update(*open_conditions)
+        return found
+
+    @cached_property
     def in_conditions(self) -> set[str]:
         """The words whose values an #if reads."""
         return {word for line in self.lines if line.directive in CONDITIONALS for word in _split_condition(line)[1]}
@@ -65,6 +108,11 @@ class Outline:
     def pastes_tokens(self) -> bool:
         """Then a name can be used without appearing."""
         return any("##" in body for body in self.bodies.values())
+
+    def compared_with(self, name: str) -> set[int]:
+        """The numbers in `name == 2`, though not in `n % name == 0`."""
+        code = " ".join(word for line in self.lines if name in line.words for word in line.words)
+        return set(map(int, re.findall(rf"(?<![-+*/%&] )\b{name} == (\d+)\b", code.replace("&&", ","))))
 
     def following(self, *words: str) -> list[str]:
         """The word after each place where these stand in a row."""
@@ -132,6 +180,10 @@ def _split_condition(line: Line) -> tuple[list[str], list[str]]:
     return [words[at] for at in tested], [
         word for at, word in enumerate(words) if at not in tested and word != "defined"
     ]
+
+
+def _unrolls(line: Line) -> bool:
+    return (line.directive, line.words[:1]) == ("pragma", ["unroll"])
 
 
 def _guards(condition: Line, definition: Line) -> bool:
