@@ -42,7 +42,7 @@ def kernels(path: Path, program: Path, folder: Path) -> list[str | None]:
     """None stands for the kernels of a file that `init` refuses."""
     try:
         names = init_in_full(program, folder / "names.toml", None, force=True)[1].kernels
-    except autotune.AutotuneError as error:
+    except Exception as error:
         return re.findall(r"try --kernel (\w+)", str(error)) or [None]
     return [name for name in names if path == program or re.search(rf"\b{name}\b", path.read_text())]
 
@@ -60,8 +60,9 @@ def failure(program: Path, kernel: str | None, space: Path, traces: bool) -> tup
             reading = profile.measurement.readings.get("trace")
             if not (profile.measurement.ok and reading and reading.counters):
                 return stage, profile.measurement.reason or (reading.note if reading else "no reading")
-    except autotune.AutotuneError as error:
-        return stage, str(error).replace(f"{space}: ", "")
+    except Exception as error:  # a bug of ours is a failure too
+        kind = "" if isinstance(error, autotune.AutotuneError) else f"{type(error).__name__}: "
+        return stage, kind + str(error).replace(f"{space}: ", "")
     return None
 
 

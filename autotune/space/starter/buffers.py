@@ -110,5 +110,6 @@ class BufferLines:
 
 
 def _greatest(values: list[Polynomial]) -> str:
-    texts = list(dict.fromkeys(map(str, values)))
+    distinct = list(dict.fromkeys(values))
+    texts = [str(value) for value in distinct if all((value - other).positive or value == other for other in distinct)]
     return texts[0] if len(texts) == 1 else f"max({', '.join(texts)})"

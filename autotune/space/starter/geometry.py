@@ -60,7 +60,8 @@ def implied_local_size(
     footprint: Footprint, axis: int, macros: Collection[str], values: Mapping[str, int]
 ) -> Polynomial | None:
     """The constant or macro that the kernel takes for its work-group's size."""
-    for found in _local_steps(footprint, axis), _local_strides(footprint, axis), _local_lengths(footprint, axis):
+    for evidence in _local_steps, _local_strides, _local_shifts, _local_lengths:
+        found = evidence(footprint, axis)
         sizes = [size for size in found if size.is_term and size.over_and_under[1].names <= size.names <= set(macros)]
         if sizes := [
             size for size in sizes if size.names or (size.value({}).denominator == 1 and 1 < size.value({}) <= 1024)
@@ -88,6 +89,14 @@ def _local_strides(footprint: Footprint, axis: int) -> Iterator[Polynomial]:
             yield group / factor
             strides = (index.coefficient(variable) for variable in index.variables if variable.kind == "counter")
             yield from (s / factor for s in strides if s.is_term and (group / s).is_whole)
+
+
+def _local_shifts(footprint: Footprint, axis: int) -> Iterator[Polynomial]:
+    """As in `tile[get_local_id(0) + i * SIZE]`."""
+    for position in (use.position for use in footprint.subscripts if use.memory.space == "local"):
+        match position.variables:
+            case [item, counter] if item is LOCAL_IDS[axis] and counter.kind == "counter":
+                yield position.coefficient(counter) * (position.coefficient(item) == ONE)
 
 
 def _local_lengths(footprint: Footprint, axis: int) -> Iterator[Polynomial]:

@@ -16,7 +16,7 @@ from autotune.space.starter.geometry import (
     required_local_size,
 )
 from autotune.space.starter.macros import Macros
-from autotune.space.starter.names import names_a_count, names_a_group, names_few, names_tuning
+from autotune.space.starter.names import names_a_count, names_a_group, names_an_axis, names_few, names_tuning
 from autotune.space.starter.scalars import USUAL, Scalars, roles
 from autotune.space.starter.sizing import Sizing, repaired
 from autotune.space.starter.switches import vector_widths
@@ -75,7 +75,7 @@ class Guess:
             return size
         lengths = {name for size in sketch.local_bytes.values() for name in size.names}
         if named := [name for name in self.macros.numbers if name in lengths and names_a_group(name)]:
-            return of(named[min(axis, len(named) - 1)])
+            return of(next(filter(names_an_axis[axis], named), named[min(axis, len(named) - 1)]))
         self.added.append(name := self.scalars.new_name(f"GROUP_{'XYZ'[axis]}"))
         self._values[name] = _USUAL_LOCAL[count - 1]
         return of(name)

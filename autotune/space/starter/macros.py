@@ -30,9 +30,11 @@ class Macros:
         self.numbers = {name: int(text) for name, text in outline.defaults.items() if text.isdecimal()}
         self.numbers |= {n: self._first_value(n) for n in self._undefined if n in self.branching | outline.unrolled}
         self.texts: dict[str, str] = {}  # types, reals, and macros that only need to be defined
-        self._choose_branches()
-        while self._learn_from_errors():
-            pass
+        # Branches come first only for what one of them defines, since any other name may come from outside.
+        for sought in outline.declared, set(outline.names):
+            self._choose_branches(sought)
+            while self._learn_from_errors():
+                pass
 
     @property
     def branching(self) -> set[str]:
@@ -69,21 +71,21 @@ class Macros:
             return 32 if {32, 64} <= set(choices) else choices[0]  # single precision runs everywhere
         return 0 if names_padding(name) else 16 if names_a_group(name) else 1
 
-    def _choose_branches(self) -> None:
+    def _choose_branches(self, sought: set[str]) -> None:
         """Where the first values leave out the kernel, or something that it needs, try the source's other branches."""
         flags = [(name, 1) for name in self._undefined if name in self.outline.tested and name not in self.numbers]
         others = [(name, value) for name in self.numbers for value in self.choices(name)[:4]]
-        missed = {error.missing_name for error in self.parsed().errors} & self.outline.declared
+        missed = {error.missing_name for error in self.parsed().errors} & sought
         deciding = self.outline.conditions_around({*missed, self._wanted or "", "error"})
         singles = [(name, value) for name, value in (*flags, *others) if name in deciding]
         for changes in map(dict, [*zip(singles), *itertools.combinations(singles, 2)][:_MOST_ATTEMPTS]):
-            if any(lacks := self._lacks({})) and self._lacks(changes) < lacks:
+            if any(lacks := self._lacks({}, sought)) and self._lacks(changes, sought) < lacks:
                 self.texts |= {name: "1" for name in changes if name not in self.numbers}
                 self.numbers |= {name: value for name, value in changes.items() if name in self.numbers}
 
-    def _lacks(self, changes: Mapping[str, int]) -> tuple[bool, int]:
+    def _lacks(self, changes: Mapping[str, int], sought: set[str]) -> tuple[bool, int]:
         parsed = self.parsed(changes)
-        missed = {error.missing_name for error in parsed.errors} & self.outline.declared
+        missed = {error.missing_name for error in parsed.errors} & sought
         is_absent = self._wanted in self.outline.kernels and self._wanted not in kernels_in(parsed)
         return is_absent, len(parsed.source.errors) + len(missed)
 

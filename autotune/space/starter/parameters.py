@@ -22,7 +22,7 @@ class Offer:
         self.parameters: dict[str, list[int]] = {}
         in_answer, switches = names_in_answer(guess.sizing), likely_switches(kernel, macros)
         for name in (name for name in (*macros.numbers, *guess.added) if name not in in_answer):
-            if name in switches or name in guess.tuning & macros.branching:
+            if name in switches or name in guess.tuning & macros.branching & self.used:
                 self._offer(name, list(self._harmless_values(name)))
             elif name in guess.added or (name in guess.tuning & self.used and name not in macros.outline.replaced):
                 self._offer(name, self._usual_values(name))
@@ -70,7 +70,13 @@ class Offer:
     def _whole_quotients(self) -> Iterator[str]:
         guess, values = self._guess, self._sizing.values
         unguarded = [axis.groups(values) for axis in guess.axes if not axis.is_guarded]
-        for quotient in (*self._sizing.footprint.quotients, *unguarded):
+        quotients = list(dict.fromkeys([*self._sizing.footprint.quotients, *unguarded]))
+        for quotient in quotients:
+            if any(
+                other != quotient and other.is_term and other.names and (quotient / other).is_whole
+                for other in quotients
+            ):
+                continue  # it is a multiple of another
             over, under = quotient.over_and_under
             # A guarded kernel may well cope with a size that leaves a remainder.
             is_needed = unguarded or over.names <= {*guess.macros.numbers} or under.names & {*guess.widths.values()}
