@@ -4,7 +4,7 @@ import re
 from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
-from clang.cindex import Type, TypeKind, conf
+from clang.cindex import CursorKind, Type, TypeKind, conf
 
 AddressSpace = Literal["global", "local", "constant", "generic"]
 _SPACES: dict[int, AddressSpace] = {1: "global", 2: "local", 3: "constant", 5: "generic"}  # clang's numbers
@@ -44,6 +44,7 @@ class DataType:
     length: int | None = None  # of an array
     fields: tuple[Member, ...] = ()  # of a struct or union
     atomic: bool = False  # as atomic_int, which is otherwise described as an int
+    is_nameless: bool = False  # a struct that has no name, or none outside one function
 
     @property
     def lane_bytes(self) -> int:
@@ -101,7 +102,13 @@ def datatype_of(clang_type: Any) -> DataType:
         length=canonical.element_count if kind == TypeKind.CONSTANTARRAY else None,
         fields=tuple(map(_field, canonical.get_fields())) if kind == TypeKind.RECORD else (),
         atomic=_atomic_value(canonical) is not None,
+        is_nameless=kind == TypeKind.RECORD and _is_nameless(canonical),
     )
+
+
+def _is_nameless(struct: Any) -> bool:
+    scope = struct.get_declaration().semantic_parent
+    return "(" in struct.spelling or (scope is not None and scope.kind == CursorKind.FUNCTION_DECL)
 
 
 def _field(cursor: Any) -> Member:

@@ -1,6 +1,6 @@
 """Declarations that libclang needs to type-check a kernel. Its wheel has no OpenCL headers.
 
-The device never sees these, so a constant needs the right type but not the right value.
+The device never sees these, so a constant needs the right type but seldom the right value.
 """
 
 import re
@@ -15,11 +15,14 @@ _TYPE_BYTES = SCALAR_BYTES | {
 }
 
 _MATH = r"M_(E|LOG2E|LOG10E|LN2|LN10|PI|PI_2|PI_4|1_PI|2_PI|2_SQRTPI|SQRT2|SQRT1_2)"
+_VALUE_BITS = {"S?CHAR": 7, "UCHAR": 8, "SHRT": 15, "USHRT": 16, "INT": 31}
 _CONSTANTS = {
     rf"{_MATH}_F|FLT_(MAX|MIN|EPSILON)|MAXFLOAT|HUGE_VALF|INFINITY|NAN": "1.0f",
     rf"{_MATH}|DBL_(MAX|MIN|EPSILON)|HUGE_VAL": "1.0",
     rf"{_MATH}_H|HALF_(MAX|MIN|EPSILON)": "1.0h",
-    r"(FLT|DBL|HALF)_(DIG|MANT_DIG|RADIX|(MAX|MIN)_(10_)?EXP)|(S?CHAR|UCHAR|U?SHRT|INT)_(MAX|MIN)": "1",
+    r"(FLT|DBL|HALF)_(DIG|MANT_DIG|RADIX|(MAX|MIN)_(10_)?EXP)": "1",
+    **{f"{name}_MAX": str(2**bits - 1) for name, bits in _VALUE_BITS.items()},
+    **{f"{name}_MIN": f"(-{2**bits - 1} - 1)" for name, bits in _VALUE_BITS.items() if name[0] != "U"},
     r"CL_VERSION_\d_\d|FP_ILOGB(0|NAN)|__OPENCL_VERSION__|ATOMIC_FLAG_INIT": "1",
     r"CLK_\w+": "{}",  # each its own number, since a switch may list them
     r"CHAR_BIT": "8",

@@ -19,8 +19,11 @@ MacroLookup = Callable[[tuple[str, ...]], Mapping[str, str]]
 
 CONDITIONALS = ("if", "ifdef", "ifndef", "elif")
 COMPILER_MACRO = re.compile(r"(_|cl_|CL_|FP_)\w+")
-HEX_FLOAT = re.compile(r"\b0[xX](?=\.?[0-9a-fA-F])[0-9a-fA-F]*\.?[0-9a-fA-F]*[pP][+-]?\d+")
+_NUMBER = re.compile(r"\.?\d([eEpP][+-]|[\w.])*")
+_INTEGER = re.compile(r"(0[xX][0-9a-fA-F]+|\d+)[uUlL]*")
+_LINE_COMMENT = re.compile(r"//(\\\n|.)*")
 HAS_INCLUDE = re.compile(r'\b__has_include\s*\(\s*(["<])([^">\n]+)[">]\s*\)')
+_OPERAND = re.compile(r"\bdefined\W+\w+|\w+")
 FEATURE_TESTS = ("builtin", "feature", "extension", "attribute", "c_attribute", "declspec_attribute")
 _FEATURE_TEST = re.compile(r"(__has_\w+?)_OF_(\w+)")  # what such a test expands to here, to be asked of the compiler
 MAX_INCLUDE_DEPTH = 200  # as in clang
@@ -104,8 +107,8 @@ def _read(path: Path) -> str:
 
 
 def _lexable(text: str) -> str:
-    """ASCII, so that clang's byte offsets index it, and with hex floats in decimal, since pcpp splits them."""
-    return HEX_FLOAT.sub(lambda number: repr(float.fromhex(number[0])), text.encode("ascii", "replace").decode())
+    """ASCII, so that clang's byte offsets index it."""
+    return text.encode("ascii", "replace").decode()
 
 
 def _spaced(word: str, after: str) -> str:
@@ -113,9 +116,24 @@ def _spaced(word: str, after: str) -> str:
     return word + " " if word + after[:1] in ("--", "++", "&&", "/*", "//") else word
 
 
+class _Lexer(pcpp.parser.lex.Lexer):  # type: ignore[misc]
+    """pcpp's own splits 0.5f, whose f a macro may then replace, and ends a comment at a continued line."""
+
+    def token(self) -> Any:
+        token = super().token()
+        whole = token and (_NUMBER.match(self.lexdata, token.lexpos) or _LINE_COMMENT.match(self.lexdata, token.lexpos))
+        if whole:
+            token.value, self.lexpos = whole[0], whole.end()
+            self.lineno += whole[0].count("\n")
+            if whole.re is _NUMBER:
+                token.type = "CPP_INTEGER" if _INTEGER.fullmatch(whole[0]) else "CPP_FLOAT"
+        return token
+
+
 class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
     def __init__(self, folder: Path, compiler_macros: MacroLookup) -> None:
         super().__init__()
+        self.lexer.__class__ = _Lexer
         self._folder, self._compiler_macros = folder, compiler_macros
         self._file_names: dict[str, str] = {}
         self.expands_pragmas = False
@@ -171,15 +189,27 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         if test := _FEATURE_TEST.fullmatch(ident):
             question = f"{test[1]}({test[2]})"
             return int(self._compiler_macros((question,)).get(question, "0").rstrip("L"))
-        return 0
+        return int(ident == "true")  # a keyword of OpenCL C
 
     def evalexpr(self, tokens: list[Any]) -> Any:
+        """Tests for files and macros are settled before their operands can be expanded."""
         text = "".join(token.value for token in tokens)
-        if HAS_INCLUDE.search(text):
-            first, tokens = tokens[0], self.tokenize(HAS_INCLUDE.sub(self._has_include, text))
+        if (settled := HAS_INCLUDE.sub(self._has_include, _OPERAND.sub(self._with_its_tests, text))) != text:
+            first, tokens = tokens[0], self.tokenize(settled)
             for token in tokens:
                 token.source, token.lineno = first.source, first.lineno
         return super().evalexpr(tokens)
+
+    def _with_its_tests(self, operand: re.Match[str]) -> str:
+        """The body of a macro such as `#define FAST defined(X)`."""
+        body = self._body(operand[0])
+        has_tests = {"defined", "__has_include"} & set(body) and self.macros[operand[0]].arglist is None
+        return "".join(body) if has_tests else operand[0]
+
+    def _body(self, name: str) -> list[str]:
+        """Looking at it here is no use of the macro, so `macro_use` must not see it."""
+        tokens = object.__getattribute__(self.macros[name], "value") if name in self.macros else []
+        return [token.value for token in tokens]
 
     def _has_include(self, test: re.Match[str]) -> str:
         folders = [*self.temp_path[:1], *self.path]
@@ -188,9 +218,7 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
     def _learn_from_compiler(self, words: list[str]) -> None:
         """The macros of the compiler that a condition names, itself or through the source's macros."""
         for word in words:  # which grow meanwhile
-            if word in self.macros:
-                body = object.__getattribute__(self.macros[word], "value")  # unseen by `macro_use`
-                words += [token.value for token in body if token.value not in words]
+            words += [inner for inner in self._body(word) if inner not in words]
         unknown = tuple(word for word in dict.fromkeys(words) if word not in self.macros and _is_compilers(word))
         if unknown:
             for name, text in self._compiler_macros(unknown).items():

@@ -216,8 +216,10 @@ class _Converter:
         datatype = node.type
         if node.kind == "DECL_REF_EXPR":
             node.constant |= node.declared_at in self._constants
-        elif node.kind == "VAR_DECL" and datatype.is_number and datatype.const and not datatype.volatile:
-            self._constants |= {node.declared_at} if node.initializer and node.initializer.constant else set()
+        elif node.kind == "VAR_DECL" and datatype.is_number and not datatype.volatile:
+            is_fixed = datatype.const or datatype.space == "constant"
+            if is_fixed and node.initializer and node.initializer.constant:
+                self._constants.add(node.declared_at)
 
     def _type(self, clang_type: Any) -> DataType:
         """Calls into libclang are slow, and it keeps one object for each type."""

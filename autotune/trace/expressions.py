@@ -6,7 +6,7 @@ from autotune.source.syntax import Node
 from autotune.trace.accessors import Accessor
 from autotune.trace.calls import CallRewriter
 from autotune.trace.dataflow import Origins, RunTimeValues, is_tracked
-from autotune.trace.operations import Place, operator_counts, place_of
+from autotune.trace.operations import Place, operator_counts, place_of, whole_access
 from autotune.trace.probes import Probes
 from autotune.trace.sites import Operation
 
@@ -110,6 +110,8 @@ class ExpressionRewriter:
 
     def _access(self, node: Node, place: Place, operation: Operation, template: str, *operands: Node) -> str:
         """`template` is the access as C, with {} for the lvalue."""
+        if place.type.is_nameless:
+            return self._access_as_bytes(node, place, operation, *operands)
         accessor = Accessor(
             operation,
             result=node.type,
@@ -126,3 +128,12 @@ class ExpressionRewriter:
         if place.index:
             pointer = f"({place.type.pointer}){pointer} + ({self.value(place.index)})"
         return self._probes.access(node, accessor, self._objects(place), [pointer, *map(self.value, operands)])
+
+    def _access_as_bytes(self, node: Node, place: Place, operation: Operation, *operands: Node) -> str:
+        """For a struct that an accessor cannot name. The comma takes the address space off its type."""
+        stand_in = self._probes.stand_in(place.type)
+        either = f"union {{ __typeof__(((void)0, {node.code})) own; {stand_in.name} bytes; }}"
+        values = [f"(({either}){{.own = {self.value(operand)}}}).bytes" for operand in operands]
+        arguments = [f"&({self._address(place.whole)})", *values]
+        access = self._probes.access(node, whole_access(operation, stand_in), self._objects(place), arguments)
+        return f"(({either}){{.bytes = {access}}}).own"

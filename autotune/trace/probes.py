@@ -4,7 +4,7 @@ import contextlib
 from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
 
-from autotune.source.datatypes import AddressSpace
+from autotune.source.datatypes import AddressSpace, DataType
 from autotune.source.syntax import Node
 from autotune.trace.accessors import Accessor, parameter_list
 from autotune.trace.dataflow import UNTRACKED
@@ -51,8 +51,15 @@ class Probes:
 
     def new_definitions(self) -> str:
         """The functions generated since the last call."""
-        code, self._definitions = "".join(self._definitions), []
+        code, self._definitions = "".join(["\n", *self._definitions]), []
         return code
+
+    def stand_in(self, struct: DataType) -> DataType:
+        """A struct of the same size, which generated functions can name."""
+        name = f"_tr_bytes_{struct.bytes}_{struct.alignment}"
+        definition = f"struct __attribute__((aligned({struct.alignment}))) {{ uchar all[{struct.bytes}]; }}"
+        self._definitions.append(f"#ifndef {name}\n#define {name} {name}\ntypedef {definition} {name};\n#endif\n")
+        return replace(struct, name=name, is_nameless=False)
 
     def call(self, result: str, parameters: Sequence[str], body: Callable[[], str], arguments: Sequence[str]) -> str:
         """A call to a new function, whose parameters are named a0, a1 and so on. Its body may place probes."""

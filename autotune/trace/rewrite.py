@@ -1,5 +1,6 @@
 """Turn one kernel, and the functions that it calls, into a program that counts and logs what it does."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass
@@ -66,6 +67,12 @@ def _parameter_list(function: Node, *first: str) -> str:
     return f"({', '.join([*first, *own])})"
 
 
+def _prototype(function: Node) -> str:
+    """For sizeof and typeof, which call nothing, and for a function that the device's compiler supplies."""
+    head = function.source.text[function.start : function.body.start if function.body else function.end]
+    return "" if re.search(r"\b(__)?kernel\b[^,()]*(\bvoid\b|__attribute__)", head) else f"{head};\n"
+
+
 def _images(function: Node) -> dict[int, Node]:
     return {at: node for at, node in enumerate(function.of_kind("PARM_DECL")) if node.type.family == "image"}
 
@@ -83,7 +90,6 @@ class _ProgramRewriter:
         functions = reachable(declarations, kernel)
         self._entry, self._helpers = functions[0], Counter(function.name for function in functions[1:])
         inner = [node for function in functions for node in function.walk()]
-        self._undefined = {node.name for node in inner if node.kind == "CALL_EXPR" and not node.is_defined}
         objects = dict(_memory_objects(declarations + inner, self._entry))
         self._map = KernelMap(list(objects.values()))
         self._roots = {declaration: index for index, declaration in enumerate(objects)}
@@ -95,7 +101,7 @@ class _ProgramRewriter:
         """The kernel goes last, where every variable of the program is in scope."""
         text, position, pieces = self._entry.source.text, 0, []
         for function in (node for node in self._declarations if node.kind == "FUNCTION_DECL"):
-            pieces += [text[position : function.start], self._helper(function)]
+            pieces += [text[position : function.start], _prototype(function), self._helper(function)]
             position = function.end
         pieces += [text[position:], self._kernel()]
         macros = [_region_macro(index, region) for index, region in enumerate(self._map.regions)]
@@ -107,7 +113,7 @@ class _ProgramRewriter:
     def _helper(self, function: Node) -> str:
         """A kernel that another one calls becomes a plain function. Functions that are never called are dropped."""
         if function.name not in self._helpers:
-            return function.code if function.name in self._undefined else ""
+            return ""
         overloadable = "__attribute__((overloadable)) " * (self._helpers[function.name] > 1)
         head = f"_TR_FUNCTION {overloadable}{function.type.name} {helper_name(function)}"
         images = [f"uint {image_number(image) if function.body else ''}" for image in _images(function).values()]

@@ -138,7 +138,10 @@ def _loop_parts(loop: Node) -> tuple[Node | None, Node | None, Node | None, Node
     *header, body = loop.children
     if loop.kind == "WHILE_STMT":
         return None, header[0], None, body
-    parts = {loop.source.text.count(";", loop.start, part.start): part for part in header}
+    parts, position, number = {}, loop.start, 0
+    for part in header:  # a declaration ends with its own semicolon
+        number += loop.source.text.count(";", position, part.start)
+        parts[number], position = part, part.end - (part.kind == "DECL_STMT")
     return parts.get(0), parts.get(1), parts.get(2), body
 
 

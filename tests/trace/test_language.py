@@ -177,3 +177,30 @@ def test_generated_kernels_compute_the_same_when_traced(each_bench, body):
     reading = each_bench.trace(source, 256, 32, a=a, b=b)
     assert (reading.findings, reading.note) == ([], "")
     assert reading.counters["barriers"] == 256
+
+
+def test_what_macros_and_local_types_make_of_a_kernel(each_bench):
+    source = """
+        #define HALVED(f) (0.5f * f)  // a comment that \\
+                                         goes on
+        #define LARGER(x, y) ({ float first = (x), second = (y); first > second ? first : second; })
+        #define HAS_HALVED defined(HALVED)
+        __constant int WIDTH = 4;
+        float same(float x) { return x; }
+        __kernel void k(__global float *a, __global float *b) {
+            typedef struct { float x; int y; } Pair;
+            const int l = get_local_id(0), count = WIDTH > 2 ? WIDTH : 1;
+            __local Pair pairs[16 * count];
+            __typeof__(same(0)) sum = 0;
+        #if HAS_HALVED && true
+            for (char c = ';'; c < '='; c++) sum += HALVED(a[c]);
+        #endif
+            pairs[l] = (Pair){LARGER(sum, ((__global float4 *)a)[l][l % count]), l};
+            barrier(CLK_LOCAL_MEM_FENCE);
+            Pair other = pairs[63 - l];
+            b[l] = other.x + other.y + "tag"[l % 3];
+        }"""
+    reading = each_bench.trace(source, 64, 64)
+    assert (reading.findings, reading.note) == ([], "")
+    counts = [reading.counters[name] / 64 for name in ("global_load_bytes", "local_load_bytes", "special_ops")]
+    assert counts == [12, 8, 0]
