@@ -11,7 +11,7 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from autotune.errors import InputError
 
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
-_POLL_S = 0.02
+_POLL_S = 0.01
 _GRACE_S = 0.5  # in which it may end by a signal that its whole group got
 
 

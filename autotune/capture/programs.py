@@ -1,6 +1,9 @@
 """Each program that was built, as files that can move to another machine."""
 
+import contextlib
+import hashlib
 import re
+import sys
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -34,10 +37,17 @@ class Programs:
         self._built: dict[int, Unit | list[int] | str] = {}  # a unit, the programs that were linked, or a reason
 
     def read_new(self) -> None:
-        """While the program runs, since it may remove or change an include once it has built."""
+        """A build that may have includes waits for this, and is then known by a hash that covers them."""
         for file in self._log.glob("*.program"):
-            if int(file.stem) not in self._built:
-                self._built[int(file.stem)] = self._read(file.read_bytes())
+            record = file.read_bytes()
+            file.unlink()
+            self._built[int(file.stem.partition("-")[0])] = built = self._read(record)
+            if b"include" in record:
+                digest = hashlib.sha256(repr(built).encode()).digest()[:8]
+                self._built[int.from_bytes(digest, sys.byteorder)] = built
+                with contextlib.suppress(OSError):
+                    (answer := file.with_suffix(".partial")).write_bytes(digest)
+                    answer.rename(f"{file}.read")
 
     def units(self, program: int) -> list[Unit]:
         built = self._built.get(program, "there was no room to keep its source" if program else _NO_SOURCE)

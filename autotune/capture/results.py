@@ -22,7 +22,7 @@ _REASONS = {
     Obstacle.OVER_LIMIT: "its buffers did not fit in the limit of {limit}; raise --max-size, or pick it with --kernel",
     Obstacle.NO_ROOM: "there was no room on the disk for its buffers; free some, or name another --output",
     Obstacle.UNREADABLE: "its buffers could not be read back, perhaps for lack of memory",
-    Obstacle.WAITS_FOR_HOST: "it was queued out of order while a user event was unset, so a copy could hang",
+    Obstacle.WAITS_FOR_HOST: "it was queued out of order, in a callback or behind a user event, so a copy could hang",
 }
 
 

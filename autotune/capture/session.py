@@ -6,6 +6,7 @@ import os
 import sys
 import tempfile
 from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
@@ -40,26 +41,30 @@ def capture_program(
     with scratch as log, folder.recording() as data, held_signals() as signals:
         programs, environment = Programs(Path(log)), layer_environment(words[0], Path(log), data, max_bytes, kernels)
 
-        @functools.cache
-        def prepare() -> None:
-            """numpy and libclang load while the program starts, so that neither waits for the other."""
-            from autotune.capture.signature import load_parser
+        with ThreadPoolExecutor(1) as beside:
+            prepare = functools.cache(lambda: beside.submit(_prepare, on_start))
 
-            import_module("autotune.capture.results")
-            load_parser()
-            on_start()
+            def meanwhile() -> None:
+                prepare()
+                programs.read_new()
 
-        def meanwhile() -> None:
-            programs.read_new()
-            prepare()
-
-        status, seconds = run_program(words, environment, stdout, signals, meanwhile)
+            status, seconds = run_program(words, environment, stdout, signals, meanwhile)
+            prepare().result()
         from autotune.capture.results import write_spaces
 
-        meanwhile()
+        programs.read_new()
         folder.free_spare_room()
         capture = Capture(write_spaces(Path(log), data, programs, folder, kernels, max_bytes), 1000 * seconds, status)
         if capture.kernels:
             with contextlib.suppress(OSError):  # without it, `tune` only lacks the shares
                 folder.save_profile(capture)
     return capture
+
+
+def _prepare(on_start: Callable[[], object]) -> None:
+    """numpy and libclang load once the program has started, so that neither waits for the other."""
+    from autotune.capture.signature import load_parser
+
+    import_module("autotune.capture.results")
+    load_parser()
+    on_start()

@@ -82,6 +82,9 @@ def _show_summary(results: Sequence[FolderStudy], folder: Path) -> None:
     show_table([">share", "study", ">speed-up", "winner"], rows)
     if not (gain := program_gain(results, profile)):
         return
+    if gain.saved_ms <= 0:
+        say("\nThe program gains nothing from these winners.", "bold")
+        return
     change = f"{milliseconds(gain.device_ms)} to {milliseconds(gain.device_ms - gain.saved_ms)}"
     say(f"\nModelled gain: {factor(gain.device_speedup)} in device time, from {change}.", "bold")
     if gain.wall_speedup:
@@ -96,6 +99,7 @@ def _row(result: FolderStudy) -> tuple[str, str, str, str]:
     if not study:
         return share, result.space.stem, "", "not tuned"
     winner = "as written" if study.best == study.description.default else config_text(study.best)
+    winner += "" if study.best else "; its space has no parameters"
     return share, study.name, factor(study.speedup) if study.speedup else "", winner
 
 

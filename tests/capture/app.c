@@ -19,7 +19,7 @@ static const char *SOURCE =
     "#define SCALING(name) __kernel void name(__global float *x, __global float *y) \\\n"
     "    { y[get_global_id(0)] = FACTOR * x[get_global_id(0)] + SHIFT; }\n"
     "SCALING(threaded) SCALING(forked) SCALING(hidden) SCALING(gated) SCALING(shifted) SCALING(same) SCALING(parts)\n"
-    "SCALING(shared) SCALING(plain) SCALING(large)\n"
+    "SCALING(shared) SCALING(plain) SCALING(large) SCALING(called)\n"
     "__kernel void spin(__global float *x, int rounds) {\n"
     "    float v = x[get_global_id(0)]; for (int r = 0; r < rounds; r++) v = v * 0.999f + 1; x[get_global_id(0)] = v; }\n";
 
@@ -29,6 +29,7 @@ static cl_command_queue queue;
 static cl_program program;
 static float ramp[N];
 static char **given;
+static int is_called;
 
 static cl_program from_text(const char *text) { return clCreateProgramWithSource(context, 1, &text, NULL, NULL); }
 static cl_mem filled(cl_mem_flags flags) { return clCreateBuffer(context, flags | CL_MEM_COPY_HOST_PTR, sizeof ramp, ramp, NULL); }
@@ -73,6 +74,23 @@ static void children(void) {
         if (!fork()) execl(given[0], given[0], given[1], "child", NULL), _exit(98);
         REQUIRE(wait(&status) > 0 && status == 0);
     }
+}
+
+static void launch_again(cl_event event, cl_int status, void *kernel) {
+    const size_t items = N;
+    REQUIRE(!clEnqueueNDRangeKernel(queue, kernel, 1, NULL, &items, NULL, 0, NULL, NULL));
+    __atomic_store_n(&is_called, 1, __ATOMIC_RELEASE);
+}
+
+/* Waiting in a callback would hang the driver's thread. */
+static void callback(void) {
+    cl_kernel kernel = clCreateKernel(program, "called", NULL);
+    cl_mem x = filled(0), y = filled(0);
+    cl_event marker;
+    SET(kernel, 0, x), SET(kernel, 1, y);
+    clEnqueueMarkerWithWaitList(queue, 0, NULL, &marker), clSetEventCallback(marker, CL_COMPLETE, launch_again, kernel), clFlush(queue);
+    while (!__atomic_load_n(&is_called, __ATOMIC_ACQUIRE)) usleep(100);
+    expect(queue, y, 10, 31);
 }
 
 static void buffers(void) {
@@ -164,7 +182,7 @@ int main(int count, char **words) {
     context = clCreateContext(NULL, 1, &device, NULL, NULL, NULL), queue = clCreateCommandQueue(context, device, 0, NULL);
     REQUIRE(!clBuildProgram(program = from_text(SOURCE), 1, &device, "-I headers -DSHIFT=1", NULL, NULL));
     for (char **scene = words + 2; *scene; scene++) {
-        if (!strcmp(*scene, "all")) threads(), children(), buffers(), spins(), linked(), beyond_capture(), unprofiled();
+        if (!strcmp(*scene, "all")) threads(), children(), buffers(), callback(), spins(), linked(), beyond_capture(), unprofiled();
         if (!strcmp(*scene, "child")) plain(queue, program, "forked", NULL);
         if (!strcmp(*scene, "plain")) plain(queue, program, "plain", NULL);
         if (!strcmp(*scene, "large")) large();

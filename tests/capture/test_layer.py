@@ -39,7 +39,7 @@ def test_a_demanding_program_under_address_sanitizer(app, build_app, make_instan
         "threaded": 400,
         "spin": 43,
         "forked": 2,
-    } | dict.fromkeys(("shifted", "hidden", "same", "parts", "gated", "linked", "plain", "shared"), 1)
+    } | dict.fromkeys(("shifted", "hidden", "same", "parts", "gated", "called", "linked", "plain", "shared"), 1)
     assert "binary" in kernels.pop("plain").reason and "shared virtual memory" in kernels.pop("shared").reason
     assert sum(kernel.share for kernel in capture.kernels) == pytest.approx(1)
 
@@ -54,7 +54,7 @@ def test_a_demanding_program_under_address_sanitizer(app, build_app, make_instan
     assert {name: keys["access"] for name, keys in spaces["hidden"]["buffers"].items()} == {"x": "read", "y": "write"}
     answer = np.load(Path("moved", spaces["gated"]["buffers"]["y"]["answer"]["file"]))
     assert answer.tolist() == list(range(1, 3 * 1024, 3))
-    for name in kernels.keys() - {"threaded", "forked", "gated", "spin"}:
+    for name in kernels.keys() - {"threaded", "forked", "gated", "called", "spin"}:
         assert make_instance(f"moved/{name}.toml").verify() > 0
     assert autotune.check("moved/spin.toml", device=device).measurement.ok
 

@@ -72,7 +72,7 @@ def captured(device):
         Path("program.py").write_text(START + code)
         capture = autotune.capture_program([sys.executable, "program.py", device.name])
         assert capture.status == 0 and all(kernel.space for kernel in capture.kernels), capture
-        return {kernel.kernel: tomllib.loads(Path(kernel.space).read_text()) for kernel in capture.kernels}
+        return {Path(kernel.space).stem: tomllib.loads(Path(kernel.space).read_text()) for kernel in capture.kernels}
 
     return run
 
@@ -105,7 +105,8 @@ def test_a_folder_is_tuned_by_share_and_says_what_the_program_gains(captured, cl
     time_ms, other_ms = (k["time_ms"] for k in json.loads(Path("captured/capture.json").read_text())["kernels"])
     assert slow["saved_ms"] == pytest.approx(time_ms - time_ms / slow["speedup"])
     gain = (time_ms + other_ms) / (time_ms + other_ms - slow["saved_ms"])
-    assert f"Modelled gain: {gain:.2f}x in device time" in cli("tune", "captured", *options, status=1).stdout
+    wanted = f"Modelled gain: {gain:.2f}x in device time" if gain > 1 else "gains nothing"
+    assert wanted in cli("tune", "captured", *options, status=1).stdout
     assert "leave out --study" in cli("tune", "captured", "--study", "one", status=2).stderr
 
 
@@ -115,3 +116,18 @@ def test_the_example(cli, built_app):
     done = cli("capture", "--", "sh", "-c", "cd example && ./heat 64 3")
     assert "the middle row's mean is" in done.stdout
     assert {checked["space"] for checked in cli("check", "captured", "--json").json} == {"diffuse", "row_means"}
+
+
+def test_an_include_is_taken_as_it_was_at_each_build(captured):
+    spaces = captured("""
+import os
+for value in (3, 4, 3):
+    open("value.h", "w").write(f"#define VALUE {value}")
+    source = '#include "value.h"\\n__kernel void k(__global float *x) { x[get_global_id(0)] = VALUE; }'
+    program = cl.Program(context, source).build(["-I", os.getcwd()])
+    os.remove("value.h")
+    program.k(queue, (8,), None, floats(8).data).wait()
+""")
+    folders = [Path("captured", spaces[name]["source"]).parent for name in ("k", "k-2")]
+    found = {(folder / "value.h").read_text(): np.load(folder / "x.answer.npy")[0] for folder in folders}
+    assert found == {"#define VALUE 3": 3, "#define VALUE 4": 4} and len(spaces) == 2

@@ -10,6 +10,7 @@ struct next next;
 char *log_folder, *data_folder, *wanted_kernels;
 u64 most_bytes;
 atomic_int unset_user_events;
+_Thread_local int open_callbacks;
 static char *late_runtimes;
 
 static int answer(const void *source, size_t bytes, size_t room, void *value, size_t *size) {
@@ -144,7 +145,6 @@ static int CreateKernelsInProgram(handle program, u32 room, handle *kernels, u32
     return status;
 }
 
-// Before the build, so that Python can read the includes while they are there.
 static void note_build(handle id, const char *options, u32 headers, const handle *programs, const char **names) {
     struct object *program;
     bool has_source = false;
@@ -245,11 +245,29 @@ static int SetUserEventStatus(handle event, int value) {
     return status;
 }
 
+struct callback { void (*function)(handle, int, void *), *data; };
+
+static void call_back(handle event, int status, void *wrapped) {
+    const struct callback own = *(struct callback *)wrapped;
+    free(wrapped), open_callbacks++;
+    own.function(event, status, own.data), open_callbacks--;
+}
+
+static int SetEventCallback(handle event, int when, void (*function)(handle, int, void *), void *data) {
+    struct callback *wrapped = function ? malloc(sizeof *wrapped) : NULL;
+    if (!wrapped) return next.SetEventCallback(event, when, function, data);
+    *wrapped = (struct callback){function, data};
+    const int status = next.SetEventCallback(event, when, call_back, wrapped);
+    if (status) free(wrapped);
+    return status;
+}
+
 // Wherever a program may have waited, finished launches are written down, in case it ends next.
 #define COLLECTING(result, name, parameters, ...) \
     static result name parameters { result returned = next.name(__VA_ARGS__); return collect_finished(), returned; }
 COLLECTING(int, Finish, (handle q), q)
 COLLECTING(int, WaitForEvents, (u32 n, const handle *events), n, events)
+COLLECTING(int, GetEventInfo, INFO(handle event), event, what, room, value, size)
 COLLECTING(int, ReleaseCommandQueue, (handle q), q)
 COLLECTING(int, ReleaseContext, (handle c), c)
 COLLECTING(int, EnqueueReadBuffer, (handle q, handle b, u32 k, size_t o, size_t n, void *p, EVENTS),
@@ -294,7 +312,7 @@ EXPORTED int clInitLayer(u32 entries, void *const *target, u32 *own_entries, voi
     HOOK(CloneKernel), HOOK(SetKernelArg), HOOK(SetKernelArgSVMPointer), HOOK(SetKernelExecInfo);
     HOOK(EnqueueNDRangeKernel), HOOK(EnqueueTask), HOOK(CreateUserEvent), HOOK(SetUserEventStatus);
     HOOK(Finish), HOOK(WaitForEvents), HOOK(ReleaseCommandQueue), HOOK(ReleaseContext);
-    HOOK(EnqueueReadBuffer), HOOK(EnqueueReadImage), HOOK(EnqueueMapBuffer);
+    HOOK(EnqueueReadBuffer), HOOK(EnqueueReadImage), HOOK(EnqueueMapBuffer), HOOK(GetEventInfo), HOOK(SetEventCallback);
     *own = table, *own_entries = entries < 256 ? entries : 256;
     return 0;
 }

@@ -65,6 +65,7 @@ extern pthread_mutex_t lock;
 extern char *log_folder, *data_folder, *wanted_kernels;
 extern u64 most_bytes;
 extern atomic_int unset_user_events;
+extern _Thread_local int open_callbacks;
 
 // objects.c
 struct object *found(handle id, int kind);

@@ -7,7 +7,10 @@
 #include <search.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <unistd.h>
+
+enum { PATIENCE_MS = 3000 };
 
 pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 static void *objects, *records;
@@ -81,7 +84,19 @@ void *mapped_file(int file, size_t size) {
     return memory == MAP_FAILED ? NULL : memory;
 }
 
-// Its fields end in zero bytes. It is named after their hash, so building the same again adds nothing.
+// A program may change or remove an include at any time, so Python reads them now. It answers with their hash.
+static u64 hash_with_includes(const char *request, u64 otherwise) {
+    char path[PATH_BYTES + 8];
+    FILE *answer = NULL;
+    snprintf(path, sizeof path, "%s.read", request);
+    for (int ms = 0; ms < PATIENCE_MS && !(answer = fopen(path, "re")); ms++) usleep(1000);
+    u64 hash = 0;
+    const bool is_read = answer && fread(&hash, sizeof hash, 1, answer);
+    if (answer) fclose(answer), unlink(path);
+    return is_read ? hash : otherwise;
+}
+
+// Its fields end in zero bytes. Returns their hash, so that building the same again adds no kernel.
 u64 record_program(const char *kind, const char *options, const char *const *parts, size_t count) {
     char *text = NULL, folder[PATH_BYTES], path[PATH_BYTES];
     size_t size = 0;
@@ -91,8 +106,8 @@ u64 record_program(const char *kind, const char *options, const char *const *par
     for (size_t at = 0; at < count; at++) fprintf(stream, "%s%c", parts[at] ?: "", 0);
     u64 hash = fclose(stream) ? 0 : 14695981039346656037u;  // FNV-1a
     for (size_t at = 0; hash && at < size; at++) hash = (hash ^ (unsigned char)text[at]) * 1099511628211u;
-    snprintf(path, sizeof path, "%s/%" PRIu64 ".program", log_folder, hash);
-    if (hash && access(path, F_OK)) write_file(path, 0, text, size);
+    snprintf(path, sizeof path, "%s/%" PRIu64 "-%ld.program", log_folder, hash, syscall(SYS_gettid));
+    if (hash && write_file(path, 0, text, size) && memmem(text, size, "include", 7)) hash = hash_with_includes(path, hash);
     free(text);
     return hash;
 }

@@ -47,6 +47,7 @@ typedef uint64_t u64;
     F(56, void *, EnqueueMapBuffer, (handle, handle, u32, u64, size_t, size_t, EVENTS, int *)) \
     F(59, int, EnqueueNDRangeKernel, (handle, handle, u32, const size_t *, const size_t *, const size_t *, EVENTS)) \
     F(60, int, EnqueueTask, (handle, handle, EVENTS)) \
+    F(81, int, SetEventCallback, (handle, int, void (*)(handle, int, void *), void *)) \
     F(82, handle, CreateSubBuffer, (handle, u64, u32, const void *, int *)) \
     F(83, int, SetMemObjectDestructorCallback, (handle, void (*)(handle, void *), void *)) \
     F(84, handle, CreateUserEvent, (handle, int *)) \

@@ -197,10 +197,10 @@ static struct snapshot *described(const struct launch *l, struct record *record,
     return s;
 }
 
-// While a user event is unset, waiting could hang the program, so the reads just take their turn in the queue.
+// In a callback, or while a user event is unset, waiting could hang the program. The reads then just join the queue.
 struct snapshot *begin_snapshot(const struct launch *l, struct record *record, struct class *class, bool is_largest) {
     u64 properties = 0, bytes = 0;
-    const bool blocks = !unset_user_events;
+    const bool blocks = !unset_user_events && !open_callbacks;
     if (GET(GetCommandQueueInfo, l->queue, CL_QUEUE_PROPERTIES, properties)) return NULL;
     if (!blocks && (properties & CL_QUEUE_OUT_OF_ORDER_EXEC_MODE_ENABLE)) return note(record, WAITS_FOR_HOST), NULL;
     struct snapshot *s = described(l, record, class);
