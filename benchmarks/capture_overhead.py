@@ -38,11 +38,11 @@ def main():
             whole = seconds([sys.executable, ROOT / "cli.py", "capture", "--", *program], folder)
             profile = json.loads((folder / "captured/capture.json").read_text())
             shutil.rmtree(folder / "captured")
-            rounds.append((alone, profile["wall_ms"] / 1000, whole))
-    alone, inside, whole = map(statistics.median, zip(*rounds[1:], strict=True))
+            rounds.append((alone, (profile["wall_ms"] + profile["copying_ms"]) / 1000, whole, profile["copying_ms"]))
+    alone, inside, whole, copying_ms = map(statistics.median, zip(*rounds[1:], strict=True))
     print(f"{profile['kernels'][0]['device']}, {given.launches} launches, medians of {given.rounds}:")
     print(f"alone {alone:.3f} s; under the layer {inside:.3f} s ({inside / alone:.2f}x);", end=" ")
-    print(f"the whole command {whole:.3f} s ({whole / alone:.2f}x)")
+    print(f"the whole command {whole:.3f} s ({whole / alone:.2f}x); copying {copying_ms:.0f} ms of both")
 
 
 if __name__ == "__main__":

@@ -25,5 +25,6 @@ class CapturedKernel:
 @dataclass(frozen=True)
 class Capture:
     kernels: list[CapturedKernel] = field(default_factory=list)  # the largest share first
-    wall_ms: float | None = None  # of the program, with the copying
+    wall_ms: float | None = None  # of the program, without the copying
+    copying_ms: float = 0
     status: int = 0  # the program's; minus a signal's number if one ended it

@@ -20,6 +20,7 @@ _RECORD = np.dtype(
     [
         ("program", "u8"),
         ("obstacles", "u8"),
+        ("copying_ns", "u8"),
         ("own", "u8", 5),
         ("classes", _CLASS, 64),
         ("name", "S1024"),
@@ -110,6 +111,7 @@ class LoggedKernel:
     name: str
     program: int  # 0 for one with no source
     obstacles: Obstacle = Obstacle(0)  # noqa: RUF009
+    copying_ns: int = 0
     classes: dict[int, LaunchClass] = field(default_factory=lambda: defaultdict(LaunchClass))
     snapshots: list[Snapshot] = field(default_factory=list)
 
@@ -160,6 +162,7 @@ def read_log(log: Path, data: Path) -> list[LoggedKernel]:
             program, name, classes = int(record["program"]), record["name"].decode(errors="replace"), record["classes"]
             kernel = kernels.setdefault((program, name), LoggedKernel(name, program))
             kernel.obstacles |= int(record["obstacles"])
+            kernel.copying_ns += int(record["copying_ns"])
             for counts, field_name in itertools.product(classes[classes["key"] != 0], (*_COUNTS, "squared_ns")):
                 vars(kernel.classes[int(counts["key"])])[field_name] += counts[field_name].item()
             for snapshot in snapshots[file.stem]:

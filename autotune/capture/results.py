@@ -3,11 +3,10 @@
 import shutil
 from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 from autotune.capture import CapturedKernel, UncapturableError
 from autotune.capture.folder import CaptureFolder
-from autotune.capture.log import LoggedKernel, Obstacle, read_log, unhexed
+from autotune.capture.log import LoggedKernel, Obstacle, unhexed
 from autotune.capture.programs import Programs
 from autotune.capture.signature import Signatures
 from autotune.capture.spaces import CapturedSpace
@@ -27,9 +26,9 @@ _REASONS = {
 
 
 def write_spaces(
-    log: Path, data: Path, programs: Programs, folder: CaptureFolder, wanted: Sequence[str], max_bytes: int
+    kernels: list[LoggedKernel], programs: Programs, folder: CaptureFolder, wanted: Sequence[str], max_bytes: int
 ) -> list[CapturedKernel]:
-    kernels, signatures, results = read_log(log, data), Signatures(programs), []
+    signatures, results = Signatures(programs), []
     total_ns = sum(kernel.time_ns or 0 for kernel in kernels)
     limit = " ".join(quantity(max_bytes, "B"))
     for kernel in kernels:

@@ -50,11 +50,16 @@ def capture_program(
 
             status, seconds = run_program(words, environment, stdout, signals, meanwhile)
             prepare().result()
+        from autotune.capture.log import read_log
         from autotune.capture.results import write_spaces
 
         programs.read_new()
         folder.free_spare_room()
-        capture = Capture(write_spaces(Path(log), data, programs, folder, kernels, max_bytes), 1000 * seconds, status)
+        logged = read_log(Path(log), data)
+        copying_ms = sum(kernel.copying_ns for kernel in logged) / 1e6
+        copying_ms = copying_ms if copying_ms < 1000 * seconds else 0  # several threads copied at once
+        spaces = write_spaces(logged, programs, folder, kernels, max_bytes)
+        capture = Capture(spaces, 1000 * seconds - copying_ms, copying_ms, status)
         if capture.kernels:
             with contextlib.suppress(OSError):  # without it, `tune` only lacks the shares
                 folder.save_profile(capture)

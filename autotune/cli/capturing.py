@@ -103,7 +103,8 @@ def _show(result: Capture, output: Path, as_json: bool) -> None:
     devices = " and ".join(dict.fromkeys(filter(None, (kernel.device for kernel in kernels)))) or "the device"
     busy, run = milliseconds(sum(kernel.time_ms or 0 for kernel in kernels)), milliseconds(result.wall_ms or 0)
     took = f"took {busy} on {devices}, in" if any(k.time_ms is not None for k in kernels) else "did not end in"
-    say(f"\n{counted(len(kernels), 'kernel')} {took} a run of {run}.\n")
+    copying = f" Copying added {milliseconds(result.copying_ms)}." if result.copying_ms else ""
+    say(f"\n{counted(len(kernels), 'kernel')} {took} a run of {run}.{copying}\n")
     shares = iter(percentages([kernel.share for kernel in kernels if kernel.share is not None]))
     rows = [
         (

@@ -5,7 +5,7 @@ enum {
     ALWAYS_TIMED = 64,  // the first of each class
     SHORT_NS = 200000,  // for a shorter launch, an event is a noticeable part of its cost
     SAMPLE = 64,        // one short launch in so many is timed
-    FREE_COPIES = 3,    // of a kernel's first launches, and of its first classes, whatever their size
+    FREE_COPIES = 3,    // of a kernel's first classes, whatever their size, and of its first launches unless huge
     PATIENCE = 8,       // unfinished launches to look past
     // What else may be copied of each kernel, beyond a byte for every 4 ns that it runs. A copy counts 4 MiB extra.
     FREE_BYTES = 1 << 27, EXTRA_BYTES = 1 << 22,
@@ -42,7 +42,8 @@ static struct class *class_of(const struct object *kernel, u64 items) {
 static bool is_worth_copying(const struct record *record, const struct class *class) {
     const bool is_new = class->launches == 1, has_doubled = !(class->launches & (class->launches - 1));
     const bool has_grown = class->last_ns > 2 * record->longest_copied_ns + SHORT_NS;
-    if ((is_new && class < record->classes + FREE_COPIES) || (has_doubled && record->copies < FREE_COPIES)) return true;
+    if (is_new && class < record->classes + FREE_COPIES) return true;
+    if (has_doubled && record->copies < FREE_COPIES && record->copied_bytes < FREE_COPIES * FREE_BYTES) return true;
     return (has_doubled || has_grown) && record->copied_bytes < FREE_BYTES + record->device_ns / 4;
 }
 
@@ -73,12 +74,18 @@ static int status_of(handle event) {
     return event && GET(GetEventInfo, event, CL_EVENT_COMMAND_EXECUTION_STATUS, status) ? CL_INVALID_VALUE : status;
 }
 
-static void finish(struct pending *done) {
+bool duration_of(handle event, u64 *time_ns) {
     u64 start = 0, end = 0;
+    const bool is_known = !GET(GetEventProfilingInfo, event, CL_PROFILING_COMMAND_START, start) &&
+                          !GET(GetEventProfilingInfo, event, CL_PROFILING_COMMAND_END, end) && end >= start;
+    *time_ns = is_known ? end - start : 0;
+    return is_known;
+}
+
+static void finish(struct pending *done) {
+    u64 time_ns = 0;
     const bool has_run = done->event && status_of(done->event) == CL_COMPLETE;
-    const bool is_timed = has_run && !GET(GetEventProfilingInfo, done->event, CL_PROFILING_COMMAND_START, start) &&
-                          !GET(GetEventProfilingInfo, done->event, CL_PROFILING_COMMAND_END, end) && end >= start;
-    const u64 time_ns = is_timed ? end - start : 0;
+    const bool is_timed = has_run && duration_of(done->event, &time_ns);
     if (done->snapshot) save_snapshot(done->snapshot, time_ns, has_run && status_of(done->last) == CL_COMPLETE);
     struct class *class = done->class;
     struct record *record = done->record;

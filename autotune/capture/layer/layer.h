@@ -23,7 +23,7 @@ struct class { u64 key, launches, timed, timed_ns, sampled, sampled_ns, last_ns;
 
 // One kernel of one source. It is a mapped file, and so outlives a crash.
 struct record {
-    u64 program, obstacles, copies, copied_bytes, device_ns, most_items, longest_copied_ns;
+    u64 program, obstacles, copying_ns, copies, copied_bytes, device_ns, most_items, longest_copied_ns;
     struct class classes[CLASSES];
     char name[NAME_BYTES];
     char file[8];
@@ -80,6 +80,7 @@ struct record *record_of(u64 program, const char *name);
 int launch_kernel(const struct launch *launch, handle *event);
 void collect_finished(void);
 void forget_pending(void);
+bool duration_of(handle event, u64 *time_ns);
 
 // snapshots.c
 struct snapshot;

@@ -1,8 +1,11 @@
 // Copy a launch's arguments, and its buffers before and after it. A few for each kernel stay on disk.
 #include "layer.h"
 
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <sys/mman.h>
+#include <time.h>
 #include <unistd.h>
 
 enum { KEPT = 6, HEADER_BYTES = 4096 };  // room for Python to make each file an .npy where it lies
@@ -20,7 +23,7 @@ struct snapshot {
     struct class *class;
     handle queue, last;
     bool blocks, is_whole, changes, is_largest;
-    u64 bytes, time_ns;
+    u64 bytes, time_ns, reading_ns;
     char *text, name[8];  // its JSON, and its folder
     size_t text_size;
     u32 count;
@@ -145,11 +148,20 @@ static void print_memory(FILE *json, struct memory *m) {
             format[1], m->size, offset, (uintptr_t)(parent ?: m->id));
 }
 
+// Faults on small pages would cost more than the copy.
+static void *allocated(size_t size) {
+    enum { HUGE_PAGE = 1 << 21 };
+    void *memory = NULL;
+    if (size < HUGE_PAGE) return malloc(size);
+    if (!posix_memalign(&memory, HUGE_PAGE, size)) madvise(memory, size, MADV_HUGEPAGE);
+    return memory;
+}
+
 // What the host may not read, and an image, go through a plain buffer.
 static bool read_memory(struct snapshot *s, const struct memory *m, void **into, u32 waits, const handle *wait_for) {
     handle context = NULL, source = m->id, copied = NULL, read = NULL;
     const size_t origin[3] = {0};
-    int status = (*into = malloc(m->size)) ? 0 : CL_INVALID_VALUE;
+    int status = (*into = allocated(m->size)) ? 0 : CL_INVALID_VALUE;
     if (!status && (m->is_image || m->is_hidden)) {
         GET(GetCommandQueueInfo, s->queue, CL_QUEUE_CONTEXT, context);
         source = next.CreateBuffer(context, CL_MEM_READ_WRITE, m->size, NULL, &status);
@@ -160,6 +172,8 @@ static bool read_memory(struct snapshot *s, const struct memory *m, void **into,
         waits = 1, wait_for = &copied;
     }
     if (!status) status = next.EnqueueReadBuffer(s->queue, source, s->blocks, 0, m->size, *into, waits, wait_for, &read);
+    u64 time_ns = 0;
+    if (!status && s->blocks && duration_of(read, &time_ns)) s->reading_ns += time_ns;
     if (copied) next.ReleaseEvent(copied);
     if (source && source != m->id) next.ReleaseMemObject(source);
     if (!status && s->last) next.ReleaseEvent(s->last);
@@ -221,14 +235,28 @@ handle end_snapshot(struct snapshot *s, handle launched) {
     return s->last;
 }
 
+// On a full disk, spare copies of other launches give way.
+static bool write_contents(const struct snapshot *s, const char *suffix, u32 at, const void *contents) {
+    char path[PATH_BYTES];
+    path_of(s, path, suffix, at);
+    while (errno = 0, !write_file(path, HEADER_BYTES, contents, s->memories[at].size))
+        if ((errno != ENOSPC && errno != EDQUOT) || !evict(NULL, 1)) return false;
+    return true;
+}
+
+static u64 now_ns(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000ull + now.tv_nsec;
+}
+
 static enum obstacle write_files(struct snapshot *s) {
     char path[PATH_BYTES], digits[21];
     for (u32 at = 0; at < s->count; at++) {
         const struct memory *m = s->memories + at;
         const bool changes = memcmp(m->before, m->after, m->size);
         if (changes && !reserve(s, m->size)) return OVER_LIMIT;
-        if (path_of(s, path, "before", at), !write_file(path, HEADER_BYTES, m->before, m->size)) return NO_ROOM;
-        if (path_of(s, path, "after", at), changes && !write_file(path, HEADER_BYTES, m->after, m->size)) return NO_ROOM;
+        if (!write_contents(s, "before", at, m->before) || (changes && !write_contents(s, "after", at, m->after))) return NO_ROOM;
         s->changes |= changes;
     }
     snprintf(digits, sizeof digits, "%20" PRIu64, s->time_ns);
@@ -239,13 +267,14 @@ static enum obstacle write_files(struct snapshot *s) {
 
 void save_snapshot(struct snapshot *s, u64 time_ns, bool has_run) {
     char folder[PATH_BYTES];
+    const u64 began = now_ns();
     const int length = snprintf(folder, sizeof folder, "%s/XXXXXX", data_folder);
     const bool is_whole = has_run && s->is_whole, has_folder = is_whole && mkdtemp(folder);
     memcpy(s->name, folder + length - 6, 6), s->time_ns = time_ns;
     const enum obstacle obstacle = has_folder ? write_files(s) : is_whole ? NO_ROOM : 0;
     for (u32 at = 0; at < s->count; at++) free(s->memories[at].before), free(s->memories[at].after);
     free(s->text);
-    note(s->record, obstacle);
+    LOCKED s->record->obstacles |= obstacle, s->record->copying_ns += s->reading_ns + now_ns() - began;
     if (!is_whole || obstacle) {
         remove_files(s), free(s);
         return;
