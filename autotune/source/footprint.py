@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from autotune.source.polynomials import ONE, Guards, Polynomial, Variable
+from autotune.source.polynomials import ONE, Guards, Polynomial, Variable, of
 
 GROUP_IDS = [Variable("position") for _ in range(3)]
 LOCAL_IDS = [Variable("position") for _ in range(3)]
@@ -63,10 +63,29 @@ class Footprint:
         return list(dict.fromkeys(guard for touch in self.touches for guard in touch.guards))
 
     @property
+    def writes(self) -> list[Touch]:
+        """To buffers, atomic or not."""
+        return [touch for touch in self.touches if touch.memory.is_buffer and touch.kind != "read"]
+
+    @property
+    def variables(self) -> set[Variable]:
+        """All that have an effect."""
+        stored = (of(touch.memory.contents) for touch in self.writes)
+        return variables_behind([*self.guards, *(touch.offset for touch in self.touches), *stored])
+
+    @property
+    def trip_limits(self) -> list[Polynomial]:
+        return [guard for loop in self.loops for guard in loop.counter.guards[0]]
+
+    @property
     def offsets(self) -> list[Polynomial]:
         """Into buffers, with the writes first."""
         touches = sorted(self.touches, key=lambda touch: touch.kind == "read")
         return list(dict.fromkeys(touch.offset for touch in touches if touch.memory.is_buffer))
+
+
+def names_in(values: Iterable[Polynomial]) -> set[str]:
+    return {name for value in values for name in value.names}
 
 
 def picks_items(guard: Polynomial) -> bool:

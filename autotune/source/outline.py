@@ -1,5 +1,6 @@
 """What a source's tokens say before any macro has a value: every branch of every #if at once."""
 
+import itertools
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
@@ -84,6 +85,14 @@ class Outline:
             if not _unrolls(line) and line.directive not in CONDITIONALS
         )
         return self.unrolled.difference(*code)
+
+    @property
+    def unroll_switches(self) -> set[str]:
+        """The words of each #if that starts with `#pragma unroll`."""
+        pairs = itertools.pairwise(self.lines)
+        return {
+            word for line, after in pairs if line.directive in CONDITIONALS and _unrolls(after) for word in line.words
+        }
 
     def conditions_around(self, words: Collection[str]) -> set[str]:
         """The words of each #if that holds one of these words or directives."""

@@ -137,7 +137,7 @@ OFFERS = {
     "constants": (kernel("y[i] = x[i] * BLOCK_GAIN + G;", top=given(BLOCK_GAIN=2, G="9.8f")), "GROUP_X"),
     "iterations": (kernel("float v = x[i]; for (int j = 0; j < ROUNDS; j++) v = cos(v); y[i] = v;"), "GROUP_X"),
     "switch of meaning": (kernel("#if ADD\ny[i] = x[i] + 1;\n#else\ny[i] = x[i] - 1;\n#endif"), "GROUP_X"),
-    "subsampling": (kernel("y[i] = 0; for (int j = 0; j < n; j += SKIP) y[i] += x[j];"), "GROUP_X"),
+    "subsampling": (kernel("y[i] = 0; for (int j = 0; j < n; j += SKIP) y[i] += x[j];", top=given(SKIP=3)), "GROUP_X"),
     "partial sums": (kernel(f"{STAGE} {SUM} if (l == 0) y[g] = t[0];"), ""),
     "share of the group's sum": (kernel(f"{STAGE} {SUM} y[i] = x[i] / t[0];"), ""),
     "mirrored groups": (kernel(f"{STAGE} y[i] = t[BLOCK - 1 - l];"), ""),

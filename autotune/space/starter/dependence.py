@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator
 
-from autotune.source.footprint import GROUP_IDS, LOCAL_IDS, Touch, origins, picks_items, variables_behind
+from autotune.source.footprint import GROUP_IDS, LOCAL_IDS, origins, picks_items, variables_behind
 from autotune.source.polynomials import Polynomial, Variable, of
 from autotune.space.starter.sizing import Sizing
 
@@ -24,7 +24,7 @@ def _in_extents(sizing: Sizing) -> Iterator[str]:
 
 def _in_values(sizing: Sizing) -> Iterator[str]:
     """A work-item's place in the whole launch may be stored, but not its place in its group."""
-    for value in origins(of(touch.memory.contents) for touch in _writes(sizing)):
+    for value in origins(of(touch.memory.contents) for touch in sizing.footprint.writes):
         yield from (name for term in value if not any(map(_is_place, term.variables)) for name in term.names)
         if any(
             (group in value.variables) != (item in value.variables)
@@ -36,7 +36,7 @@ def _in_values(sizing: Sizing) -> Iterator[str]:
 def _in_cooperation(sizing: Sizing) -> Iterator[str]:
     """Where a group's part of the data is set by its shape, no result may depend on where that part ends."""
     footprint = sizing.footprint
-    if all(touch.kind == "atomic" for touch in _writes(sizing)):  # which combine the groups' results
+    if all(touch.kind == "atomic" for touch in sizing.footprint.writes):  # which combine the groups' results
         return
     if sizing.kernel.calls_collectives:
         yield from _spans(footprint.offsets)
@@ -48,10 +48,6 @@ def _in_cooperation(sizing: Sizing) -> Iterator[str]:
             is_staged = all(load.memory.space != "local" for load in loads) and not any(map(picks_items, touch.guards))
             if not (is_staged and _follows_the_item(touch.offset, touch.offset.variables)):
                 yield from _spans(load.offset for load in loads)
-
-
-def _writes(sizing: Sizing) -> list[Touch]:
-    return [touch for touch in sizing.footprint.touches if touch.memory.is_buffer and touch.kind != "read"]
 
 
 def _shape(sizing: Sizing) -> set[str]:

@@ -3,8 +3,9 @@
 from autotune.config import Value
 from autotune.source.syntax import Node
 from autotune.space.starter.buffers import BufferLines
-from autotune.space.starter.geometry import GROUP_COUNTS, LOCAL_SIZES
+from autotune.space.starter.geometry import GROUP_COUNTS
 from autotune.space.starter.guess import Guess
+from autotune.space.starter.local_size import LOCAL_SIZES
 from autotune.space.starter.parameters import Offer
 from autotune.space.writing import StructTables, toml, toml_table
 

@@ -53,7 +53,7 @@ class Offer:
         """Those at which the kernel is another, and yet covers the same parts of its buffers."""
         guess = self._guess
         for value, form in other_forms(guess.kernel, guess.macros, name, self._usual_values(name)):
-            if form.text == guess.kernel.text and name not in self._pragma_switches:
+            if form.text == guess.kernel.text and name not in guess.macros.outline.unroll_switches:
                 return
             other = guess.sized({**self._sizing.values, name: value}, form)
             # Wider vectors may need a larger tile than the default's, which the constraints see to.
@@ -62,10 +62,6 @@ class Offer:
             ):
                 self.forms.append(form)
                 yield value
-
-    @property
-    def _pragma_switches(self) -> set[str]:
-        return self._guess.macros.outline.conditions_around({"unroll"})
 
     def _whole_quotients(self) -> Iterator[str]:
         guess, values = self._guess, self._sizing.values

@@ -5,7 +5,7 @@ from collections.abc import Collection, Iterable
 from typing import Literal
 
 from autotune.source.datatypes import DataType
-from autotune.source.footprint import Footprint, Memory, origins, variables_behind
+from autotune.source.footprint import GROUP_IDS, Footprint, Memory, names_in, origins, variables_behind
 from autotune.source.kernels import KernelDefinition
 from autotune.source.polynomials import Polynomial, of
 from autotune.source.values import Address, Symbolic
@@ -13,8 +13,8 @@ from autotune.space.evaluation import FUNCTIONS
 from autotune.space.starter.names import names_few
 from autotune.space.writing import unused_name
 
-Role = Literal["extent", "short", "few", "offset", "other"]
-USUAL: dict[Role, int] = {"extent": 1024, "short": 16, "few": 3, "offset": 0, "other": 1}
+Role = Literal["plane", "extent", "short", "few", "offset", "other"]
+USUAL: dict[Role, int] = {"plane": 1024**2, "extent": 1024, "short": 16, "few": 3, "offset": 0, "other": 1}
 
 
 class Scalars:
@@ -63,23 +63,21 @@ def roles(footprint: Footprint, names: Iterable[str]) -> dict[str, Role]:
     divisors = [v.operands[1] for v in variables_behind([*offsets, *guards]) if v.kind in ("/", "%")]
     factors = [term for value in origins(offsets) for term in value if term.variables or len(term.names) > 1]
     uses: list[tuple[Role, set[str]]] = [
-        ("short", _names(subscript.length for subscript in footprint.subscripts)),
-        ("extent", _limits(footprint) | _row_lengths(offsets)),
-        ("short", _names(divisors)),
-        ("other", _names([*factors, *guards])),
-        ("offset", _names(offset.positive for offset in offsets)),
+        ("short", names_in(subscript.length for subscript in footprint.subscripts)),
+        ("extent", _limits(footprint)),
+        ("plane", _plane_lengths(footprint)),
+        ("extent", _row_lengths(offsets)),
+        ("short", names_in(divisors)),
+        ("other", names_in([*factors, *guards])),
+        ("offset", names_in(offset.positive for offset in offsets)),
     ]
     found: dict[str, Role] = {name: next((role for role, users in uses if name in users), "other") for name in names}
     return {name: "few" if role in ("extent", "short") and names_few(name) else role for name, role in found.items()}
 
 
-def _names(values: Iterable[Polynomial]) -> set[str]:
-    return {name for value in values for name in value.names}
-
-
 def _limits(footprint: Footprint) -> set[str]:
     """What a position, a loop's counter or another scalar has to stay below."""
-    guards = {*footprint.guards, *(guard for loop in footprint.loops for guard in loop.counter.guards[0])}
+    guards = {*footprint.guards, *footprint.trip_limits}
     limits = []
     for guard in (guard for guard in guards if -guard not in guards):
         below = (-guard).positive
@@ -90,7 +88,16 @@ def _limits(footprint: Footprint) -> set[str]:
         limits += [
             operand.positive for operand in variable.operands if variable.kind == "min" and not operand.variables
         ]
-    return _names(limits)
+    return names_in(limits)
+
+
+def _plane_lengths(footprint: Footprint) -> set[str]:
+    """In `y[z * plane + row * width + column]`, planes would overlap unless each holds all its rows."""
+    found = set[str]()
+    for touch in footprint.writes:
+        *inner, outer = (touch.offset.coefficient(group).names for group in GROUP_IDS)
+        found |= outer if all(inner) and outer and not any(outer & names for names in inner) else set()
+    return found
 
 
 def _row_lengths(offsets: list[Polynomial]) -> set[str]:

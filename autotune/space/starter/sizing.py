@@ -1,7 +1,7 @@
 """How large the buffers must be at some sizes, and sizes at which a kernel stays in bounds and runs in moments."""
 
 import math
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import cached_property
 from typing import NamedTuple
 
@@ -15,7 +15,8 @@ from autotune.source.ranges import Ranges
 _MOST_ITEMS, _MOST_STEPS = 2**20, 2**26
 _MOST_BYTES = {"global": 2**24, "constant": 2**16, "local": 2**15}  # the last two are what every device has
 MOST_GROUP_ITEMS = 256
-_UNKNOWN_TRIPS = 16
+_LEEWAY = 1.1  # for a halo
+_LEAST_EXTENT = _UNKNOWN_TRIPS = 16
 _MOST_REPAIRS = 60
 _HALVING = 1 / 16  # what it is worth to halve a cost, where an access out of bounds weighs 1
 
@@ -74,18 +75,19 @@ class Sizing:
         last = self.ranges.greatest(of(counter), ())
         return of(_UNKNOWN_TRIPS) if last is None else last + 1 if last.value(self.values) >= 1 else ONE
 
-    def largest_extent(self, names: Collection[str], most: int) -> int:
-        """The largest power of two that all of these sizes can be."""
-        growing = [(cost, limit) for cost, limit in self.costs if cost.names & set(names)]
-        for extent in (1 << power for power in range(most.bit_length() - 1, 4, -1)):
-            values = {**self.values, **dict.fromkeys(names, extent)}
-            if all(cost.value(values) <= 1.1 * limit for cost, limit in growing):
-                return extent
-        return 16
+    def fitted(self, powers: Mapping[str, int], most: int) -> dict[str, int]:
+        """The values, with these sizes at their powers of the largest extent that keeps the costs in their limits."""
+        growing = [(cost, limit) for cost, limit in self.costs if cost.names & powers.keys()]
+        extent = most
+        while True:
+            values = {**self.values, **{name: extent**power for name, power in powers.items()}}
+            if extent <= _LEAST_EXTENT or all(cost.value(values) <= _LEEWAY * limit for cost, limit in growing):
+                return values
+            extent //= 2
 
     @cached_property
     def flaws(self) -> list[Flaw]:
-        excess = [(cost.value(self.values) / (1.1 * limit), cost.names) for cost, limit in self.costs]
+        excess = [(cost.value(self.values) / (_LEEWAY * limit), cost.names) for cost, limit in self.costs]
         flaws = [Flaw(math.log2(ratio) * _HALVING, names) for ratio, names in excess if ratio > 1]
         flaws += [Flaw(1, (a - b).names) for a, b in self.rooms if (a - b).value(self.values) >= 0]
         return [*flaws, *self._underruns(), *self._idle_outputs()]
