@@ -46,12 +46,15 @@ class Expressions:
             whole = self.value(node.children[0])
             return whole.get(_member(node), mixed(whole)) if isinstance(whole, dict) else mixed(whole)
         match node.kind:
+            case "CXX_BOOL_LITERAL_EXPR":
+                return of(int(node.code == "true"))
             case "INTEGER_LITERAL":
                 return self._literal(node)
             case "DECL_REF_EXPR":
                 return self.variables.get(node.declared_at, mixed())
             case "CSTYLE_CAST_EXPR" | "COMPOUND_LITERAL_EXPR" if node.children:
-                return self.value(node.children[-1])
+                value = self.value(node.children[-1])
+                return replace(value, width=ONE) if isinstance(value, Address) else value
             case "UNARY_OPERATOR":
                 return self._unary(node)
             case "BINARY_OPERATOR" | "COMPOUND_ASSIGNMENT_OPERATOR":
@@ -70,7 +73,7 @@ class Expressions:
     def moved(self, address: Address, count: Polynomial, target: DataType | None) -> Address:
         if address.element_bytes:
             return address
-        return Address(address.memory, address.offset + count * _bytes(target) * address.memory.width)
+        return replace(address, offset=address.offset + count * _bytes(target) * address.width, lengths=())
 
     def _literal(self, node: Node) -> Polynomial:
         [word, *_] = node.words(self._setting.macros) or [""]
@@ -168,11 +171,11 @@ class Expressions:
         return of(variable) if datatype.family != "float" else mixed(of(variable))
 
     def _touch(self, place: Address, size: Polynomial, kind: str, stored: Symbolic | None = None) -> Touch:
-        memory = place.memory
-        touch = Touch(memory, place.offset, (place.element_bytes or size) * memory.width, kind, self.guards, self.loops)
-        self.footprint.touches.append(touch)
-        if stored is not None:
-            memory.contents.operands.append(number(stored))
+        memory, size = place.memory, (place.element_bytes or size) * place.width
+        value = None if stored is None else number(stored)
+        self.footprint.touches.append(touch := Touch(memory, place.offset, size, kind, self.guards, self.loops, value))
+        if value is not None:
+            memory.contents.operands.append(value)
             memory.contents.guards.append(self.guards)
         return touch
 

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from autotune.source.polynomials import ONE, Guards, Polynomial, Variable, of
+from autotune.source.polynomials import Guards, Polynomial, Variable, of
 
 GROUP_IDS = [Variable("position") for _ in range(3)]
 LOCAL_IDS = [Variable("position") for _ in range(3)]
@@ -17,7 +17,6 @@ class Memory:
     name: str
     space: str | None
     is_parameter: bool = False
-    width: Polynomial = ONE  # what scales an index, where a macro sets the lanes of the elements
     contents: Variable = field(default_factory=lambda: Variable("either"))  # all that is stored in it
 
     @property
@@ -37,6 +36,7 @@ class Touch(NamedTuple):
     kind: str  # read, write or atomic
     guards: Guards
     loops: tuple[Variable, ...]
+    stored: Polynomial | None
 
 
 class Subscript(NamedTuple):

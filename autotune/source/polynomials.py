@@ -128,6 +128,19 @@ class Polynomial:
         powers = next(iter(self.terms), frozenset())
         return Polynomial([(frozenset(pair for pair in powers if pair[0] in names), 1)])
 
+    def substituted(self, values: Mapping[str, int]) -> Polynomial:
+        """With these names replaced by their values."""
+        result = ZERO
+        for powers, factor in self.terms.items():
+            term = Polynomial([(frozenset(), factor)])
+            for atom, power in powers:
+                base = of(values.get(atom, atom) if isinstance(atom, str) else atom)
+                if isinstance(atom, Applied):
+                    base = applied(atom.function, atom.left.substituted(values), atom.right.substituted(values))
+                term = math.prod([base if power > 0 else ONE / (base or ONE)] * abs(power), start=term)
+            result += term
+        return result
+
     def value(self, values: Mapping[str, int]) -> Number:
         """A variable counts as 1, which is enough to tell a coefficient's sign."""
         return sum(f * math.prod(_power(*pair, values) for pair in powers) for powers, f in self.terms.items())

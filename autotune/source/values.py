@@ -1,7 +1,7 @@
 """The values of a kernel that is run on symbols, and C's operators on them."""
 
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 from autotune.source.footprint import Memory
 from autotune.source.polynomials import ONE, ZERO, Guards, Polynomial, Variable, applied, divides, of
@@ -15,6 +15,7 @@ class Address:
     offset: Polynomial = ZERO  # in bytes
     lengths: tuple[Polynomial, ...] = ()  # of the axes that are left of a declared array
     element_bytes: Polynomial | None = None  # set inside an element, where the offset moves no further
+    width: Polynomial = ONE  # what scales an index, where a macro sets the lanes of the elements
 
 
 Symbolic = Polynomial | Address | dict[str, "Symbolic"]  # a dict holds a struct's fields or a vector's lanes
@@ -37,7 +38,7 @@ def either(cases: list[tuple[Symbolic, Guards]]) -> Symbolic:
         return values[0]
     if addresses := [(value, guards) for value, guards in cases if isinstance(value, Address)]:
         offset = either([(address.offset, guards) for address, guards in addresses])
-        return Address(addresses[0][0].memory, number(offset))
+        return replace(addresses[0][0], offset=number(offset))
     return of(Variable("either", list(map(number, values)), [guards for _, guards in cases]))
 
 

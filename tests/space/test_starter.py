@@ -219,6 +219,21 @@ def test_it_finds_the_branch_that_defines_a_type(tmp_path):
     assert keys["defines"] == {"SINGLE": "1", "INDEX": "int"}
 
 
+def test_it_finds_a_header_in_the_folder_above(tmp_path):
+    (tmp_path / "kernels").mkdir()
+    (tmp_path / "types.h").write_text("typedef double REAL;")
+    path = tmp_path / "kernels" / "k.cl"
+    path.write_text(f'#include "types.h"{SAXPY}')
+    keys = tomllib.loads(autotune.init(path).read_text())
+    assert (keys["options"], keys["buffers"]["y"]["type"]) == (["-I .."], "float64")
+
+
+@pytest.mark.parametrize(("stored", "n"), [("x[i]", 64), ("1", 2**20)])
+def test_groups_never_race_on_random_indices(tmp_path, stored, n):
+    source = kernel(f"if (i < n) y[to[i]] = {stored};", "global float *x, global float *y, global int *to, int n")
+    assert starting_keys(tmp_path, source)["sizes"]["n"] == n
+
+
 def test_it_reads_raw_strings(tmp_path, device):
     (tmp_path / "k.opencl").write_text(f'// one\nR"(\ntypedef float REAL;\n)"\nR"({SAXPY})"\n')
     assert autotune.check(autotune.init(tmp_path / "k.opencl"), device=device, sizes={"count": 1000}).measurement.ok

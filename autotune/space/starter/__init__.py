@@ -11,7 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autotune.errors import InputError, suggestion
-from autotune.source.files import KernelSource, read_source
+from autotune.source.files import KernelSource, read_kernel_text, read_source
 from autotune.source.kernels import KernelDefinition
 from autotune.source.syntax import deep_trees
 from autotune.space.starter.draft import Draft
@@ -20,6 +20,7 @@ from autotune.space.starter.macros import Macros
 from autotune.space.writing import toml
 
 _REVIEW = "Review each line marked `guess`, then run: autotune check FILE"
+_INCLUDED = re.compile(r'^[ \t]*#[ \t]*include[ \t]*["<]([^">\n]+)', re.MULTILINE)
 _RAW_STRING_MARK = re.compile(r'^[ \t]*(R"\w*\(|\)\w*";?)[ \t]*$', re.MULTILINE)
 
 
@@ -32,23 +33,34 @@ class Starter:
 
 
 def starter_space(kernel_path: Path, space_path: Path, kernel_name: str | None = None) -> Starter:
-    source = read_source(kernel_path, [], "KERNEL")
-    code = _RAW_STRING_MARK.sub("", source.text)
-    if code == source.text:
-        path = Path(os.path.relpath(kernel_path, space_path.parent)).as_posix()
-        return _starter(source, kernel_path, kernel_name, f"source = {toml(path)}")
+    def relative(path: Path) -> str:
+        return Path(os.path.relpath(path, space_path.parent)).as_posix()
+
+    folders = _include_folders(kernel_path)
+    source = read_source(kernel_path, folders, "KERNEL")
+    options = [f"options = {toml([f'-I {relative(folder)}' for folder in folders])}   # guess"] if folders else []
+    if (code := _RAW_STRING_MARK.sub("", source.text)) == source.text:
+        return _starter(source, kernel_path, kernel_name, [f"source = {toml(relative(kernel_path))}", *options])
     with tempfile.TemporaryDirectory() as folder:
         copy = replace(source, files=source.files | {source.name: code}).write(Path(folder))
-        origin = f"# The file holds C++ raw strings, so this is a copy of their text.\ncode = {toml(code)}"
-        return _starter(read_source(copy, [], "KERNEL"), kernel_path, kernel_name, origin)
+        origin = ["# The file holds C++ raw strings, so this is a copy of their text.", f"code = {toml(code)}"]
+        return _starter(read_source(copy, [], "KERNEL"), kernel_path, kernel_name, [*origin, *options])
 
 
-def _starter(source: KernelSource, path: Path, name: str | None, origin: str) -> Starter:
+def _include_folders(kernel_path: Path) -> list[Path]:
+    """Programs often build a kernel from a folder above it, or with one named `include`."""
+    home, text = kernel_path.absolute().parent, read_kernel_text(kernel_path, "KERNEL")
+    near = [folder / name for folder in (home, *home.parents[:2]) for name in ("", "include")]
+    found = (next((f for f in near if (f / name).is_file()), home) for name in _INCLUDED.findall(text))
+    return [folder for folder in dict.fromkeys(found) if folder != home]
+
+
+def _starter(source: KernelSource, path: Path, name: str | None, origin: list[str]) -> Starter:
     with deep_trees():
         macros = Macros(source, name)
         names = list(dict.fromkeys([*macros.kernels(), *macros.outline.kernels]))
         kernel = _chosen(macros, name, names, path)
-        lines = [f"# A starting point from {path.name}. {_REVIEW}", origin, *Draft(Guess(kernel, macros)).lines(), ""]
+        lines = [f"# A starting point from {path.name}. {_REVIEW}", *origin, *Draft(Guess(kernel, macros)).lines(), ""]
     return Starter("\n".join(lines), kernel.name, names, kernel.parsed.first_error)
 
 

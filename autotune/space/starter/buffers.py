@@ -11,6 +11,7 @@ from autotune.space.starter.parameters import Offer
 from autotune.space.writing import StructTables, toml
 
 _PIXELS = {"f": "float32x4", "h": "float16x4", "i": "int32x4", "ui": "uint32x4"}  # by the end of read_image's name
+_LONG = 80  # characters
 _LAYERS = 16  # for an image's axis that the launch lacks
 
 
@@ -59,7 +60,7 @@ class BufferLines:
         counts = [self._count(end, size) for end in ends]
         if None in self._sizing.ends[parameter.name] or not ends:
             counts.append(self._largest_count())
-        counts = [self._untuned(count) for count in counts]
+        counts = list(dict.fromkeys(map(self._untuned, counts)))
         shape = self._rows(parameter.name, counts[0], size) if len(counts) == 1 else [_greatest(counts)]
         return {"type": self.type_name(parameter), "shape": [int(n) if n.isdecimal() else n for n in shape]}
 
@@ -70,8 +71,9 @@ class BufferLines:
         return whole / size if divides(of(size), whole, self._sizing.values) else applied("ceil_div", whole, of(size))
 
     def _untuned(self, count: Polynomial) -> Polynomial:
-        is_tuned = count.names & self._offer.parameters.keys()
-        return of(int(count.value(self._sizing.values))) if is_tuned else count
+        """A shape must not depend on a parameter. A long one is easier to read without the fixed tiles too."""
+        names = self._guess.tuning if len(str(count)) > _LONG else self._offer.parameters.keys()
+        return count.substituted({name: self._sizing.values[name] for name in names})
 
     def _largest_count(self) -> Polynomial:
         """For a buffer whose indices cannot be followed."""

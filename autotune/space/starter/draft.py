@@ -9,6 +9,7 @@ from autotune.space.starter.local_size import LOCAL_SIZES
 from autotune.space.starter.parameters import Offer
 from autotune.space.writing import StructTables, toml, toml_table
 
+_CLASHING = "guess; small, since with random inputs several work-groups could write to one place"
 _FIXED = "guess; these may change the answer. To tune one that does not, list its values under [parameters] instead"
 
 
@@ -33,7 +34,7 @@ class Draft:
         return [
             '# reference = "reference.py:reference"   # without one, the default configuration\'s output is the answer',
             self._constraints(),
-            *([toml_table("sizes", sizes, "guess")] if sizes else []),
+            *([toml_table("sizes", sizes, _CLASHING if self._guess.is_shrunk else "guess")] if sizes else []),
             *(
                 tuned
                 if parameters

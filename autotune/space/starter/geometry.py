@@ -99,7 +99,12 @@ class AxisFinder:
                 extent, under = (stride / stride.factors(self._tuning) / span).over_and_under
                 is_row = _is_known(extent) and _is_known(under) and not extent.names & set(self._tuning)
                 if is_row and under.value(self._values) > 0 and self._groups((extent, under)) > 1:
-                    yield extent, under
+                    yield extent - self._first_column(offset, extent, span) * under, under
+
+    def _first_column(self, offset: Polynomial, extent: Polynomial, span: Polynomial) -> Polynomial:
+        """In groups, for a kernel that starts whole tiles into each row."""
+        skipped = (term / span for term in offset.fixed.positive if not term.names & extent.names)
+        return total(groups for groups in skipped if extent.names and groups.is_whole and not groups.names)
 
 
 def _is_known(value: Polynomial) -> bool:

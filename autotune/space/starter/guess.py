@@ -19,7 +19,8 @@ from autotune.space.starter.switches import vector_widths
 _USUAL_LOCAL = 64, 16, 4  # by the number of dimensions
 _NEW_EXTENTS = "width", "height", "depth"
 _POWERS = {"extent": 1, "plane": 2}
-_LARGEST_EXTENT, _LARGEST_IMAGE = 2**20, 1024
+_LARGEST_EXTENT = 2**20
+_LARGEST_SIDE = 1024  # of an image, or of what may be a matrix
 _OTHER_VALUES = [1, 2, 4, 8, 16, 32, 64, 256]
 
 
@@ -29,6 +30,7 @@ class Guess:
         self.scalars = Scalars(kernel, [*macros.numbers, *macros.texts, *macros.outline.defaults])
         self.widths = vector_widths(kernel, macros)
         self.added: list[str] = []  # names for the work-group's size, where the kernel has none
+        self.is_shrunk = False  # to one work-group, since several would race
         self._free = [name for name in macros.numbers if name not in {*macros.outline.defaults, *macros.branching}]
         self._values = dict.fromkeys(self.scalars.whole, USUAL["extent"]) | macros.numbers
         self._values |= dict.fromkeys([*LOCAL_SIZES, *GROUP_COUNTS], 16)
@@ -130,11 +132,14 @@ class Guess:
 
     def _fitted(self, indices: list[str]) -> Sizing:
         has_images = any(parameter.type.family == "image" for parameter in self.kernel.parameters)
-        values = self.sized(self._values).fitted(self._extents, _LARGEST_IMAGE if has_images else _LARGEST_EXTENT)
+        first = self.sized(self._values)
+        values = first.fitted(self._extents, _LARGEST_EXTENT if first.is_followed and not has_images else _LARGEST_SIDE)
         extent = min((values[name] for name in self._extents), default=1)
         options = {name: [*_OTHER_VALUES, 0, extent] for name in self.scalars.whole if name not in self._extents}
         options |= dict.fromkeys([*self._free, *indices, *self.added, *self._extents], _OTHER_VALUES[::-1])
-        return repaired(self.sized(values), options, self.sized)
+        unmended = self.sized(values)
+        self.is_shrunk = any(groups.names & self._extents.keys() for groups in unmended.clashing)
+        return repaired(unmended, options, self.sized)
 
 
 def _spans(sketch: Footprint) -> Iterator[Polynomial]:

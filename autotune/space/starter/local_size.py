@@ -4,7 +4,7 @@ import ast
 import re
 from collections.abc import Collection, Iterator, Mapping
 
-from autotune.source.footprint import GROUP_IDS, LOCAL_IDS, Footprint, picks_items
+from autotune.source.footprint import GROUP_IDS, LOCAL_IDS, Footprint, names_in, picks_items
 from autotune.source.kernels import KernelDefinition
 from autotune.source.polynomials import ONE, Polynomial, of
 from autotune.source.values import Arithmetic
@@ -42,7 +42,8 @@ def implied_local_size(footprint: Footprint, axis: int, macros: Mapping[str, int
     for evidence in (*by_index, _local_lengths):
         if sizes := [size for size in evidence(footprint, axis) if _may_be_size(size, macros)]:
             return min(sizes, key=lambda size: (len(size.names), size.value(macros)))
-    lengths = {name for size in footprint.local_bytes.values() for name in size.names}
+    places = (touch.offset for touch in footprint.touches if touch.memory.space == "local")
+    lengths = names_in([*footprint.local_bytes.values(), *places])
     named = [name for name in macros if name in lengths and names_a_group(name)]
     return of(next(filter(names_an_axis[axis], named), named[min(axis, len(named) - 1)])) if named else None
 

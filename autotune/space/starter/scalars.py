@@ -41,7 +41,7 @@ class Scalars:
 
     def arguments(self, kernel: KernelDefinition, widths: dict[str, Polynomial]) -> dict[str, Symbolic]:
         spaces = {p.name: p.type.target.space if p.type.target else "global" for p in kernel.parameters}
-        pointers = {n: Address(Memory(n, space, True, widths.get(n, of(1)))) for n, space in spaces.items()}
+        pointers = {n: Address(Memory(n, space, True), width=widths.get(n, of(1))) for n, space in spaces.items()}
         return {**pointers, **self._values}
 
     def _symbols(self, name: str, datatype: DataType) -> Symbolic:
@@ -66,7 +66,7 @@ def roles(footprint: Footprint, names: Iterable[str]) -> dict[str, Role]:
         ("short", names_in(subscript.length for subscript in footprint.subscripts)),
         ("extent", _limits(footprint)),
         ("plane", _plane_lengths(footprint)),
-        ("extent", _row_lengths(offsets)),
+        ("extent", _row_lengths(origins(offsets))),
         ("short", names_in(divisors)),
         ("other", names_in([*factors, *guards])),
         ("offset", names_in(offset.positive for offset in offsets)),
@@ -84,6 +84,8 @@ def _limits(footprint: Footprint) -> set[str]:
         if below.names or any(variable.kind not in ("load", "unknown") for variable in below.variables):
             clamps = (operand for v in guard.positive.variables if v.kind == "min" for operand in v.operands)
             limits += [value.fixed.positive.over_and_under[0] for value in (guard, *clamps)]
+    for limit in footprint.trip_limits:  # such as ceil((float)n / 64)
+        limits += origins(of(variable) for variable in limit.positive.variables if variable.kind == "unknown")
     for variable in variables_behind(footprint.offsets):
         limits += [
             operand.positive for operand in variable.operands if variable.kind == "min" and not operand.variables
@@ -100,7 +102,7 @@ def _plane_lengths(footprint: Footprint) -> set[str]:
     return found
 
 
-def _row_lengths(offsets: list[Polynomial]) -> set[str]:
+def _row_lengths(offsets: Iterable[Polynomial]) -> set[str]:
     """What multiplies some of an index's variables. One that multiplies all of them is only a step."""
     found = set[str]()
     for offset in offsets:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from autotune.source.execution import footprint_of
 from autotune.source.expressions import Setting
-from autotune.source.footprint import Touch
+from autotune.source.footprint import GROUP_IDS, LOCAL_IDS, Touch, variables_behind
 from autotune.source.kernels import KernelDefinition
 from autotune.source.polynomials import ONE, Polynomial, Variable, of, total
 from autotune.source.ranges import Ranges
@@ -90,7 +90,30 @@ class Sizing:
         excess = [(cost.value(self.values) / (_LEEWAY * limit), cost.names) for cost, limit in self.costs]
         flaws = [Flaw(math.log2(ratio) * _HALVING, names) for ratio, names in excess if ratio > 1]
         flaws += [Flaw(1, (a - b).names) for a, b in self.rooms if (a - b).value(self.values) >= 0]
+        flaws += [Flaw(1, groups.names) for groups in self.clashing if groups.value(self.values) > 1]
         return [*flaws, *self._underruns(), *self._idle_outputs()]
+
+    @cached_property
+    def clashing(self) -> set[Polynomial]:
+        """The number of groups along each axis on which they could write different values to one place."""
+        writes = [t for t in self.footprint.writes if t.kind == "write" and t.stored and t.stored.variables]
+        return {
+            self.setting.groups[axis]
+            for touch in writes
+            for axis, group in enumerate(GROUP_IDS)
+            if group not in variables_behind([touch.offset], stop="load") and not self._is_for_one_group(touch, axis)
+        }
+
+    def _is_for_one_group(self, touch: Touch, axis: int) -> bool:
+        local = self.setting.local[axis]
+        item = local * of(GROUP_IDS[axis]) + of(LOCAL_IDS[axis])
+        first, last = self.ranges.least(item, touch.guards), self.ranges.greatest(item, touch.guards)
+        is_pinned = any(GROUP_IDS[axis] in guard.variables and -guard in touch.guards for guard in touch.guards)
+        return is_pinned or (first is not None and last is not None and (last - first - local).value(self.values) < 0)
+
+    @property
+    def is_followed(self) -> bool:
+        return not any(None in ends for ends in self.ends.values())
 
     @property
     def badness(self) -> float:
