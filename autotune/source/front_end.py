@@ -12,6 +12,7 @@ from autotune.source.syntax import Dialect, Parsed
 
 # Generated code may warn, PoCL can lose the log unless it optimises, and the tracer sets its own register limit.
 _DROPPED_FLAGS = ("-Werror", "-cl-opt-disable", "-cl-nv-maxrregcount")
+_CHANGE_TYPES = ("-cl-single-precision-constant",)
 _GENERIC_POINTERS = "__opencl_c_generic_address_space"
 
 Predefined = Callable[[tuple[str, ...], tuple[str, ...]], Mapping[str, str]]  # as `Runtime.predefined_macros`
@@ -57,7 +58,7 @@ class FrontEnd:
 
     @functools.cached_property
     def parsed(self) -> Parsed:
-        return Parsed(expand(*self._source), self._dialect())
+        return Parsed(expand(*self._source), self._dialect(), [flag for flag in self.flags if flag in _CHANGE_TYPES])
 
     def _dialect(self) -> Dialect:
         """Generic pointers are part of 2.0, and optional from 3.0 on."""

@@ -146,12 +146,12 @@ class ParseError:
 class Parsed:
     """The parser goes on after an error, without the statement that holds it."""
 
-    def __init__(self, source: Expanded, dialect: Dialect = "1.2") -> None:
+    def __init__(self, source: Expanded, dialect: Dialect = "1.2", flags: Sequence[str] = ()) -> None:
         """Compilers offer later features unasked, so a later dialect is taken if it leaves fewer errors."""
         self.source, self.dialect = source, dialect
-        self._unit, self.errors = _parse(source.text, dialect)
+        self._unit, self.errors = _parse(source.text, dialect, flags)
         for later in list(_DIALECTS)[list(_DIALECTS).index(dialect) + 1 :]:
-            if self.errors and len((attempt := _parse(source.text, later))[1]) < len(self.errors):
+            if self.errors and len((attempt := _parse(source.text, later, flags))[1]) < len(self.errors):
                 self.dialect, (self._unit, self.errors) = later, attempt
 
     @cached_property
@@ -175,9 +175,9 @@ class Parsed:
         return [datatype_of(parameter.type).decayed for parameter in function.get_arguments()] if function else []
 
 
-def _parse(text: str, dialect: Dialect) -> tuple[Any, list[ParseError]]:
+def _parse(text: str, dialect: Dialect, flags: Sequence[str]) -> tuple[Any, list[ParseError]]:
     texts = [(_FILE, text), (_PRELUDE, prelude_for(text))]
-    unit = cindex.Index.create().parse(_FILE, [*_OPTIONS, *_DIALECTS[dialect]], texts)
+    unit = cindex.Index.create().parse(_FILE, [*_OPTIONS, *_DIALECTS[dialect], *flags], texts)
     return unit, [ParseError(d.location.offset, d.spelling) for d in unit.diagnostics if d.severity >= d.Error]
 
 

@@ -48,3 +48,9 @@ def test_feature_tests_are_answered_by_the_devices_compiler(each_bench, tmp_path
         #endif"""
     found = parsed(tmp_path, source, predefined=each_bench.runtime.predefined_macros)
     assert (found.first_error, [node.name for node in found.declarations]) == (None, ["right"])
+
+
+@pytest.mark.parametrize(("options", "name"), [([], "double"), (["-cl-single-precision-constant"], "float")])
+def test_an_option_sets_the_type_of_constants(tmp_path, options, name):
+    [variable] = parsed(tmp_path, "__constant int x = 0.5;", options).declarations
+    assert variable.initializer.bare.type.name == name
