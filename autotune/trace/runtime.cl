@@ -17,6 +17,14 @@ typedef struct {
 
 #define _TR_FUNCTION static inline __attribute__((always_inline))
 
+// Makes the paths after a barrier meet before they meet those that went round it. Where the two happen at one place,
+// PoCL 3.1 sends a whole group down the branch that its first work-item takes.
+_TR_FUNCTION void _tr_join(_tr_state *t) {
+#ifdef POCL_DEVICE_ADDRESS_BITS
+    (void)*(volatile __global const ulong *)t->setup;
+#endif
+}
+
 #ifdef _TR_COVERAGE
 // The real launch runs. In place of the sampled groups, the setup says where each object's marks lie in the log.
 _TR_FUNCTION size_t _tr_get_num_groups(_tr_state *t, uint d) { return get_num_groups(d); }

@@ -11,6 +11,7 @@ from autotune.trace.probes import Probes
 _LOOPS = ("FOR_STMT", "WHILE_STMT", "DO_STMT")
 _LABELS = ("CASE_STMT", "DEFAULT_STMT", "LABEL_STMT")
 _JUMPS = frozenset({"RETURN_STMT", "GOTO_STMT", "LABEL_STMT", "BREAK_STMT", "CONTINUE_STMT"})
+_JOIN = " _tr_join(_tr);"
 
 
 def registration(index: int, pointer: str, size: str, space: str | None) -> str:
@@ -29,12 +30,17 @@ class StatementRewriter:
     ) -> None:
         self._probes, self._kernel, self._roots = probes, probes.kernel, roots
         self._expressions = ExpressionRewriter(probes, origins, run_time, self._in_expression)
-        self._entry = False
+        self._entry, self._last_barrier = False, 0
 
     def function(self, body: Node, key: str, *, entry: bool) -> str:
         """What lies between a function's braces."""
         self._probes.key, self._probes.region, self._entry = key, None, entry
-        return f"{self._probes.open_region(branch=True)};\n{self._contents(body.children)}"
+        self._last_barrier = max((node.start for node in body.walk() if _may_synchronise(node)), default=body.end)
+        enter, contents = self._probes.open_region(branch=True), self._contents(body.children)
+        return f"{enter};\n{contents}\n_tr_late: {_JOIN * (self._last_barrier < body.end)};"
+
+    def _block(self, block: Node) -> str:
+        return self._contents(block.children) + _JOIN * any(map(_may_synchronise, block.walk()))
 
     def _contents(self, statements: list[Node]) -> str:
         pieces = []
@@ -54,7 +60,7 @@ class StatementRewriter:
 
     def _statement(self, node: Node) -> str:
         if node.kind == "COMPOUND_STMT":
-            return f"{{\n{self._contents(node.children)}\n}}"
+            return f"{{\n{self._block(node)}\n}}"
         if node.kind in _LOOPS:
             return self._loop(node)
         if node.kind in ("IF_STMT", "SWITCH_STMT"):
@@ -107,7 +113,9 @@ class StatementRewriter:
 
     def _return(self, node: Node) -> str:
         value = "".join(map(self._expressions.value, node.children))
-        return f"{value}; goto _tr_end;" if self._entry else f"return {value};"
+        if not self._entry:
+            return f"return {value};"
+        return f"{value}; goto {'_tr_late' if node.start > self._last_barrier else '_tr_end'};"
 
     def _loop(self, loop: Node) -> str:
         expressions, probes = self._expressions, self._probes
@@ -143,6 +151,10 @@ def _loop_parts(loop: Node) -> tuple[Node | None, Node | None, Node | None, Node
         number += loop.source.text.count(";", position, part.start)
         parts[number], position = part, part.end - (part.kind == "DECL_STMT")
     return parts.get(0), parts.get(1), parts.get(2), body
+
+
+def _may_synchronise(node: Node) -> bool:
+    return node.kind == "CALL_EXPR" and (node.is_defined or node.name.endswith(("barrier", "wait_group_events")))
 
 
 def _jumps_out(statement: Node, jumps: frozenset[str] = _JUMPS) -> bool:

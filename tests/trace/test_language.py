@@ -204,3 +204,18 @@ def test_what_macros_and_local_types_make_of_a_kernel(each_bench):
     assert (reading.findings, reading.note) == ([], "")
     counts = [reading.counters[name] / 64 for name in ("global_load_bytes", "local_load_bytes", "special_ops")]
     assert counts == [12, 8, 0]
+
+
+def test_a_branch_after_a_barrier_that_may_be_skipped(each_bench):
+    source = """
+        __kernel void k(__global float *a, __global float *b, int n) {
+            __local float t[64];
+            int i = get_global_id(0), l = get_local_id(0);
+            if (i < n) {
+                t[l] = a[i];
+                barrier(CLK_LOCAL_MEM_FENCE);
+                if (l % 4) b[i] = t[63 - l]; else b[i] = 2;
+            }
+        }"""
+    reading = each_bench.trace(source, 4096, 64, ("a", "b", 4096))
+    assert (reading.counters["local_loads"], reading.note) == (3072, "")
