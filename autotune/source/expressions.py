@@ -106,15 +106,21 @@ class Expressions:
             return self._assign(first.bare, operator[:-1], self.value(second))[1]
         left = self.value(first)
         if operator in ("&&", "||"):
-            goes_on = operator == "&&"
-            right = self._under(left, goes_on, second)[0]
-            known = (*implied(left, goes_on), *implied(right, goes_on))
-            return truth(known if goes_on else (), () if goes_on else known, number(left), number(right))
+            return self._logical(left, second, goes_on=operator == "&&")
         right = self.value(second)
         if operator in _COMPARISONS:
             is_whole = first.type.family == "integer"
             return compared(operator, number(left), number(right)) if is_whole else truth((), (), mixed(left, right))
         return right if operator == "," else self._combined(operator, left, right, node.type)
+
+    def _logical(self, left: Symbolic, second: Node, goes_on: bool) -> Symbolic:
+        """`goes_on` is the outcome of the left side at which the right one is worked out."""
+        right, needed = self._under(left, goes_on, second)[0], implied(left, goes_on)
+        is_switch = all(not guard.variables and guard.names <= {*self._setting.macros} for guard in needed)
+        if needed and is_switch and all(guard.value(self._setting.values) >= 0 for guard in needed):
+            return right  # as in `!CHECKED || i < n`
+        known = (*needed, *implied(right, goes_on))
+        return truth(known if goes_on else (), () if goes_on else known, number(left), number(right))
 
     def _combined(self, operator: str, left: Symbolic, right: Symbolic, result: DataType) -> Symbolic:
         address, count = (right, left) if isinstance(right, Address) else (left, right)

@@ -143,6 +143,7 @@ OFFERS = {
     "mirrored groups": (kernel(f"{STAGE} y[i] = t[BLOCK - 1 - l];"), ""),
     "scan": (kernel(f"{STAGE} float s = 0; for (int j = 0; j <= l; j++) s += t[j]; y[i] = s;"), ""),
     "differences in a group": (kernel(f"{STAGE} y[i] = l > 0 ? t[l] - t[l - 1] : 0;"), ""),
+    "count in a group": (kernel(f"local int c; c = 0; {WAIT} atomic_inc(&c); {WAIT} y[i] = c;"), ""),
     "place in the group": (kernel("y[i] = l;"), ""),
     "number of the group": (kernel("y[i] = g;"), ""),
     "size of the group": (kernel("y[i] = x[i] * size;"), ""),

@@ -45,8 +45,9 @@ def _in_cooperation(sizing: Sizing) -> Iterator[str]:
             yield from _spans([touch.offset])
         if touch.memory.space == "local" and touch.kind != "write":
             loads = [footprint.loads[v] for v in variables_behind([of(touch.memory.contents)]) if v.kind == "load"]
-            is_staged = all(load.memory.space != "local" for load in loads) and not any(map(picks_items, touch.guards))
-            if not (is_staged and _follows_the_item(touch.offset, touch.offset.variables)):
+            if any(load.memory.space == "local" for load in loads):  # the work-items combine their values
+                yield from _spans(other.offset for other in (*loads, *footprint.writes))
+            elif any(map(picks_items, touch.guards)) or not _follows_the_item(touch.offset, touch.offset.variables):
                 yield from _spans(load.offset for load in loads)
 
 

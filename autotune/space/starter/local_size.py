@@ -38,7 +38,7 @@ def required_local_size(
 def implied_local_size(footprint: Footprint, axis: int, macros: Mapping[str, int]) -> Polynomial | None:
     """A constant or macro; None if any size will do. The footprint is for LOCAL_SIZES."""
     adapts = of(LOCAL_SIZES[axis]) in _local_steps(footprint, axis)
-    by_index = () if adapts else (_local_steps, _local_strides, _local_shifts)
+    by_index = () if adapts else (_local_steps, _local_shares, _local_spans, _local_shifts)
     for evidence in (*by_index, _local_lengths):
         if sizes := [size for size in evidence(footprint, axis) if _may_be_size(size, macros)]:
             return min(sizes, key=lambda size: (len(size.names), size.value(macros)))
@@ -51,7 +51,9 @@ def implied_local_size(footprint: Footprint, axis: int, macros: Mapping[str, int
 def _may_be_size(size: Polynomial, macros: Mapping[str, int]) -> bool:
     if not (size.is_term and size.positive and size.names <= macros.keys()):
         return False
-    return bool(size.over_and_under[0].names) or (size.is_whole and 1 < size.value({}) <= _LARGEST_CONSTANT)
+    return (bool(size.over_and_under[0].names) and size.value(macros) >= 1) or (
+        size.is_whole and 1 < size.value({}) <= _LARGEST_CONSTANT
+    )
 
 
 def _local_steps(footprint: Footprint, axis: int) -> Iterator[Polynomial]:
@@ -64,15 +66,26 @@ def _local_steps(footprint: Footprint, axis: int) -> Iterator[Polynomial]:
                 yield step / factor
 
 
-def _local_strides(footprint: Footprint, axis: int) -> Iterator[Polynomial]:
+def _local_shares(footprint: Footprint, axis: int) -> Iterator[Polynomial]:
     """As in `get_group_id(0) * SIZE * SHARE + i * SIZE + get_local_id(0)`."""
+    for index, span in _tiled_indices(footprint, axis):
+        for step in (index.coefficient(variable) for variable in index.variables if variable.kind == "counter"):
+            if step.is_term and ((span / step).is_whole or (step.names and all(map(names_a_group, step.names)))):
+                yield step
+
+
+def _local_spans(footprint: Footprint, axis: int) -> Iterator[Polynomial]:
+    """As in `get_group_id(0) * SIZE + get_local_id(0)`."""
+    return (span for _, span in _tiled_indices(footprint, axis))
+
+
+def _tiled_indices(footprint: Footprint, axis: int) -> Iterator[tuple[Polynomial, Polynomial]]:
+    """Each in steps of one work-item, with the step of one group."""
     touches = [t for t in footprint.touches if t.memory.is_buffer and not any(map(picks_items, t.guards))]
     for index in dict.fromkeys(index for touch in touches for index in (touch.offset, *touch.guards)):
-        factor, group = index.coefficient(LOCAL_IDS[axis]), index.coefficient(GROUP_IDS[axis])
-        if factor.is_term and group.is_term and LOCAL_SIZES[axis] not in group.names:
-            yield group / factor
-            strides = (index.coefficient(variable) for variable in index.variables if variable.kind == "counter")
-            yield from (s / factor for s in strides if s.is_term and (group / s).is_whole)
+        item, group = index.coefficient(LOCAL_IDS[axis]), index.coefficient(GROUP_IDS[axis])
+        if item.is_term and group.is_term and LOCAL_SIZES[axis] not in group.names:
+            yield index / item, group / item
 
 
 def _local_shifts(footprint: Footprint, axis: int) -> Iterator[Polynomial]:
