@@ -11,7 +11,7 @@ from autotune.source.ranges import greatest_name
 from autotune.space.starter.geometry import GROUP_COUNTS, AxisFinder
 from autotune.space.starter.local_size import LOCAL_SIZES, implied_local_size, required_local_size
 from autotune.space.starter.macros import Macros
-from autotune.space.starter.names import names_a_count, names_few, names_tuning
+from autotune.space.starter.names import names_a_count, names_a_group, names_an_axis, names_few, names_tuning
 from autotune.space.starter.scalars import USUAL, Scalars, roles
 from autotune.space.starter.sizing import Sizing, repaired
 from autotune.space.starter.switches import vector_widths
@@ -70,6 +70,9 @@ class Guess:
             return size
         if LOCAL_IDS[axis] not in sketch.variables:  # a group's work-items would all do the same
             return ONE
+        idle = self.macros.outline.used(self.kernel.name.__eq__) - self.kernel.macros  # named by another branch only
+        for name in (n for n in self._free if n in idle and names_a_group(n) and names_an_axis[axis](n)):
+            return of(name)
         self.added.append(self.scalars.new_name(f"GROUP_{'XYZ'[axis]}"))
         return of(self.added[-1])
 

@@ -51,9 +51,9 @@ def implied_local_size(footprint: Footprint, axis: int, macros: Mapping[str, int
 def _may_be_size(size: Polynomial, macros: Mapping[str, int]) -> bool:
     if not (size.is_term and size.positive and size.names <= macros.keys()):
         return False
-    return (bool(size.over_and_under[0].names) and size.value(macros) >= 1) or (
-        size.is_whole and 1 < size.value({}) <= _LARGEST_CONSTANT
-    )
+    if size.names:
+        return bool(size.over_and_under[0].names) and size.value(macros) >= 1
+    return size.is_whole and 1 < size.value(macros) <= _LARGEST_CONSTANT
 
 
 def _local_steps(footprint: Footprint, axis: int) -> Iterator[Polynomial]:

@@ -24,7 +24,7 @@ class Offer:
         for name in (name for name in (*macros.numbers, *guess.added) if name not in in_answer):
             if name in switches or name in guess.tuning & macros.branching & self.used:
                 self._offer(name, list(self._harmless_values(name)))
-            elif name in guess.added or (name in guess.tuning & self.used and name not in macros.outline.replaced):
+            elif name in guess.tuning - macros.outline.replaced and (name in self.used or self._is_local_size(name)):
                 self._offer(name, self._usual_values(name))
 
     @property
@@ -36,11 +36,14 @@ class Offer:
         if len(listed := sorted({*values, self._sizing.values[name]})) > 1:
             self.parameters[name] = listed
 
+    def _is_local_size(self, name: str) -> bool:
+        return any(axis.local == of(name) for axis in self._guess.axes)
+
     def _usual_values(self, name: str) -> list[int]:
         guess, default = self._guess, self._sizing.values[name]
         if choices := guess.macros.choices(name):
             return choices
-        if any(axis.local == of(name) for axis in guess.axes):
+        if self._is_local_size(name):
             return _GROUP_SIZES[len(guess.axes) - 1]
         if default <= 1 and (names_a_switch(name) or (names_padding(name) and not self._spaces_out(name))):
             return [0, 1]
