@@ -114,6 +114,7 @@ ROOM = "#define BLOCK 256"
 WAIT = "barrier(CLK_LOCAL_MEM_FENCE);"
 STAGE = f"local float t[BLOCK]; t[l] = x[i]; {WAIT}"
 STAGE_ROW = "local float t[BLOCK]; t[l] = 0; for (int j = l; j < n; j += size) t[l] += x[g * n + j];"
+HALO = "t[l] = x[i]; if (l == 0) t[BLOCK] = x[i + BLOCK];"
 SUM = f"for (int s = size / 2; s > 0; s >>= 1) {{ if (l < s) t[l] += t[l + s]; {WAIT} }}"
 PRECISE = given(PRECISION=32) + "#if PRECISION == 32\ntypedef float real;\n#else\ntypedef double real;\n#endif"
 WIDE = "#if W == 1\ntypedef float V;\n#elif W == 2\ntypedef float2 V;\n#elif W == 4\ntypedef float4 V;\n#endif"
@@ -144,6 +145,9 @@ OFFERS = {
     "scan": (kernel(f"{STAGE} float s = 0; for (int j = 0; j <= l; j++) s += t[j]; y[i] = s;"), ""),
     "differences in a group": (kernel(f"{STAGE} y[i] = l > 0 ? t[l] - t[l - 1] : 0;"), ""),
     "count in a group": (kernel(f"local int c; c = 0; {WAIT} atomic_inc(&c); {WAIT} y[i] = c;"), ""),
+    "edge of the group": (kernel("y[i] = l == 0 ? 0 : x[i];"), ""),
+    "rounds named as a tile": (kernel("float v = x[i]; for (int j = 0; j < TILE; j++) v *= v; y[i] = v;"), "GROUP_X"),
+    "halo": (kernel(f"local float t[BLOCK + 1]; {HALO} {WAIT} y[i] = t[l] + t[l + 1];"), "BLOCK"),
     "place in the group": (kernel("y[i] = l;"), ""),
     "number of the group": (kernel("y[i] = g;"), ""),
     "size of the group": (kernel("y[i] = x[i] * size;"), ""),

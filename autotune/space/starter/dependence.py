@@ -2,35 +2,50 @@
 
 from collections.abc import Iterable, Iterator
 
-from autotune.source.footprint import GROUP_IDS, LOCAL_IDS, origins, picks_items, variables_behind
+from autotune.source.footprint import GROUP_IDS, LOCAL_IDS, Touch, names_in, origins, picks_items, variables_behind
 from autotune.source.polynomials import Polynomial, Variable, of
 from autotune.space.starter.sizing import Sizing
 
 
 def names_in_answer(sizing: Sizing) -> set[str]:
-    return {*_in_extents(sizing), *_in_values(sizing), *_in_cooperation(sizing)}
+    checks = _in_extents, _in_values, _in_branches, _in_repeats, _in_cooperation
+    return {name for check in checks for name in check(sizing)}
 
 
 def _in_extents(sizing: Sizing) -> Iterator[str]:
     """Such as a filter's width, or the group's size where each group writes one sum."""
-    for touch in (touch for touch in sizing.footprint.touches if touch.memory.is_buffer):
-        yield from touch.offset.fixed.names
-    for name in {
-        touch.memory.name for touch in sizing.footprint.touches if touch.memory.is_buffer
-    } & sizing.ends.keys():
-        yield from (size for end in sizing.furthest(name) for size in end.names)
+    touches = [touch for touch in sizing.footprint.touches if touch.memory.is_buffer]
+    yield from names_in(touch.offset.fixed for touch in touches if not _is_halo(touch))
+    for name in {touch.memory.name for touch in touches} & sizing.ends.keys():
+        yield from names_in(sizing.furthest(name))
         yield from _shape(sizing) if None in sizing.ends[name] and sizing.kernel.depends_on_groups else ()
 
 
 def _in_values(sizing: Sizing) -> Iterator[str]:
     """A work-item's place in the whole launch may be stored, but not its place in its group."""
-    for value in origins(of(touch.memory.contents) for touch in sizing.footprint.writes):
-        yield from (name for term in value if not any(map(_is_place, term.variables)) for name in term.names)
-        if any(
-            (group in value.variables) != (item in value.variables)
-            for group, item in zip(GROUP_IDS, LOCAL_IDS, strict=True)
-        ):
-            yield from _shape(sizing) if _spans(sizing.footprint.offsets) & _shape(sizing) or not _counts(value) else ()
+    are_groups_shaped = bool(_spans(sizing.footprint.offsets) & _shape(sizing))
+    for value in origins(_stored(sizing)):
+        yield from names_in(term for term in value if not any(map(_is_place, term.variables)))
+        yield from _shape(sizing) if _splits_position(value) and (are_groups_shaped or not _counts(value)) else ()
+
+
+def _in_branches(sizing: Sizing) -> Iterator[str]:
+    """As in `get_local_id(0) == 0 ? a : b`. Who copies what into local memory is free to choose."""
+    footprint = sizing.footprint
+    staging = {touch.memory.contents for touch in footprint.touches if touch.memory.space == "local"}
+    cases = (guards for v in variables_behind(_stored(sizing)) - staging if v.kind == "either" for guards in v.guards)
+    tests = {guard for guards in cases for guard in guards if all(v.kind == "position" for v in guard.variables)}
+    if any(map(_splits_position, tests)):
+        yield from _spans(touch.offset for touch in footprint.writes)
+
+
+def _in_repeats(sizing: Sizing) -> Iterator[str]:
+    """A loop that goes nowhere in memory does its work again, as in time steps."""
+    footprint = sizing.footprint
+    tests = set(footprint.guards) - set(footprint.trip_limits)
+    moving = variables_behind([*tests, *(touch.offset for touch in footprint.touches)])
+    for counter in (loop.counter for loop in footprint.loops if loop.counter not in moving):
+        yield from names_in(limit for limit in counter.guards[0] if counter in limit.variables)
 
 
 def _in_cooperation(sizing: Sizing) -> Iterator[str]:
@@ -41,7 +56,8 @@ def _in_cooperation(sizing: Sizing) -> Iterator[str]:
     if sizing.kernel.calls_collectives:
         yield from _spans(footprint.offsets)
     for touch in dict.fromkeys(footprint.touches):
-        if touch.memory.is_buffer and not _follows_the_item(touch.offset, variables_behind([touch.offset])):
+        is_shared = not (_is_halo(touch) or _follows_the_item(touch.offset, variables_behind([touch.offset])))
+        if touch.memory.is_buffer and is_shared:
             yield from _spans([touch.offset])
         if touch.memory.space == "local" and touch.kind != "write":
             loads = [footprint.loads[v] for v in variables_behind([of(touch.memory.contents)]) if v.kind == "load"]
@@ -51,13 +67,27 @@ def _in_cooperation(sizing: Sizing) -> Iterator[str]:
                 yield from _spans(load.offset for load in loads)
 
 
+def _is_halo(touch: Touch) -> bool:
+    """A few work-items fetch what lies beside their group's part."""
+    return touch.kind == "read" and any(map(picks_items, touch.guards))
+
+
+def _stored(sizing: Sizing) -> list[Polynomial]:
+    return [of(touch.memory.contents) for touch in sizing.footprint.writes]
+
+
 def _shape(sizing: Sizing) -> set[str]:
-    return {name for size in sizing.setting.local for name in size.names}
+    return names_in(sizing.setting.local)
 
 
 def _spans(offsets: Iterable[Polynomial]) -> set[str]:
     """The names that set how far apart the groups work."""
-    return {name for value in origins(offsets) for group in GROUP_IDS for name in value.coefficient(group).names}
+    return names_in(value.coefficient(group) for value in origins(offsets) for group in GROUP_IDS)
+
+
+def _splits_position(value: Polynomial) -> bool:
+    """Whether it has the group's number without the work-item's, or the other way round."""
+    return any((GROUP_IDS[axis] in value.variables) != (LOCAL_IDS[axis] in value.variables) for axis in range(3))
 
 
 def _is_place(variable: Variable) -> bool:

@@ -3,6 +3,7 @@
 from autotune.config import Value
 from autotune.source.syntax import Node
 from autotune.space.starter.buffers import BufferLines
+from autotune.space.starter.constraints import constraints_on
 from autotune.space.starter.geometry import GROUP_COUNTS
 from autotune.space.starter.guess import Guess
 from autotune.space.starter.local_size import LOCAL_SIZES
@@ -48,7 +49,7 @@ class Draft:
         ]
 
     def _constraints(self) -> str:
-        if not (constraints := self._offer.constraints):
+        if not (constraints := constraints_on(self._offer.parameters.keys(), self._guess)):
             return 'constraints = []   # such as "TILE % ROWS == 0"'
         return "\n".join(["constraints = [   # guess", *(f"    {toml(text)}," for text in constraints), "]"])
 
