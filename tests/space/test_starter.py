@@ -224,6 +224,12 @@ def test_it_finds_the_branch_that_defines_a_type(tmp_path):
     assert keys["defines"] == {"SINGLE": "1", "INDEX": "int"}
 
 
+def test_a_default_that_may_change_the_answer_is_a_define(tmp_path):
+    top = given(REAL="double", GRAVITY="9.8f", UNUSED="1.5f")
+    keys = starting_keys(tmp_path, kernel("y[i] = GRAVITY;", "global REAL *y", top))
+    assert (keys["defines"], keys["buffers"]["y"]["type"]) == ({"REAL": "double", "GRAVITY": "9.8f"}, "{REAL}")
+
+
 def test_it_finds_a_header_in_the_folder_above(tmp_path):
     (tmp_path / "kernels").mkdir()
     (tmp_path / "types.h").write_text("typedef double REAL;")

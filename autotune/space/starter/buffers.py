@@ -50,9 +50,8 @@ class BufferLines:
         target = parameter.type.target
         pairs = ((form, p) for form in self._offer.forms for p in form.parameters if p.name == parameter.name)
         kinds = {kind for form, same in pairs for kind in form.accesses(same)}
-        return (
-            "read" if target and target.const and self._guess.kernel.parsed.errors else "".join(sorted(kinds)) or "read"
-        )
+        is_trusted = target and target.const and self._guess.kernel.parsed.errors  # where the uses cannot be read
+        return "read" if is_trusted or not kinds else "".join(sorted(kinds))
 
     def _array(self, parameter: Node, target: DataType) -> dict[str, object]:
         size = self._held(parameter).bytes if target.bytes > 0 else 4

@@ -63,8 +63,9 @@ class Draft:
 
     def _defines(self) -> dict[str, Value]:
         macros = self._guess.macros
-        needed = [name for name in macros.numbers if macros.is_guessed(name) or name in self._offer.used]
-        return {**macros.texts, **{name: self._values[name] for name in needed if name not in self._offer.parameters}}
+        fixed: dict[str, Value] = {**macros.texts, **{name: self._values[name] for name in macros.numbers}}
+        needed = (name for name in fixed if macros.is_guessed(name) or name in self._offer.used)
+        return {name: fixed[name] for name in needed if name not in self._offer.parameters}
 
     def _launch(self) -> list[str]:
         axes = self._guess.axes

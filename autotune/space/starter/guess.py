@@ -120,7 +120,7 @@ class Guess:
 
     def _limit_indices(self, sketch: Footprint) -> list[str]:
         """Give a greatest value to each buffer whose whole numbers lead to branches, addresses or trip counts."""
-        equalities = [guard for guard in sketch.guards if -guard in sketch.guards]
+        equalities = list({*sketch.guards} & {-guard for guard in sketch.guards})
         holders = [p.name for p in self.kernel.parameters if p.type.target and p.type.target.family != "float"]
         found: dict[str, int] = {}
         for greatest, uses in (

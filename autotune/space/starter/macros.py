@@ -1,6 +1,7 @@
 """Find the macros that a source expects from outside, and values for them under which it parses."""
 
 import itertools
+import re
 from collections.abc import Mapping
 
 from autotune.source.files import KernelSource
@@ -15,6 +16,7 @@ _COMPILERS_OWN = ("_", "cl_", "CL_", "CLK_", "FP_", "ATOMIC_", "atomic_", "memor
 # There is no device to ask, so the source is read as for one of OpenCL 1.2 with doubles.
 _PREDEFINED = {"cl_khr_fp64": "1", "__OPENCL_VERSION__": "120", "__OPENCL_C_VERSION__": "120", "CL_VERSION_1_2": "120"}
 _NEVER_AFTER_A_NUMBER = {"(", "[", ".", "->", "=", "+=", "++"}
+_WORD = re.compile(r"-?[\w.]+([eE][+-]\w+)?")
 _MOST_ATTEMPTS = 24  # at other branches, since each means parsing again
 
 
@@ -29,7 +31,10 @@ class Macros:
         self._readings: dict[frozenset[tuple[str, str]], Parsed] = {}
         self.numbers = {name: int(text) for name, text in outline.defaults.items() if text.isdecimal()}
         self.numbers |= {n: self._first_value(n) for n in self._undefined if n in self.branching | outline.unrolled}
-        self.texts: dict[str, str] = {}  # types, reals, and macros that only need to be defined
+        # Types, reals, and macros that only need to be defined. A default that is an expression is left to the source.
+        self.texts = {
+            n: text for n, text in outline.defaults.items() if n not in self.numbers and _WORD.fullmatch(text)
+        }
         # Branches come first only for what one of them defines, since any other name may come from outside.
         for sought in outline.declared, set(outline.names):
             self._choose_branches(sought)
@@ -41,7 +46,7 @@ class Macros:
         return self.outline.in_conditions
 
     def is_guessed(self, name: str) -> bool:
-        return name in self.numbers and str(self.numbers[name]) != self.outline.defaults.get(name)
+        return str(self.numbers.get(name, self.texts.get(name))) != self.outline.defaults.get(name)
 
     def parsed(self, changes: Mapping[str, object] | None = None) -> Parsed:
         home, given = self._source.home, {**_PREDEFINED, **self.texts, **self.numbers, **(changes or {})}
