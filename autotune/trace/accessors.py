@@ -3,11 +3,15 @@
 Its own names start with an underscore, so that they hide none of the kernel's types.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sized
 from dataclasses import dataclass
 
 from autotune.source.datatypes import DataType
 from autotune.trace.sites import AccessShape, Operation
+
+
+def argument_names(parameters: Sized) -> list[str]:
+    return [f"a{index}" for index in range(len(parameters))]
 
 
 def parameter_list(types: Iterable[str]) -> str:
@@ -40,9 +44,21 @@ class Accessor:
         return f"{value}; return;" if self.result.name == "void" else f"return {value};"
 
     def definition(self, name: str) -> str:
-        parameters = f"_tr_state *_tr, uint _site, uint _region, {parameter_list(self.parameters)}"
+        """The work is in a function that takes only values, and so need not be inlined with the state."""
+        bounds = "".join(f"ulong _base{index}, ulong _size{index}, " for index in self.objects)
+        own = parameter_list(self.parameters)
+        head = (
+            f"_TR_ACCESSOR {self.result.name} {name}_body(_TR_LOG_PARAMETERS, uint _site, uint _run, {bounds}{own}) {{"
+        )
         lines = [*self._locate(), *self._log(), self._skip_if_stray(), *self._mark(), self.returning(self.action)]
-        return "\n    ".join([f"_TR_FUNCTION {self.result.name} {name}({parameters}) {{", *lines]) + "\n}\n"
+        return "\n    ".join([head, "_TR_LOG_STATE;", *lines]) + "\n}\n" + self._caller(name)
+
+    def _caller(self, name: str) -> str:
+        bounds = [f"_tr->base[{index}], _tr->size[{index}]" for index in self.objects]
+        arguments = ["_TR_LOG_ARGUMENTS, _site, _tr->runs[_region] - 1", *bounds, *argument_names(self.parameters)]
+        parameters = f"_tr_state *_tr, uint _site, uint _region, {parameter_list(self.parameters)}"
+        call = self.returning(f"{name}_body({', '.join(arguments)})")
+        return f"_TR_FUNCTION {self.result.name} {name}({parameters}) {{ {call} }}\n"
 
     def _locate(self) -> list[str]:
         first, last = self.shape.parts[0], self.shape.parts[-1]
@@ -52,16 +68,14 @@ class Accessor:
     def _place(self, address: str, first: int, end: int) -> str:
         place = "_TR_STRAY"
         for index in self.objects:
-            place = f"_tr_place(_tr, {index}, {address}, {first}, {end}, {place})"
+            place = f"_tr_place({index}, {address} - _base{index}, _size{index}, {first}, {end}, {place})"
         return place
 
     def _log(self) -> list[str]:
         return [
-            "uint _run = _tr->runs[_region] - 1;",
-            "++_tr->time;",
             "if (_tr_has_room(_tr, _site, _run)) {",
             f"    __global ulong *_record = _tr_record(_tr, _site, _run, {self.shape.record_words});",
-            "    _record[0] = _place; _record[1] = _tr->time;",
+            "    _record[0] = _place; _record[1] = _time;",
             *(self._log_values() if self.shape.value_words else []),
             "}",
         ]
@@ -96,7 +110,7 @@ class Accessor:
         zero = "{0}" if self.result.family == "struct" else f"({self.result.name})(0)"
         leave = "return;" if self.result.name == "void" else f"{self.result.name} _zero = {zero}; return _zero;"
         leave = self._load_lanes_inside() if self.loads_lanes else leave
-        return f"if (_place == _TR_STRAY) {{ _tr_stray(_tr, _site, {self.objects[0]}, _address); {leave} }}"
+        return f"if (_place == _TR_STRAY) {{ _tr_stray(_tr, _site, _address - _base{self.objects[0]}); {leave} }}"
 
     def _load_lanes_inside(self) -> str:
         """A vector may hang over the end of a buffer, with only the lanes inside it used."""

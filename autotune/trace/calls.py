@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from autotune.source.prelude import BLOCK_ACCESS
 from autotune.source.syntax import Node
-from autotune.trace.accessors import Accessor
+from autotune.trace.accessors import Accessor, argument_names
 from autotune.trace.dataflow import Origins, is_tracked
 from autotune.trace.operations import builtin_accessor, builtin_counts, whole_access
 from autotune.trace.probes import Probes
@@ -62,7 +62,7 @@ class CallRewriter:
         if call.name in _BARRIERS:
             return f"({NEXT_EPOCH}, {call.name}({', '.join(arguments)}))"
         types = [argument.type.name for argument in call.children[1:]]
-        body = f"{NEXT_EPOCH}; return {call.name}({', '.join(f'a{at}' for at in range(len(types)))});"
+        body = f"{NEXT_EPOCH}; return {call.name}({', '.join(argument_names(types))});"
         return self._probes.call(call.type.name, types, lambda: body, arguments)  # its arguments are read before
 
     def _on_memory(self, call: Node, pointers: list[int], arguments: list[str], is_used: bool) -> str:

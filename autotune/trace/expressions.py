@@ -58,6 +58,8 @@ class ExpressionRewriter:
             return self._access(node, place, "load", "{}")
         if self._run_time.index_private_array(node):
             self._probes.count(node, {"indexed_private_accesses": 1})
+        if node.kind == "CALL_EXPR" and node.name == "__builtin_assume":  # its argument is never worked out
+            return "(void)0"
         if node.kind == "CALL_EXPR":
             is_used = node is not self._unused
             return self._calls.rewritten(node, list(map(self.value, node.children[1:])), is_used=is_used)

@@ -17,6 +17,7 @@ from autotune.trace.rewrite import Rewritten
 from autotune.trace.sites import MemoryObject
 
 PLAUSIBLE_GROUP_SIZE = 256
+MOST_INLINED_SITES = 48  # called accessors run up to three times slower, but build up to six times faster
 _LOCAL_SIZE_QUERY = """
 __kernel void ask(__global long *sizes) {
     if (get_global_id(0) + get_global_id(1) + get_global_id(2)) return;
@@ -39,6 +40,8 @@ class TracedKernels:
         program = self.programs[name]
         attributes = [f"reqd_work_group_size{(*local_size, 1, 1)[:3]}"]
         attributes += program.attributes if vectorised else ["vec_type_hint(float4)"]
+        if self._runtime.device.kind == "cpu" and program.inlined_sites > MOST_INLINED_SITES:
+            head += "#define _TR_CALL_ACCESSORS\n"
         source = f"{head}#define _TR_ATTRIBUTES {', '.join(attributes)}\n{program.source}"
         try:
             return self._runtime.compile(source, self._flags, group_size=math.prod(local_size)).kernel(name)

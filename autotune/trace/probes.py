@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from autotune.source.datatypes import AddressSpace, DataType
 from autotune.source.syntax import Node
-from autotune.trace.accessors import Accessor, parameter_list
+from autotune.trace.accessors import Accessor, argument_names, parameter_list
 from autotune.trace.dataflow import UNTRACKED
 from autotune.trace.sites import KernelMap, Region, Site
 
@@ -92,7 +92,7 @@ class Probes:
 
     def _choice(self, node: Node, plain: Accessor, choices: list[Accessor]) -> str:
         """The address tells which memory it is. One that is in no object is taken to be private."""
-        arguments, arms = [f"a{index}" for index in range(len(plain.parameters))], []
+        arguments, arms = argument_names(plain.parameters), []
         bases = "generic_base" if plain.target.space == "generic" else "base"
         for choice in choices:
             tests = [f"(size_t)({plain.address}) - _tr->{bases}[{at}] < _tr->size[{at}]" for at in choice.objects]

@@ -28,6 +28,7 @@ class Rewritten:
     map: KernelMap
     location: Location  # of the kernel
     attributes: list[str]  # those of the kernel that decide the size of a sub-group
+    inlined_sites: int  # a function's count once for each call to it
 
 
 def rewrite(declarations: list[Node], kernel: str) -> Rewritten:
@@ -94,6 +95,11 @@ class _ProgramRewriter:
         self._map = KernelMap(list(objects.values()))
         self._roots = {declaration: index for index, declaration in enumerate(objects)}
         origins = Origins(functions, self._roots, [memory.space for memory in self._map.objects])
+        self._own_sites: Counter[str] = Counter()
+        self._calls = {
+            function.name: [node.name for node in function.walk() if node.kind == "CALL_EXPR" and node.is_defined]
+            for function in functions
+        }
         self._probes = Probes(self._map)
         self._statements = StatementRewriter(self._probes, origins, RunTimeValues(functions), self._roots)
 
@@ -108,7 +114,7 @@ class _ProgramRewriter:
         macros += ["#define _TR_GENERIC"] * self._map.chooses_spaces
         source = "\n".join([*layout_macros(self._map), *macros, _RUNTIME, *pieces])
         attributes = [node.code for node in self._entry.children if node.code.startswith(_SUB_GROUP_ATTRIBUTES)]
-        return Rewritten(source, self._map, self._entry.location, attributes)
+        return Rewritten(source, self._map, self._entry.location, attributes, self._inlined_sites(self._entry.name))
 
     def _helper(self, function: Node) -> str:
         """A kernel that another one calls becomes a plain function. Functions that are never called are dropped."""
@@ -120,18 +126,29 @@ class _ProgramRewriter:
         head += _parameter_list(function, _HELPER_PARAMETERS, *images)
         if not function.body:
             return head
-        contents = self._statements.function(function.body, "_tr_key", entry=False)
+        contents = self._contents(function, "_tr_key")
         return f"{self._probes.new_definitions()}{head} {{\n{contents}\n}}"
 
     def _kernel(self) -> str:
-        body = self._entry.body
-        assert body
-        has_labels = any(node.kind == "LABEL_STMT" for node in body.walk())
-        contents = self._statements.function(body, "_tr_key" if has_labels else KERNEL_KEY, entry=True)
+        has_labels = any(node.kind == "LABEL_STMT" for node in self._entry.walk())
+        contents = self._contents(self._entry, "_tr_key" if has_labels else KERNEL_KEY)
         parameters = _parameter_list(self._entry, _KERNEL_PARAMETERS)
         head = f"__kernel __attribute__((_TR_ATTRIBUTES)) void {self._entry.name}{parameters} {{"
         before = [self._probes.new_definitions(), *self._variables(), *self._closing()]
         return "\n".join([*before, head, *self._opening(), contents, "_tr_end: _tr_finish(_tr);", "}"])
+
+    def _contents(self, function: Node, key: str) -> str:
+        assert function.body
+        before = len(self._map.sites)
+        contents = self._statements.function(function.body, key, entry=function is self._entry)
+        self._own_sites[function.name] = len(self._map.sites) - before
+        return contents
+
+    def _inlined_sites(self, function: str, callers: frozenset[str] = frozenset()) -> int:
+        """One overload may call another, which has the same name."""
+        callers, calls = callers | {function}, Counter(self._calls[function])
+        inner = (times * self._inlined_sites(name, callers) for name, times in calls.items() if name not in callers)
+        return self._own_sites[function] + sum(inner)
 
     def _opening(self) -> Iterator[str]:
         yield "_tr_state _tr_own = {0}, *_tr = &_tr_own; uint _tr_key = 0; _tr_begin(_tr, _tr_setup, _tr_log);"

@@ -17,6 +17,19 @@ typedef struct {
 
 #define _TR_FUNCTION static inline __attribute__((always_inline))
 
+#ifdef _TR_CALL_ACCESSORS
+// Not static: the compiler would move a local array's address into it, on which PoCL 3.1 crashes.
+#define _TR_ACCESSOR __attribute__((noinline))
+#else
+#define _TR_ACCESSOR _TR_FUNCTION
+#endif
+
+// What an accessor needs of the state, as values.
+#define _TR_LOG_PARAMETERS __global const ulong *_setup, __global ulong *_log, uint _item, uint _items, ulong _time
+#define _TR_LOG_ARGUMENTS _tr->setup, _tr->log, _tr->item, _tr->items, ++_tr->time
+#define _TR_LOG_STATE \
+    _tr_state _own, *_tr = &_own; _own.setup = _setup; _own.log = _log; _own.item = _item; _own.items = _items
+
 // Makes the paths after a barrier meet before they meet those that went round it. Where the two happen at one place,
 // PoCL 3.1 sends a whole group down the branch that its first work-item takes.
 _TR_FUNCTION void _tr_join(_tr_state *t) {
@@ -90,15 +103,14 @@ _TR_FUNCTION void _tr_enter_keyed(_tr_state *t, uint region, uint key) {
 }
 
 // A place is an object's number and an offset into it. Gives `otherwise` unless bytes first..end lie inside.
-_TR_FUNCTION ulong _tr_place(_tr_state *t, uint object, ulong address, int first, int end, ulong otherwise) {
-    long offset = address - t->base[object];
-    bool inside = (offset + first >= 0) & (offset + end <= (long)t->size[object]);
+_TR_FUNCTION ulong _tr_place(uint object, long offset, long size, int first, int end, ulong otherwise) {
+    bool inside = (offset + first >= 0) & (offset + end <= size);
     return inside ? ((ulong)object << _TR_OFFSET_BITS) + offset + first : otherwise;
 }
 
 // Strays are kept apart from the tracks, so that no cap can hide one. The lowest bit marks the word as used.
-_TR_FUNCTION void _tr_stray(_tr_state *t, uint site, uint object, ulong address) {
-    t->log[site] = (address - t->base[object]) << 1 | 1;
+_TR_FUNCTION void _tr_stray(_tr_state *t, uint site, ulong offset) {
+    t->log[site] = offset << 1 | 1;
 }
 
 // A loop that waits for a group outside the sample would never end.

@@ -52,5 +52,5 @@ def test_feature_tests_are_answered_by_the_devices_compiler(each_bench, tmp_path
 
 @pytest.mark.parametrize(("options", "name"), [([], "double"), (["-cl-single-precision-constant"], "float")])
 def test_an_option_sets_the_type_of_constants(tmp_path, options, name):
-    [variable] = parsed(tmp_path, "__constant int x = 0.5;", options).declarations
+    [variable] = parsed(tmp_path, "__constant int x = 0.5 * 2;", options).declarations
     assert variable.initializer.bare.type.name == name

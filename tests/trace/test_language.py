@@ -113,6 +113,21 @@ def test_a_sum_of_many_terms(bench):
     assert bench.trace(source, 64, 64).counters["integer_ops"] == 64 * 1199
 
 
+def test_a_kernel_with_many_accesses(each_bench):
+    calls = " + ".join(f"pair(a, {at})" for at in range(30))
+    source = f"""
+        float pair(__global float *p, int at) {{ return p[at] * p[at + 1]; }}
+        __kernel void k(__global float *a, __global float *b) {{
+            __local float t[64];
+            t[get_local_id(0)] = {calls};
+            barrier(CLK_LOCAL_MEM_FENCE);
+            b[get_global_id(0)] = t[0];
+        }}"""
+    reading = each_bench.trace(source, 64, 64)
+    assert (reading.counters["global_loads"], reading.counters["load_footprint_bytes"]) == (64 * 60, 31 * 4)
+    assert (reading.findings, reading.note) == ([], "")
+
+
 def test_what_cannot_be_traced_is_refused_with_its_line(bench):
     source = """
         __kernel void k(__global float *a, __global float *b) {
