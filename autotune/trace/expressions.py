@@ -114,17 +114,18 @@ class ExpressionRewriter:
         """`template` is the access as C, with {} for the lvalue."""
         if place.type.is_nameless:
             return self._access_as_bytes(node, place, operation, *operands)
+        is_packed = place.alignment < place.type.alignment
         accessor = Accessor(
             operation,
             result=node.type,
-            target=place.type,
+            target=self._probes.less_aligned(place.type, place.alignment) if is_packed else place.type,
             operands=tuple(operand.type.name for operand in operands),
             action=template.format(f"(*a0){place.selector}"),
             shape=place.shape(operation),
             value_type=place.type.name,
             old_value="*a0",
             change=template.format(f"_now{place.selector}"),
-            loads_lanes=operation == "load" and not place.selector and place.type.lanes > 1,
+            loads_lanes=operation == "load" and not (place.selector or is_packed) and place.type.lanes > 1,
         )
         pointer = self.value(place.whole) if place.indirect else f"&({self._address(place.whole)})"
         if place.index:

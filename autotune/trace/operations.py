@@ -44,7 +44,19 @@ class Place:
     index: Node | None = None  # of a lane that is chosen at run time; `type` is then that of the lane
 
     def shape(self, operation: Operation) -> AccessShape:
-        return _shape(operation, self.type, self.lanes)
+        return replace(_shape(operation, self.type, self.lanes), alignment=self.alignment)
+
+    @property
+    def alignment(self) -> int:
+        """Less than its type's inside a packed struct."""
+        node, alignment = self.whole.bare, self.type.alignment
+        while node.kind in ("MEMBER_REF_EXPR", "ARRAY_SUBSCRIPT_EXPR") and node.children and not self.indirect:
+            node = node.children[0].bare
+            if (holder := node.type.target or node.type).family == "struct":
+                alignment = min(alignment, holder.alignment)
+            if node.type.target:
+                break
+        return alignment
 
 
 def _shape(operation: Operation, target: DataType, lanes: tuple[int, ...]) -> AccessShape:

@@ -20,6 +20,7 @@ class Probes:
         self.region: int | None = None
         self.key = KERNEL_KEY  # C code for a number that identifies the calls and loop iterations in progress
         self._accessors: dict[Accessor, str] = {}
+        self._typedefs: dict[tuple[str, int], str] = {}
         self._definitions: list[str] = []
         self._functions = 0
 
@@ -56,10 +57,20 @@ class Probes:
 
     def stand_in(self, struct: DataType) -> DataType:
         """A struct of the same size, which generated functions can name."""
-        name = f"_tr_bytes_{struct.bytes}_{struct.alignment}"
-        definition = f"struct __attribute__((aligned({struct.alignment}))) {{ uchar all[{struct.bytes}]; }}"
-        self._definitions.append(f"#ifndef {name}\n#define {name} {name}\ntypedef {definition} {name};\n#endif\n")
+        name = self._typedef(f"struct {{ uchar all[{struct.bytes}]; }}", struct.alignment)
         return replace(struct, name=name, is_nameless=False)
+
+    def less_aligned(self, datatype: DataType, alignment: int) -> DataType:
+        """For a member of a packed struct, which an aligned instruction would fail on."""
+        return replace(datatype, name=self._typedef(datatype.name, alignment), alignment=alignment)
+
+    def _typedef(self, spelling: str, alignment: int) -> str:
+        if (key := (spelling, alignment)) not in self._typedefs:
+            self._typedefs[key] = f"_tr_type_{len(self._typedefs)}"
+            self._definitions.append(
+                f"typedef {spelling} {self._typedefs[key]} __attribute__((aligned({alignment})));\n"
+            )
+        return self._typedefs[key]
 
     def call(self, result: str, parameters: Sequence[str], body: Callable[[], str], arguments: Sequence[str]) -> str:
         """A call to a new function, whose parameters are named a0, a1 and so on. Its body may place probes."""

@@ -204,6 +204,7 @@ def test_what_macros_and_local_types_make_of_a_kernel(each_bench):
         float same(float x) { return x; }
         __kernel void k(__global float *a, __global float *b) {
             typedef struct { float x; int y; } Pair;
+            __local struct __attribute__((packed)) { char tag; int4 values; } packed[64];
             const int l = get_local_id(0), count = WIDTH > 2 ? WIDTH : 1;
             __local Pair pairs[16 * count];
             __typeof__(same(0)) sum = 0;
@@ -211,14 +212,15 @@ def test_what_macros_and_local_types_make_of_a_kernel(each_bench):
             for (char c = ';'; c < '='; c++) sum += HALVED(a[c]);
         #endif
             pairs[l] = (Pair){LARGER(sum, ((__global float4 *)a)[l][l % count]), l};
+            packed[l].values = l;
             barrier(CLK_LOCAL_MEM_FENCE);
             Pair other = pairs[63 - l];
-            b[l] = other.x + other.y + "tag"[l % 3];
+            b[l] = other.x + other.y + packed[1].values.w + "tag"[l % 3];
         }"""
     reading = each_bench.trace(source, 64, 64)
     assert (reading.findings, reading.note) == ([], "")
     counts = [reading.counters[name] / 64 for name in ("global_load_bytes", "local_load_bytes", "special_ops")]
-    assert counts == [12, 8, 0]
+    assert counts == [12, 12, 0]
 
 
 def test_a_branch_after_a_barrier_that_may_be_skipped(each_bench):
