@@ -15,7 +15,11 @@ typedef struct {
 #endif
 } _tr_state;
 
+#if __OPENCL_C_VERSION__ >= 120
 #define _TR_FUNCTION static inline __attribute__((always_inline))
+#else
+#define _TR_FUNCTION inline __attribute__((always_inline))
+#endif
 
 #ifdef _TR_CALL_ACCESSORS
 // Not static: the compiler would move a local array's address into it, on which PoCL 3.1 crashes.

@@ -84,6 +84,11 @@ def test_block_reads_and_writes(intel):
     assert per_item(reading, "global_load_bytes", "global_store_bytes", "load_footprint_bytes") == [8, 8, 8]
 
 
+def test_opencl_c_1_1(each_bench):
+    source = kernel("b[i] = get(a + i);", "inline float get(__global float *p) { return *p; }")
+    assert per_item(each_bench.trace(source, N, 64, options=["-cl-std=CL1.1"]), "global_loads") == [1]
+
+
 def test_asynchronous_copies(each_bench):
     body = """__local float t[96], u[32]; int first = i - l;
         event_t copied = async_work_group_copy(t, a + first % 2048, 96, 0);
