@@ -106,10 +106,14 @@ class Accessor:
         ]
 
     def _skip_if_stray(self) -> str:
-        """A stray access is not made, and reads as zero."""
+        """A stray access is not made and reads as zero. But a load just beside a buffer is made."""
         zero = "{0}" if self.result.family == "struct" else f"({self.result.name})(0)"
         leave = "return;" if self.result.name == "void" else f"{self.result.name} _zero = {zero}; return _zero;"
         leave = self._load_lanes_inside() if self.loads_lanes else leave
+        if self.operation == "load" and self.target.space != "local":
+            end = sum(self.shape.parts[-1])
+            beside = [f"_tr_in_margin(_tr, {at}, _address - _base{at}, _size{at}, {end})" for at in self.objects]
+            leave = f"if (!({' || '.join(beside)})) {{ {leave} }}"
         return f"if (_place == _TR_STRAY) {{ _tr_stray(_tr, _site, _address - _base{self.objects[0]}); {leave} }}"
 
     def _load_lanes_inside(self) -> str:

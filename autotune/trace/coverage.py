@@ -1,5 +1,6 @@
 """Run a whole launch traced, to find the elements that it never touches, and any stray access in any work-group."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -25,6 +26,10 @@ class CoverageLauncher(Launcher):
     """Its kernel logs nothing. It marks one byte for each lane that it touches, in the real launch's work-groups."""
 
     head = "#define _TR_COVERAGE\n"
+
+    @functools.cached_property
+    def copies(self) -> dict[str, Buffer]:
+        return {}
 
     @property
     def header_words(self) -> int:

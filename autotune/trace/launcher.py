@@ -17,6 +17,7 @@ from autotune.trace.rewrite import Rewritten
 from autotune.trace.sites import MemoryObject
 
 PLAUSIBLE_GROUP_SIZE = 256
+MARGIN_BYTES = 4096  # of the guard bands round an instance's buffers, which stray loads may read
 MOST_INLINED_SITES = 48  # called accessors run up to three times slower, but build up to six times faster
 _LOCAL_SIZE_QUERY = """
 __kernel void ask(__global long *sizes) {
@@ -124,8 +125,13 @@ class Launcher:
         return words
 
     def _setup(self, layout: Layout, groups: Array) -> Buffer:
-        sizes, offset = list(map(self._bytes, self.kernel.objects)), (*(self.plan.offset or ()), 0, 0, 0)[:3]
+        sizes = [*map(self._bytes, self.kernel.objects), *map(self._margin, self.passed)]
+        offset = (*(self.plan.offset or ()), 0, 0, 0)[:3]
         return self._runtime.upload(layout.setup(sizes, self.grid, offset, groups))
+
+    def _margin(self, argument: BufferArgument | None) -> int:
+        """A copy has no guard bands."""
+        return MARGIN_BYTES if argument and argument.name not in self.copies else 0
 
     def _arguments(self) -> list[KernelArgument]:
         return bound_arguments(self.plan.arguments, {**self._instance.buffers, **self.copies})

@@ -1,6 +1,6 @@
 """Where things lie in the two buffers that a traced kernel takes, both arrays of 64-bit words.
 
-setup: each track's cap and start, each object's size, the real launch's grid and offset, the sampled groups' ids.
+setup: each track's cap and start, each object's size, then its margin, the real grid and offset, the sampled groups.
 log:   a stray offset for each site, a flag for each waiting loop, then the tracks.
 
 There is a track for each site, then one for each region's keys, then one for the regions' run counts.
@@ -25,15 +25,17 @@ PATIENCE = 1 << 20  # iterations of a loop that polls global memory
 def layout_macros(kernel: KernelMap) -> list[str]:
     runs_track = len(kernel.sites) + len(kernel.regions)
     sizes = 2 * (runs_track + 1)
+    grid = sizes + 2 * len(kernel.objects)
     values = {
         "SITES": len(kernel.sites),
         "REGIONS": len(kernel.regions),
         "OBJECTS": max(len(kernel.objects), 1),
         "RUNS_TRACK": runs_track,
         "SIZES": sizes,
-        "GRID": sizes + len(kernel.objects),
-        "GLOBAL_OFFSET": sizes + len(kernel.objects) + 3,
-        "GROUPS": sizes + len(kernel.objects) + 6,
+        "MARGINS": sizes + len(kernel.objects),
+        "GRID": grid,
+        "GLOBAL_OFFSET": grid + 3,
+        "GROUPS": grid + 6,
         "OFFSET_BITS": OFFSET_BITS,
         "PATIENCE": PATIENCE,
     }
@@ -61,6 +63,7 @@ class Layout:
         return np.cumsum([header, *(self.caps * self.words * self.items)])
 
     def setup(self, sizes: Sequence[int], grid: Sequence[int], offset: Sequence[int], groups: Array) -> Array:
+        """`sizes` has the margins too."""
         tracks = np.column_stack([self.caps, self.starts[:-1]])
         return np.concatenate([tracks.ravel(), sizes, grid, offset, groups.ravel()]).astype(np.int64)
 

@@ -117,6 +117,11 @@ _TR_FUNCTION void _tr_stray(_tr_state *t, uint site, ulong offset) {
     t->log[site] = offset << 1 | 1;
 }
 
+_TR_FUNCTION bool _tr_in_margin(_tr_state *t, uint object, long offset, long size, int end) {
+    long margin = t->setup[_TR_MARGINS + object];
+    return margin && offset >= -margin && offset + end <= size + margin;
+}
+
 // A loop that waits for a group outside the sample would never end.
 _TR_FUNCTION bool _tr_gives_up(_tr_state *t, uint wait, uint iterations) {
     if (iterations > _TR_PATIENCE) t->log[_TR_SITES + wait] = 1;

@@ -58,6 +58,15 @@ def test_parts_of_one_buffer(make_instance):
     assert stray.text.endswith("reads outside from: 4 bytes at byte 4092")
 
 
+def test_a_stray_load_reads_what_the_plain_kernel_does(make_instance):
+    body = "y[i] = x[i + 1] == 0 ? 1 : 2;"
+    reading = Tracer().read(
+        make_instance(keys("__global float *x, __global float *y", body, {"x": X, "y": Y}, ["x", "y"]))
+    )
+    assert [(finding.kind, finding.certain) for finding in reading.findings] == [("out_of_bounds", True)]
+    assert reading.counters["global_loads"] == N
+
+
 def images(factor="2"):
     top = f"""{DIFFERS_WHEN_TRACED}
         __constant sampler_t edge = CLK_ADDRESS_CLAMP_TO_EDGE | CLK_FILTER_NEAREST;
