@@ -17,6 +17,8 @@ from autotune.trace.rewrite import Rewritten
 from autotune.trace.sites import MemoryObject
 
 PLAUSIBLE_GROUP_SIZE = 256
+MARGIN_BYTES = 4096  # of the guard bands round an instance's buffers, which stray loads may read
+MOST_INLINED_SITES = 48  # called accessors run up to three times slower, but build up to six times faster
 _LOCAL_SIZE_QUERY = """
 __kernel void ask(__global long *sizes) {
     if (get_global_id(0) + get_global_id(1) + get_global_id(2)) return;
@@ -39,6 +41,8 @@ class TracedKernels:
         program = self.programs[name]
         attributes = [f"reqd_work_group_size{(*local_size, 1, 1)[:3]}"]
         attributes += program.attributes if vectorised else ["vec_type_hint(float4)"]
+        if self._runtime.device.kind == "cpu" and program.inlined_sites > MOST_INLINED_SITES:
+            head += "#define _TR_CALL_ACCESSORS\n"
         source = f"{head}#define _TR_ATTRIBUTES {', '.join(attributes)}\n{program.source}"
         try:
             return self._runtime.compile(source, self._flags, group_size=math.prod(local_size)).kernel(name)
@@ -121,8 +125,13 @@ class Launcher:
         return words
 
     def _setup(self, layout: Layout, groups: Array) -> Buffer:
-        sizes, offset = list(map(self._bytes, self.kernel.objects)), (*(self.plan.offset or ()), 0, 0, 0)[:3]
+        sizes = [*map(self._bytes, self.kernel.objects), *map(self._margin, self.passed)]
+        offset = (*(self.plan.offset or ()), 0, 0, 0)[:3]
         return self._runtime.upload(layout.setup(sizes, self.grid, offset, groups))
+
+    def _margin(self, argument: BufferArgument | None) -> int:
+        """A copy has no guard bands."""
+        return MARGIN_BYTES if argument and argument.name not in self.copies else 0
 
     def _arguments(self) -> list[KernelArgument]:
         return bound_arguments(self.plan.arguments, {**self._instance.buffers, **self.copies})

@@ -114,6 +114,7 @@ ROOM = "#define BLOCK 256"
 WAIT = "barrier(CLK_LOCAL_MEM_FENCE);"
 STAGE = f"local float t[BLOCK]; t[l] = x[i]; {WAIT}"
 STAGE_ROW = "local float t[BLOCK]; t[l] = 0; for (int j = l; j < n; j += size) t[l] += x[g * n + j];"
+HALO = "t[l] = x[i]; if (l == 0) t[BLOCK] = x[i + BLOCK];"
 SUM = f"for (int s = size / 2; s > 0; s >>= 1) {{ if (l < s) t[l] += t[l + s]; {WAIT} }}"
 PRECISE = given(PRECISION=32) + "#if PRECISION == 32\ntypedef float real;\n#else\ntypedef double real;\n#endif"
 WIDE = "#if W == 1\ntypedef float V;\n#elif W == 2\ntypedef float2 V;\n#elif W == 4\ntypedef float4 V;\n#endif"
@@ -137,12 +138,16 @@ OFFERS = {
     "constants": (kernel("y[i] = x[i] * BLOCK_GAIN + G;", top=given(BLOCK_GAIN=2, G="9.8f")), "GROUP_X"),
     "iterations": (kernel("float v = x[i]; for (int j = 0; j < ROUNDS; j++) v = cos(v); y[i] = v;"), "GROUP_X"),
     "switch of meaning": (kernel("#if ADD\ny[i] = x[i] + 1;\n#else\ny[i] = x[i] - 1;\n#endif"), "GROUP_X"),
-    "subsampling": (kernel("y[i] = 0; for (int j = 0; j < n; j += SKIP) y[i] += x[j];"), "GROUP_X"),
+    "subsampling": (kernel("y[i] = 0; for (int j = 0; j < n; j += SKIP) y[i] += x[j];", top=given(SKIP=3)), "GROUP_X"),
     "partial sums": (kernel(f"{STAGE} {SUM} if (l == 0) y[g] = t[0];"), ""),
     "share of the group's sum": (kernel(f"{STAGE} {SUM} y[i] = x[i] / t[0];"), ""),
     "mirrored groups": (kernel(f"{STAGE} y[i] = t[BLOCK - 1 - l];"), ""),
     "scan": (kernel(f"{STAGE} float s = 0; for (int j = 0; j <= l; j++) s += t[j]; y[i] = s;"), ""),
     "differences in a group": (kernel(f"{STAGE} y[i] = l > 0 ? t[l] - t[l - 1] : 0;"), ""),
+    "count in a group": (kernel(f"local int c; c = 0; {WAIT} atomic_inc(&c); {WAIT} y[i] = c;"), ""),
+    "edge of the group": (kernel("y[i] = l == 0 ? 0 : x[i];"), ""),
+    "rounds named as a tile": (kernel("float v = x[i]; for (int j = 0; j < TILE; j++) v *= v; y[i] = v;"), "GROUP_X"),
+    "halo": (kernel(f"local float t[BLOCK + 1]; {HALO} {WAIT} y[i] = t[l] + t[l + 1];"), "BLOCK"),
     "place in the group": (kernel("y[i] = l;"), ""),
     "number of the group": (kernel("y[i] = g;"), ""),
     "size of the group": (kernel("y[i] = x[i] * size;"), ""),
@@ -217,6 +222,27 @@ def test_it_finds_the_branch_that_defines_a_type(tmp_path):
     top = "#ifdef SINGLE\n#define REAL float\n#elif defined(DOUBLE)\n#define REAL double\n#endif"
     keys = starting_keys(tmp_path, kernel("y[i] = at[i] % 3;", "global REAL *y, global INDEX *at", top))
     assert keys["defines"] == {"SINGLE": "1", "INDEX": "int"}
+
+
+def test_a_default_that_may_change_the_answer_is_a_define(tmp_path):
+    top = given(REAL="double", GRAVITY="9.8f", UNUSED="1.5f")
+    keys = starting_keys(tmp_path, kernel("y[i] = GRAVITY;", "global REAL *y", top))
+    assert (keys["defines"], keys["buffers"]["y"]["type"]) == ({"REAL": "double", "GRAVITY": "9.8f"}, "{REAL}")
+
+
+def test_it_finds_a_header_in_the_folder_above(tmp_path):
+    (tmp_path / "kernels").mkdir()
+    (tmp_path / "types.h").write_text("typedef double REAL;")
+    path = tmp_path / "kernels" / "k.cl"
+    path.write_text(f'#include "types.h"{SAXPY}')
+    keys = tomllib.loads(autotune.init(path).read_text())
+    assert (keys["options"], keys["buffers"]["y"]["type"]) == (["-I .."], "float64")
+
+
+@pytest.mark.parametrize(("stored", "n"), [("x[i]", 64), ("1", 2**20)])
+def test_groups_never_race_on_random_indices(tmp_path, stored, n):
+    source = kernel(f"if (i < n) y[to[i]] = {stored};", "global float *x, global float *y, global int *to, int n")
+    assert starting_keys(tmp_path, source)["sizes"]["n"] == n
 
 
 def test_it_reads_raw_strings(tmp_path, device):

@@ -113,6 +113,21 @@ def test_a_sum_of_many_terms(bench):
     assert bench.trace(source, 64, 64).counters["integer_ops"] == 64 * 1199
 
 
+def test_a_kernel_with_many_accesses(each_bench):
+    calls = " + ".join(f"pair(a, {at})" for at in range(30))
+    source = f"""
+        float pair(__global float *p, int at) {{ return p[at] * p[at + 1]; }}
+        __kernel void k(__global float *a, __global float *b) {{
+            __local float t[64];
+            t[get_local_id(0)] = {calls};
+            barrier(CLK_LOCAL_MEM_FENCE);
+            b[get_global_id(0)] = t[0];
+        }}"""
+    reading = each_bench.trace(source, 64, 64)
+    assert (reading.counters["global_loads"], reading.counters["load_footprint_bytes"]) == (64 * 60, 31 * 4)
+    assert (reading.findings, reading.note) == ([], "")
+
+
 def test_what_cannot_be_traced_is_refused_with_its_line(bench):
     source = """
         __kernel void k(__global float *a, __global float *b) {
@@ -189,6 +204,7 @@ def test_what_macros_and_local_types_make_of_a_kernel(each_bench):
         float same(float x) { return x; }
         __kernel void k(__global float *a, __global float *b) {
             typedef struct { float x; int y; } Pair;
+            __local struct __attribute__((packed)) { char tag; int4 values; } packed[64];
             const int l = get_local_id(0), count = WIDTH > 2 ? WIDTH : 1;
             __local Pair pairs[16 * count];
             __typeof__(same(0)) sum = 0;
@@ -196,11 +212,30 @@ def test_what_macros_and_local_types_make_of_a_kernel(each_bench):
             for (char c = ';'; c < '='; c++) sum += HALVED(a[c]);
         #endif
             pairs[l] = (Pair){LARGER(sum, ((__global float4 *)a)[l][l % count]), l};
+            packed[l].values = l;
             barrier(CLK_LOCAL_MEM_FENCE);
             Pair other = pairs[63 - l];
-            b[l] = other.x + other.y + "tag"[l % 3];
+            b[l] = other.x + other.y + packed[1].values.w + "tag"[l % 3];
         }"""
     reading = each_bench.trace(source, 64, 64)
     assert (reading.findings, reading.note) == ([], "")
     counts = [reading.counters[name] / 64 for name in ("global_load_bytes", "local_load_bytes", "special_ops")]
-    assert counts == [12, 8, 0]
+    assert counts == [12, 12, 0]
+
+
+def test_a_branch_after_a_barrier_that_may_be_skipped(each_bench):
+    source = """
+        __kernel void k(__global float *a, __global float *b, int n) {
+            __local float t[64];
+            int i = get_global_id(0), l = get_local_id(0);
+            if (i < n) {
+                t[l] = a[i];
+                barrier(CLK_LOCAL_MEM_FENCE);
+                if (l % 4) b[i] = t[63 - l]; else b[i] = 2;
+            } else {
+                barrier(CLK_LOCAL_MEM_FENCE);
+                if (!l) b[i] = 3;
+            }
+        }"""
+    reading = each_bench.trace(source, 4096, 64, ("a", "b", 4096))
+    assert (reading.counters["local_loads"], reading.note) == (3072, "")

@@ -11,6 +11,7 @@ from autotune.space.starter.parameters import Offer
 from autotune.space.writing import StructTables, toml
 
 _PIXELS = {"f": "float32x4", "h": "float16x4", "i": "int32x4", "ui": "uint32x4"}  # by the end of read_image's name
+_LONG = 80  # characters
 _LAYERS = 16  # for an image's axis that the launch lacks
 
 
@@ -49,9 +50,8 @@ class BufferLines:
         target = parameter.type.target
         pairs = ((form, p) for form in self._offer.forms for p in form.parameters if p.name == parameter.name)
         kinds = {kind for form, same in pairs for kind in form.accesses(same)}
-        return (
-            "read" if target and target.const and self._guess.kernel.parsed.errors else "".join(sorted(kinds)) or "read"
-        )
+        is_trusted = target and target.const and self._guess.kernel.parsed.errors  # where the uses cannot be read
+        return "read" if is_trusted or not kinds else "".join(sorted(kinds))
 
     def _array(self, parameter: Node, target: DataType) -> dict[str, object]:
         size = self._held(parameter).bytes if target.bytes > 0 else 4
@@ -59,7 +59,7 @@ class BufferLines:
         counts = [self._count(end, size) for end in ends]
         if None in self._sizing.ends[parameter.name] or not ends:
             counts.append(self._largest_count())
-        counts = [self._untuned(count) for count in counts]
+        counts = list(dict.fromkeys(map(self._untuned, counts)))
         shape = self._rows(parameter.name, counts[0], size) if len(counts) == 1 else [_greatest(counts)]
         return {"type": self.type_name(parameter), "shape": [int(n) if n.isdecimal() else n for n in shape]}
 
@@ -70,8 +70,9 @@ class BufferLines:
         return whole / size if divides(of(size), whole, self._sizing.values) else applied("ceil_div", whole, of(size))
 
     def _untuned(self, count: Polynomial) -> Polynomial:
-        is_tuned = count.names & self._offer.parameters.keys()
-        return of(int(count.value(self._sizing.values))) if is_tuned else count
+        """A shape must not depend on a parameter. A long one is easier to read without the fixed tiles too."""
+        names = self._guess.tuning if len(str(count)) > _LONG else self._offer.parameters.keys()
+        return count.substituted({name: self._sizing.values[name] for name in names})
 
     def _largest_count(self) -> Polynomial:
         """For a buffer whose indices cannot be followed."""

@@ -3,11 +3,14 @@
 from autotune.config import Value
 from autotune.source.syntax import Node
 from autotune.space.starter.buffers import BufferLines
-from autotune.space.starter.geometry import GROUP_COUNTS, LOCAL_SIZES
+from autotune.space.starter.constraints import constraints_on
+from autotune.space.starter.geometry import GROUP_COUNTS
 from autotune.space.starter.guess import Guess
+from autotune.space.starter.local_size import LOCAL_SIZES
 from autotune.space.starter.parameters import Offer
 from autotune.space.writing import StructTables, toml, toml_table
 
+_CLASHING = "guess; small, since with random inputs several work-groups could write to one place"
 _FIXED = "guess; these may change the answer. To tune one that does not, list its values under [parameters] instead"
 
 
@@ -32,7 +35,7 @@ class Draft:
         return [
             '# reference = "reference.py:reference"   # without one, the default configuration\'s output is the answer',
             self._constraints(),
-            *([toml_table("sizes", sizes, "guess")] if sizes else []),
+            *([toml_table("sizes", sizes, _CLASHING if self._guess.is_shrunk else "guess")] if sizes else []),
             *(
                 tuned
                 if parameters
@@ -46,7 +49,7 @@ class Draft:
         ]
 
     def _constraints(self) -> str:
-        if not (constraints := self._offer.constraints):
+        if not (constraints := constraints_on(self._offer.parameters.keys(), self._guess)):
             return 'constraints = []   # such as "TILE % ROWS == 0"'
         return "\n".join(["constraints = [   # guess", *(f"    {toml(text)}," for text in constraints), "]"])
 
@@ -60,8 +63,9 @@ class Draft:
 
     def _defines(self) -> dict[str, Value]:
         macros = self._guess.macros
-        needed = [name for name in macros.numbers if macros.is_guessed(name) or name in self._offer.used]
-        return {**macros.texts, **{name: self._values[name] for name in needed if name not in self._offer.parameters}}
+        fixed: dict[str, Value] = {**macros.texts, **{name: self._values[name] for name in macros.numbers}}
+        needed = (name for name in fixed if macros.is_guessed(name) or name in self._offer.used)
+        return {name: fixed[name] for name in needed if name not in self._offer.parameters}
 
     def _launch(self) -> list[str]:
         axes = self._guess.axes
