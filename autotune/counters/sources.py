@@ -53,7 +53,8 @@ class Launchable(Protocol):
     sweep: CacheSweep | None  # empties the caches, if timed launches find them cold
 
     @property
-    def buffers(self) -> Mapping[str, Buffer]: ...
+    def buffers(self) -> Mapping[str, Buffer]:
+        """Each lies between guard bands, of which at least 4 KiB may be read."""
 
     def restore(self) -> None:
         """Put every buffer back as the first launch expects it: inputs filled, outputs poisoned."""

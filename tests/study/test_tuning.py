@@ -98,11 +98,9 @@ def test_a_stray_read_bars_the_fastest_from_winning(twice, device, calibrated_db
 
 
 def test_a_kernel_that_cannot_be_traced_still_tunes(twice, device, calibrated_db):
-    body = """__local float tile[GROUP];
-        event_t copied = async_work_group_copy(tile, src + get_group_id(0) * GROUP, GROUP, 0);
-        wait_group_events(1, &copied); dst[i] = 2 * tile[get_local_id(0)];"""
+    body = "dst[i] = ({ if (i >= n) return; 2 * src[i]; });"
     study = autotune.tune(twice(body), device=device, trials=2, counters="all", sources=["trace"])
-    assert all("async_work_group_copy" in trial.measurement.readings["trace"].note for trial in study.trials)
+    assert all("jump out of an expression" in trial.measurement.readings["trace"].note for trial in study.trials)
     assert "global_load_bytes" not in study.counters(study.finished.best.measurement)
 
 
