@@ -16,7 +16,7 @@ _KINDS: dict[int, ImageKind] = dict(enumerate(("2d", "3d", "2d_array", "1d", "1d
 
 
 @dataclass(frozen=True)
-class Region:
+class MemoryRegion:
     """Memory objects that overlap, such as a buffer and its sub-buffer. Most have only one."""
 
     launch: Snapshot
@@ -73,14 +73,14 @@ class Region:
         return lanes[..., : element.lanes] if element.lanes > 1 else lanes[..., 0]
 
 
-def regions(launch: Snapshot) -> list[Region]:
-    found: list[Region] = []
+def regions(launch: Snapshot) -> list[MemoryRegion]:
+    found: list[MemoryRegion] = []
     for member, memory in sorted(enumerate(launch.memories), key=lambda pair: (pair[1].root, pair[1].offset)):
         last = found[-1] if found else None
         if last and launch.memories[last.members[0]].root == memory.root and memory.offset < last.start + last.size:
-            found[-1] = Region(launch, (*last.members, member))
+            found[-1] = MemoryRegion(launch, (*last.members, member))
         else:
-            found.append(Region(launch, (member,)))
+            found.append(MemoryRegion(launch, (member,)))
     return sorted(found, key=lambda region: min(region.members))
 
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from autotune.capture import UncapturableError
-from autotune.capture.buffers import Region, regions
+from autotune.capture.buffers import MemoryRegion, regions
 from autotune.capture.log import LoggedArgument, Snapshot
 from autotune.capture.signature import Parameter, Signature
 from autotune.space.elements import Array, Element, element_named
@@ -19,7 +19,7 @@ _TAKEN = (*keyword.kwlist, "null", "random", "device")
 
 @dataclass(frozen=True)
 class LaunchBuffer:
-    region: Region
+    region: MemoryRegion
     element: Element
     accesses: frozenset[str]  # "read" and "write", by the source and by what changed
 
@@ -69,7 +69,9 @@ class Launch:
         axes = ["depth", "height", "width"][-len(shape) :] if buffer.region.image else ["length"]
         return [self._number(f"{name}_{axis}", extent) for axis, extent in zip(axes, shape, strict=True)]
 
-    def _buffer(self, region: Region, passed: list[tuple[str, Parameter, LoggedArgument]]) -> tuple[str, LaunchBuffer]:
+    def _buffer(
+        self, region: MemoryRegion, passed: list[tuple[str, Parameter, LoggedArgument]]
+    ) -> tuple[str, LaunchBuffer]:
         """It has the name of its first parameter. Of several types, floats are the one that has a tolerance."""
         users = [(name, parameter) for name, parameter, argument in passed if argument.memory in region.members]
         held = [self._structs.element(p.type.target, f"{name}_element") for name, p in users if p.type.target]

@@ -5,6 +5,7 @@ import pytest
 
 from autotune.source import SourceError
 from autotune.source.front_end import FrontEnd
+from autotune.trace import Tracer
 from autotune.trace.counting import Tally
 from autotune.trace.rewrite import rewrite
 
@@ -125,3 +126,15 @@ def test_assembly_is_passed_on_and_what_it_does_is_unknown(bench, tmp_path, temp
 def test_assembly_that_cannot_be_followed_is_refused(tmp_path, template):
     with pytest.raises(SourceError, match="cannot follow"):
         with_assembly(tmp_path, f'asm("{template}" : "+f"(x))')
+
+
+@pytest.mark.gpu
+def test_inline_ptx_runs_as_it_is(make_instance):
+    code = """__kernel void k(__global const float *x, __global float *y) {
+        uint lane; asm volatile("mov.u32 %0, %%laneid;" : "=r"(lane));
+        y[get_global_id(0)] = x[get_global_id(0)] + lane;
+    }"""
+    buffers = {name: {"type": "float32", "shape": [4096], "access": a} for name, a in (("x", "read"), ("y", "write"))}
+    launch = {"kernel": "k", "global": [4096], "local": [64], "arguments": ["x", "y"]}
+    reading = Tracer().read(make_instance({"code": code, "buffers": buffers, "launch": [launch]}))
+    assert (reading.counters["global_load_bytes"], reading.counters["global_load_sectors"]) == (4 * 4096, 512)

@@ -232,9 +232,6 @@ def test_a_branch_after_a_barrier_that_may_be_skipped(each_bench):
                 t[l] = a[i];
                 barrier(CLK_LOCAL_MEM_FENCE);
                 if (l % 4) b[i] = t[63 - l]; else b[i] = 2;
-            } else {
-                barrier(CLK_LOCAL_MEM_FENCE);
-                if (!l) b[i] = 3;
             }
         }"""
     reading = each_bench.trace(source, 4096, 64, ("a", "b", 4096))
