@@ -1,5 +1,6 @@
 """The values of a kernel that is run on symbols, and C's operators on them."""
 
+import math
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, replace
 
@@ -70,7 +71,8 @@ class Arithmetic:
         self._values, self._quotients = values, quotients
 
     def result(self, operator: str, left: Polynomial, right: Polynomial, guards: Guards) -> Polynomial:
-        if len(left.terms) * len(right.terms) > _MOST_TERMS:
+        counts = len(left.terms), len(right.terms)
+        if (math.prod(counts) if operator == "*" else sum(counts)) > _MOST_TERMS:
             return mixed(left, right)
         if operator in ("+", "-", "*"):
             return left * right if operator == "*" else left + right if operator == "+" else left - right
