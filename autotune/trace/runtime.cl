@@ -36,9 +36,9 @@ typedef struct {
 
 // Makes the paths after a barrier meet before they meet those that went round it. Where the two happen at one place,
 // PoCL 3.1 sends a whole group down the branch that its first work-item takes.
-_TR_FUNCTION void _tr_join(void) {
+_TR_FUNCTION void _tr_join(_tr_state *t) {
 #ifdef POCL_DEVICE_ADDRESS_BITS
-    __asm__ volatile("");  // the one statement that a compiler neither drops nor merges with its like
+    (void)*(volatile __global const ulong *)t->setup;  // empty assembly would do, but crashes PoCL 5.0
 #endif
 }
 

@@ -11,7 +11,7 @@ from autotune.trace.probes import Probes
 _LOOPS = ("FOR_STMT", "WHILE_STMT", "DO_STMT")
 _LABELS = ("CASE_STMT", "DEFAULT_STMT", "LABEL_STMT")
 _JUMPS = frozenset({"RETURN_STMT", "GOTO_STMT", "LABEL_STMT", "BREAK_STMT", "CONTINUE_STMT"})
-_JOIN = " _tr_join();"
+_JOIN = " _tr_join(_tr);"
 
 
 def registration(index: int, pointer: str, size: str, space: str | None) -> str:

@@ -124,3 +124,28 @@ def test_fills_return_at_each_call_and_the_caller_needs_only_the_queue(device):
     for given, message in ((y, "would wipe"), (array.empty(queue, (8, 16), np.float32), "has the shape")):
         with pytest.raises(InputError, match=message):
             kernel(x=given, y=y)
+
+
+def test_it_runs_every_step_on_buffers_or_on_the_applications_images(queue):
+    code = """__kernel void advance(__read_only image2d_t old, __write_only image2d_t new) {
+        int2 at = (int2)(get_global_id(0), get_global_id(1));
+        write_imagef(new, at, 2 * read_imagef(old, at));
+    }"""
+    image = {"type": "float4", "shape": [4, 8], "access": "readwrite", "image": True}
+    launch = {"kernel": "advance", "global": [8, 4], "arguments": ["a", "b"], "repeat": 3, "swap": ["a", "b"]}
+    kernel = load_kernel(
+        autotune.define_space("step", code=code, buffers={"a": image, "b": image}, launch=launch), queue
+    )
+    ones = np.ones((4, 8, 4), np.float32)
+    a, b = array.to_device(queue, ones), array.to_device(queue, ones)
+    kernel(a=a, b=b)
+    assert (a.get().max(), b.get().min()) == (4, 8)
+
+    def picture(shape):
+        form = cl.ImageFormat(cl.channel_order.RGBA, cl.channel_type.FLOAT)
+        return cl.create_image(queue.context, cl.mem_flags.COPY_HOST_PTR, form, shape, hostbuf=ones)
+
+    kernel(a=picture((8, 4)), b=b)
+    assert b.get().min() == 8
+    with pytest.raises(InputError, match=r"RGBA FLOAT image of the shape \(4, 8\)"):
+        kernel(a=picture((4, 8)), b=b)

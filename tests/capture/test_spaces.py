@@ -9,9 +9,17 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 
 import autotune
+from autotune.capture.launches import Launch
+from autotune.capture.log import LoggedArgument, Snapshot
+from autotune.capture.signature import Parameter, Signature
 from autotune.measurement import TrialError
+from autotune.source.datatypes import DataType
+from autotune.space.elements import OPENCL_NAMES, element_named
+from autotune.space.writing import StructTables, toml_table
 
 START = """
 import sys, numpy as np, pyopencl as cl, pyopencl.array as cla
@@ -131,3 +139,16 @@ for value in (3, 4, 3):
     folders = [Path("captured", spaces[name]["source"]).parent for name in ("k", "k-2")]
     found = {(folder / "value.h").read_text(): np.load(folder / "x.answer.npy")[0] for folder in folders}
     assert found == {"#define VALUE 3": 3, "#define VALUE 4": 4} and len(spaces) == 2
+
+
+@given(st.sampled_from(["float16", "float32", "float64", "int8", "uint32", "int64", "float32x4"]), st.data())
+def test_a_scalar_reads_back_to_the_bit(device, name, data):
+    element = element_named(name)
+    raw = data.draw(st.binary(min_size=element.bytes, max_size=element.bytes))
+    datatype = DataType("float", OPENCL_NAMES[element.base] + "4" * (element.lanes > 1), element.bytes)
+    snapshot = Snapshot("", 1, 0, "", "", "", [LoggedArgument(len(raw), raw.hex())], [], [], [], [1], 0)
+    launch = Launch(snapshot, Signature(None, [Parameter("in", datatype, frozenset())], False), StructTables(), [])
+    keys = tomllib.loads(toml_table("sizes", launch.numbers)) | {"code": ""}
+    keys["buffers"] = {"y": {"type": "int8", "shape": [1], "access": "write"}}
+    space = autotune.define_space("k", **keys, launch={"kernel": "k", "global": [1], "arguments": launch.arguments})
+    assert space.plan({}, device).launches[0].arguments[0].data == raw

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import autotune
+from autotune.build.entry import formula
 from autotune.errors import InputError, NoResultError
 from autotune.measurement import Depth, TrialError
 from autotune.source.front_end import FrontEnd
@@ -61,6 +62,14 @@ def test_the_runtime_chooses_the_local_size_where_the_space_says(device, tmp_pat
     problem = DeviceProblem(Target(read_space(given, "k", "test", tmp_path), device))
     configs = list(map(problem.candidates.config, problem.candidates.rows))
     assert [problem.recipe(config).launches[0].local_size for config in configs] == [None, [64]]
+
+
+def test_partial_groups_and_a_local_size_left_to_the_runtime_reach_a_header(device, tmp_path):
+    launch = {"local": ["GROUP"], "auto_local": "GROUP == 0", "partial_groups": True, "repeat": 3}
+    given = keys("__global float *y", "y[i] = i;", {"y": Y}, ["y"], launch=launch, parameters={"GROUP": [0, 48]})
+    problem = DeviceProblem(Target(read_space(given, "k", "test", tmp_path), device))
+    assert [formula(problem, {"GROUP": size}).launches[0].local_size for size in (0, 48)] == [[0], [48]]
+    assert problem.candidates.known(problem.candidates.rows)["work_groups"][1] == 3 * 6
 
 
 def test_a_space_needs_no_parameter(device, tmp_path):
@@ -146,7 +155,9 @@ def test_images_and_samplers(make_instance):
         ("3d", [2, 4, 8], "(int4)(i % 8, i / 8 % 4, i / 32, 0)"),
     ],
 )
-def test_every_kind_of_image(make_instance, kind, shape, place):
+def test_every_kind_of_image(make_instance, device, kind, shape, place):
+    if device.is_nvidia and kind == "1d_array":
+        pytest.skip("NVIDIA's driver copies a buffer only to the first image of such an array")
     pixels = np.arange(N, dtype=np.float32).reshape(*shape, 4)
     buffers = {
         "x": {"type": "float4", "shape": shape, "access": "read", "fill": pixels, "image": {"kind": kind}},

@@ -24,10 +24,8 @@ def per_item(reading, *names):
 
 @pytest.fixture
 def intel(benches):
-    """PoCL 3.1 has no sub-groups, work-group functions or generic pointers."""
-    return next((b for b in benches if "cl_intel_subgroups" in b.device.extensions), None) or pytest.skip(
-        "no sub-groups"
-    )
+    """PoCL lacks generic pointers and some of the group functions."""
+    return next((b for b in benches if "Intel" in b.device.platform), None) or pytest.skip("needs Intel's runtime")
 
 
 def test_generic_pointers_count_in_the_memory_that_they_reach(intel):

@@ -94,12 +94,18 @@ def test_images_count_their_pixels_and_have_no_known_layout(make_instance):
     assert len(touched(instance, "wide")) == 4 * N
 
 
-def test_a_written_image_is_compared(make_instance):
+@pytest.fixture
+def differs_when_traced(device):
+    if device.is_nvidia:
+        pytest.skip("as_float is no macro there")
+
+
+def test_a_written_image_is_compared(make_instance, differs_when_traced):
     with pytest.raises(UnavailableError, match=r"contradicts.* out\[0\]"):
         Tracer().read(make_instance(images("VALUE")))
 
 
-def test_structs_are_compared_by_field(make_instance):
+def test_structs_are_compared_by_field(make_instance, differs_when_traced):
     def instance(change):
         top = f"{DIFFERS_WHEN_TRACED}\ntypedef struct {{ char tag; float lat; int id[2]; }} record;"
         body = f"record r = x[i]; r.lat = (r.lat + 1) * by.lat; r.id[1] = by.id[1]; {change}; y[i] = r;"

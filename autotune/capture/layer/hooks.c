@@ -65,7 +65,8 @@ static handle CreateCommandQueueWithProperties(handle context, handle device, co
         else *end++ = given[at], *end++ = given[at + 1];
     if (!(asked & CL_QUEUE_PROFILING_ENABLE) && !(given && given[at]))
         queue.id = next.CreateCommandQueueWithProperties(context, device, profiled, status);
-    if (!(queue.hides_profiling = queue.id)) queue.id = next.CreateCommandQueueWithProperties(context, device, given, status);
+    if (!(queue.hides_profiling = queue.id))
+        queue.id = next.CreateCommandQueueWithProperties(context, device, given, status);
     else if (given) memcpy(queue.properties, given, queue.property_bytes = (at + 1) * sizeof *given);
     remember(&queue);
     return queue.id;
@@ -79,10 +80,12 @@ static struct object queue_of(handle id) {
 
 static int GetCommandQueueInfo INFO(handle id) {
     const struct object queue = queue_of(id);
-    if (what == CL_QUEUE_PROPERTIES_ARRAY && queue.hides_profiling && !next.GetCommandQueueInfo(id, what, 0, NULL, &(size_t){0}))
+    if (what == CL_QUEUE_PROPERTIES_ARRAY && queue.hides_profiling &&
+        !next.GetCommandQueueInfo(id, what, 0, NULL, &(size_t){0}))
         return answer(queue.properties, queue.property_bytes, room, value, size);
     const int status = next.GetCommandQueueInfo(id, what, room, value, size);
-    if (!status && value && what == CL_QUEUE_PROPERTIES && queue.hides_profiling) *(u64 *)value &= ~CL_QUEUE_PROFILING_ENABLE;
+    if (!status && value && what == CL_QUEUE_PROPERTIES && queue.hides_profiling)
+        *(u64 *)value &= ~CL_QUEUE_PROFILING_ENABLE;
     return status;
 }
 
@@ -108,7 +111,8 @@ static handle as_kernel(handle id) {
     struct object kernel = {id, IS_KERNEL, .count = 0};
     handle program = NULL;
     char *name = id ? text_of(next.GetKernelInfo, id, CL_KERNEL_FUNCTION_NAME) : NULL;
-    if (name) GET(GetKernelInfo, id, CL_KERNEL_PROGRAM, program), GET(GetKernelInfo, id, CL_KERNEL_NUM_ARGS, kernel.count);
+    if (name)
+        GET(GetKernelInfo, id, CL_KERNEL_PROGRAM, program), GET(GetKernelInfo, id, CL_KERNEL_NUM_ARGS, kernel.count);
     if (name) LOCKED {
         const struct object *built = found(program, IS_PROGRAM);
         kernel.record = record_of(built ? built->program : 0, name);
@@ -119,10 +123,12 @@ static handle as_kernel(handle id) {
 #define NOTED(as, name, parameters, ...) \
     static handle name parameters { return as(next.name(__VA_ARGS__)); }
 NOTED(as_memory, CreateBuffer, (handle c, u64 f, size_t n, void *p, int *s), c, f, n, p, s)
-NOTED(as_memory, CreateBufferWithProperties, (handle c, const u64 *w, u64 f, size_t n, void *p, int *s), c, w, f, n, p, s)
+NOTED(as_memory, CreateBufferWithProperties,
+      (handle c, const u64 *w, u64 f, size_t n, void *p, int *s), c, w, f, n, p, s)
 NOTED(as_memory, CreateSubBuffer, (handle b, u64 f, u32 t, const void *r, int *s), b, f, t, r, s)
 NOTED(as_memory, CreateImage, (handle c, u64 f, const void *t, const void *d, void *p, int *s), c, f, t, d, p, s)
-NOTED(as_memory, CreateImageWithProperties, (handle c, const u64 *w, u64 f, const void *t, const void *d, void *p, int *s),
+NOTED(as_memory, CreateImageWithProperties,
+      (handle c, const u64 *w, u64 f, const void *t, const void *d, void *p, int *s),
       c, w, f, t, d, p, s)
 NOTED(as_memory, CreateImage2D, (handle c, u64 f, const void *t, size_t x, size_t y, size_t r, void *p, int *s),
       c, f, t, x, y, r, p, s)
@@ -133,7 +139,8 @@ NOTED(as_sampler, CreateSampler, (handle c, u32 n, u32 a, u32 f, int *s), c, n, 
 NOTED(as_sampler, CreateSamplerWithProperties, (handle c, const u64 *w, int *s), c, w, s)
 NOTED(as_source, CreateProgramWithSource, (handle c, u32 n, const char **t, const size_t *l, int *s), c, n, t, l, s)
 NOTED(as_binary, CreateProgramWithIL, (handle c, const void *b, size_t l, int *s), c, b, l, s)
-NOTED(as_binary, CreateProgramWithBinary, (handle c, u32 n, const handle *d, const size_t *l, const void *b, int *e, int *s),
+NOTED(as_binary, CreateProgramWithBinary,
+      (handle c, u32 n, const handle *d, const size_t *l, const void *b, int *e, int *s),
       c, n, d, l, b, e, s)
 NOTED(as_kernel, CreateKernel, (handle p, const char *name, int *s), p, name, s)
 
@@ -149,9 +156,11 @@ static void note_build(handle id, const char *options, u32 headers, const handle
     struct object *program;
     bool has_source = false;
     LOCKED has_source = (program = found(id, IS_PROGRAM)) && program->origin == FROM_SOURCE;
-    char **parts = has_source && (!headers || (programs && names)) ? calloc(1 + 2 * (size_t)headers, sizeof *parts) : NULL;
+    char **parts =
+        has_source && (!headers || (programs && names)) ? calloc(1 + 2 * (size_t)headers, sizeof *parts) : NULL;
     if (!parts) return;
-    for (u32 at = 0; at <= headers; at++) parts[2 * at] = text_of(next.GetProgramInfo, at ? programs[at - 1] : id, CL_PROGRAM_SOURCE);
+    for (u32 at = 0; at <= headers; at++)
+        parts[2 * at] = text_of(next.GetProgramInfo, at ? programs[at - 1] : id, CL_PROGRAM_SOURCE);
     for (u32 at = 0; at < headers; at++) parts[2 * at + 1] = (char *)names[at];
     const u64 hash = record_program("source", options, (const char **)parts, 1 + 2 * (size_t)headers);
     LOCKED if ((program = found(id, IS_PROGRAM))) program->program = hash;
@@ -164,12 +173,14 @@ static int BuildProgram(handle program, DEVICES, void *notify, void *data) {
     return next.BuildProgram(program, count, devices, options, notify, data);
 }
 
-static int CompileProgram(handle program, DEVICES, u32 headers, const handle *programs, const char **names, void *notify, void *data) {
+static int CompileProgram(handle program, DEVICES, u32 headers, const handle *programs, const char **names,
+                          void *notify, void *data) {
     note_build(program, options, headers, programs, names);
     return next.CompileProgram(program, count, devices, options, headers, programs, names, notify, data);
 }
 
-static handle LinkProgram(handle context, DEVICES, u32 inputs, const handle *programs, void *notify, void *data, int *status) {
+static handle LinkProgram(handle context, DEVICES, u32 inputs, const handle *programs, void *notify, void *data,
+                          int *status) {
     handle linked = next.LinkProgram(context, count, devices, options, inputs, programs, notify, data, status);
     char *list = linked ? calloc(inputs + 1, 21) : NULL, *end = list;
     for (u32 at = 0; list && at < inputs; at++) LOCKED {
@@ -184,7 +195,8 @@ static handle LinkProgram(handle context, DEVICES, u32 inputs, const handle *pro
 static void set_argument(struct object *kernel, u32 at, int kind, size_t size, const void *value) {
     if (!kernel || at >= kernel->count) return;
     struct argument *argument = kernel->arguments + at;
-    if (argument->size != size || !value || !argument->value) free(argument->value), argument->value = value ? malloc(size) : NULL;
+    if (argument->size != size || !value || !argument->value)
+        free(argument->value), argument->value = value ? malloc(size) : NULL;
     if (argument->value) memcpy(argument->value, value, size);
     argument->size = size, argument->kind = value && !argument->value ? UNSET : kind;
 }
@@ -194,8 +206,11 @@ static int SetKernelArg(handle kernel, u32 at, size_t size, const void *value) {
     handle id = NULL;
     if (!status && value && size == sizeof id) memcpy(&id, value, size);
     if (!status) LOCKED {
-        const int kind = !value ? NO_VALUE : id && found(id, IS_MEMORY) ? MEMORY : id && found(id, IS_SAMPLER) ? SAMPLER : BYTES;
-        set_argument(found(kernel, IS_KERNEL), at, kind, size, value);
+            const int kind = !value                        ? NO_VALUE
+                             : id && found(id, IS_MEMORY)  ? MEMORY
+                             : id && found(id, IS_SAMPLER) ? SAMPLER
+                                                           : BYTES;
+            set_argument(found(kernel, IS_KERNEL), at, kind, size, value);
     }
     return status;
 }
@@ -272,7 +287,8 @@ COLLECTING(int, ReleaseCommandQueue, (handle q), q)
 COLLECTING(int, ReleaseContext, (handle c), c)
 COLLECTING(int, EnqueueReadBuffer, (handle q, handle b, u32 k, size_t o, size_t n, void *p, EVENTS),
            q, b, k, o, n, p, waits, wait_for, event)
-COLLECTING(int, EnqueueReadImage, (handle q, handle i, u32 k, const size_t *o, const size_t *r, size_t x, size_t y, void *p, EVENTS),
+COLLECTING(int, EnqueueReadImage,
+           (handle q, handle i, u32 k, const size_t *o, const size_t *r, size_t x, size_t y, void *p, EVENTS),
            q, i, k, o, r, x, y, p, waits, wait_for, event)
 COLLECTING(void *, EnqueueMapBuffer, (handle q, handle b, u32 k, u64 f, size_t o, size_t n, EVENTS, int *s),
            q, b, k, f, o, n, waits, wait_for, event, s)
@@ -285,29 +301,35 @@ static char *setting(const char *name) { return getenv(name) ? strdup(getenv(nam
 
 EXPORTED int clGetLayerInfo(u32 what, size_t room, void *value, size_t *size) {
     if (what == CL_LAYER_NAME) return answer("autotune", sizeof "autotune", room, value, size);
-    return what == CL_LAYER_API_VERSION ? answer(&(u32){CL_LAYER_API_VERSION_100}, 4, room, value, size) : CL_INVALID_VALUE;
+    return what == CL_LAYER_API_VERSION ? answer(&(u32){CL_LAYER_API_VERSION_100}, 4, room, value, size)
+                                        : CL_INVALID_VALUE;
 }
 
 // The loader passes a call on where the table has no entry.
 EXPORTED int clInitLayer(u32 entries, void *const *target, u32 *own_entries, void ***own) {
     static void *table[256];
-    if (!target || !own_entries || !own || !getenv("AUTOTUNE_LAYER_LOG") || !getenv("AUTOTUNE_LAYER_DATA")) return CL_INVALID_VALUE;
+    if (!target || !own_entries || !own || !getenv("AUTOTUNE_LAYER_LOG") || !getenv("AUTOTUNE_LAYER_DATA"))
+        return CL_INVALID_VALUE;
     if (!log_folder) pthread_atfork(before_fork, after_fork, in_child);  // a process may hold two loaders
     log_folder = setting("AUTOTUNE_LAYER_LOG"), data_folder = setting("AUTOTUNE_LAYER_DATA");
-    wanted_kernels = setting("AUTOTUNE_LAYER_KERNELS"), most_bytes = strtoull(getenv("AUTOTUNE_LAYER_BYTES") ?: "0", NULL, 10);
+    wanted_kernels = setting("AUTOTUNE_LAYER_KERNELS"),
+    most_bytes = strtoull(getenv("AUTOTUNE_LAYER_BYTES") ?: "0", NULL, 10);
 #define FIND(place, result, name, parameters) next.name = place < entries ? target[place] : NULL;
     FUNCTIONS(FIND)
 #define PLACE(place, result, name, parameters) AT_##name = place,
     enum { FUNCTIONS(PLACE) };
 #define HOOK(name) table[AT_##name] = 1 ? name : next.name  // the condition has the compiler compare their types
-    // A loader that stands in for one without layers lies in the log's folder, and must list platforms as that one does.
+    // A stand-in for a loader without layers lies in the log's folder. It must list platforms as that one does.
     Dl_info loader = {0};
     const bool stands_in = dladdr(target[AT_GetPlatformIDs], &loader) && strstr(loader.dli_fname, log_folder);
-    if ((late_runtimes = setting(stands_in ? "AUTOTUNE_LAYER_ALL_RUNTIMES" : "AUTOTUNE_LAYER_ADDED_RUNTIMES"))) HOOK(GetPlatformIDs);
-    HOOK(CreateCommandQueue), HOOK(CreateCommandQueueWithProperties), HOOK(GetCommandQueueInfo), HOOK(GetEventProfilingInfo);
+    if ((late_runtimes = setting(stands_in ? "AUTOTUNE_LAYER_ALL_RUNTIMES" : "AUTOTUNE_LAYER_ADDED_RUNTIMES")))
+        HOOK(GetPlatformIDs);
+    HOOK(CreateCommandQueue), HOOK(CreateCommandQueueWithProperties), HOOK(GetCommandQueueInfo),
+        HOOK(GetEventProfilingInfo);
     HOOK(CreateBuffer), HOOK(CreateBufferWithProperties), HOOK(CreateSubBuffer), HOOK(CreateSampler);
     HOOK(CreateImage), HOOK(CreateImageWithProperties), HOOK(CreateImage2D), HOOK(CreateImage3D);
-    HOOK(CreateSamplerWithProperties), HOOK(CreateProgramWithSource), HOOK(CreateProgramWithIL), HOOK(CreateProgramWithBinary);
+    HOOK(CreateSamplerWithProperties), HOOK(CreateProgramWithSource), HOOK(CreateProgramWithIL),
+        HOOK(CreateProgramWithBinary);
     HOOK(BuildProgram), HOOK(CompileProgram), HOOK(LinkProgram), HOOK(CreateKernel), HOOK(CreateKernelsInProgram);
     HOOK(CloneKernel), HOOK(SetKernelArg), HOOK(SetKernelArgSVMPointer), HOOK(SetKernelExecInfo);
     HOOK(EnqueueNDRangeKernel), HOOK(EnqueueTask), HOOK(CreateUserEvent), HOOK(SetUserEventStatus);
@@ -317,7 +339,8 @@ EXPORTED int clInitLayer(u32 entries, void *const *target, u32 *own_entries, voi
     return 0;
 }
 
-EXPORTED int clInitLayerWithProperties(u32 entries, void *const *target, u32 *own_entries, void ***own, const void *properties) {
+EXPORTED int clInitLayerWithProperties(u32 entries, void *const *target, u32 *own_entries, void ***own,
+                                       const void *properties) {
     (void)properties;
     return clInitLayer(entries, target, own_entries, own);
 }

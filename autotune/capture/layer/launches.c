@@ -124,7 +124,8 @@ static int enqueue(const struct launch *l, handle *event) {
                                      l->wait_for, event);
 }
 
-static int enqueue_timed(const struct launch *launch, handle *event, struct pending *timing, bool copies, bool is_largest) {
+static int enqueue_timed(const struct launch *launch, handle *event, struct pending *timing, bool copies,
+                         bool is_largest) {
     if (copies) timing->snapshot = begin_snapshot(launch, timing->record, timing->class, is_largest);
     const int status = enqueue(launch, &timing->event);
     if (status) timing->event = NULL;

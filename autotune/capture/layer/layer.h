@@ -84,7 +84,8 @@ bool duration_of(handle event, u64 *time_ns);
 
 // snapshots.c
 struct snapshot;
-struct snapshot *begin_snapshot(const struct launch *launch, struct record *record, struct class *class, bool is_largest);
+struct snapshot *begin_snapshot(const struct launch *launch, struct record *record, struct class *class,
+                                bool is_largest);
 handle end_snapshot(struct snapshot *snapshot, handle launched);
 void save_snapshot(struct snapshot *snapshot, u64 time_ns, bool is_whole);
 void forget_snapshots(void);

@@ -72,7 +72,8 @@ bool write_file(const char *path, size_t start, const void *data, size_t size) {
     snprintf(partial, sizeof partial, "%s.XXXXXX", path);
     const int file = mkostemp(partial, O_CLOEXEC);
     if (file < 0) return false;
-    const bool is_written = put(file, start, data, size), is_whole = !close(file) && is_written && !rename(partial, path);
+    const bool is_written = put(file, start, data, size),
+               is_whole = !close(file) && is_written && !rename(partial, path);
     if (!is_whole) unlink(partial);
     return is_whole;
 }
@@ -107,7 +108,8 @@ u64 record_program(const char *kind, const char *options, const char *const *par
     u64 hash = fclose(stream) ? 0 : 14695981039346656037u;  // FNV-1a
     for (size_t at = 0; hash && at < size; at++) hash = (hash ^ (unsigned char)text[at]) * 1099511628211u;
     snprintf(path, sizeof path, "%s/%" PRIu64 "-%ld.program", log_folder, hash, syscall(SYS_gettid));
-    if (hash && write_file(path, 0, text, size) && memmem(text, size, "include", 7)) hash = hash_with_includes(path, hash);
+    if (hash && write_file(path, 0, text, size) && memmem(text, size, "include", 7))
+        hash = hash_with_includes(path, hash);
     free(text);
     return hash;
 }

@@ -51,7 +51,9 @@ static void remove_files(struct snapshot *s) {
 }
 
 // The time of the launches that it stands for. One that changes nothing shows little.
-static double worth(const struct snapshot *s) { return (s->time_ns + 1.0) * s->class->launches * (s->changes ? 1 : 0.1); }
+static double worth(const struct snapshot *s) {
+    return (s->time_ns + 1.0) * s->class->launches * (s->changes ? 1 : 0.1);
+}
 
 // Removes the least worthy of those whose kernel has more than `spared`: that kernel's, or else any kernel's.
 static bool evict(const struct record *record, int spared) {
@@ -110,7 +112,8 @@ static bool print_arguments(FILE *json, struct snapshot *s, const struct object 
         const struct object *sampler = a->kind == SAMPLER ? found(id, IS_SAMPLER) : NULL;
         fprintf(json, "%s{\"size\":%zu", a > kernel->arguments ? "," : "", a->size);
         if (a->value) fputs(",", json), print_hex(json, "value", a->value, a->size);
-        if (sampler) fprintf(json, ",\"sampler\":[%u,%u,%u]", sampler->sampler[0], sampler->sampler[1], sampler->sampler[2]);
+        if (sampler)
+            fprintf(json, ",\"sampler\":[%u,%u,%u]", sampler->sampler[0], sampler->sampler[1], sampler->sampler[2]);
         if (a->kind == MEMORY && found(id, IS_MEMORY)) {
             u32 at = 0;
             while (at < s->count && s->memories[at].id != id) at++;
@@ -166,12 +169,14 @@ static bool read_memory(struct snapshot *s, const struct memory *m, void **into,
         GET(GetCommandQueueInfo, s->queue, CL_QUEUE_CONTEXT, context);
         source = next.CreateBuffer(context, CL_MEM_READ_WRITE, m->size, NULL, &status);
         if (!status && m->is_image)
-            status = next.EnqueueCopyImageToBuffer(s->queue, m->id, source, origin, m->region, 0, waits, wait_for, &copied);
+            status =
+                next.EnqueueCopyImageToBuffer(s->queue, m->id, source, origin, m->region, 0, waits, wait_for, &copied);
         else if (!status)
             status = next.EnqueueCopyBuffer(s->queue, m->id, source, 0, 0, m->size, waits, wait_for, &copied);
         waits = 1, wait_for = &copied;
     }
-    if (!status) status = next.EnqueueReadBuffer(s->queue, source, s->blocks, 0, m->size, *into, waits, wait_for, &read);
+    if (!status)
+        status = next.EnqueueReadBuffer(s->queue, source, s->blocks, 0, m->size, *into, waits, wait_for, &read);
     u64 time_ns = 0;
     if (!status && s->blocks && duration_of(read, &time_ns)) s->reading_ns += time_ns;
     if (copied) next.ReleaseEvent(copied);
@@ -196,7 +201,8 @@ static struct snapshot *described(const struct launch *l, struct record *record,
         if (!(json = open_memstream(&s->text, &s->text_size))) continue;
         u64 number = 0;
         for (int at = 0; at < CLASSES; at++) number += record->classes[at].launches;
-        fprintf(json, "{\"record\":\"%s\",\"class\":%td,\"number\":%" PRIu64 ",", record->file, class - record->classes, number);
+        fprintf(json, "{\"record\":\"%s\",\"class\":%td,\"number\":%" PRIu64 ",", record->file, class - record->classes,
+                number);
         uses_svm = print_arguments(json, s, kernel);
     }
     if (!json) return free(s), NULL;
@@ -220,7 +226,8 @@ struct snapshot *begin_snapshot(const struct launch *l, struct record *record, s
     struct snapshot *s = described(l, record, class);
     if (!s) return NULL;
     for (u32 at = 0; at < s->count; at++) bytes += s->memories[at].size;
-    s->blocks = blocks, s->is_largest = is_largest && 2 * bytes <= most_bytes;  // then it may displace its kernel's last
+    s->blocks = blocks,
+    s->is_largest = is_largest && 2 * bytes <= most_bytes;  // then it may displace its kernel's last
     if (!(s->is_whole = reserve(s, bytes))) note(record, OVER_LIMIT);
     else LOCKED record->copied_bytes += bytes;
     for (struct memory *m = s->memories; s->is_whole && m < s->memories + s->count; m++)
@@ -256,7 +263,8 @@ static enum obstacle write_files(struct snapshot *s) {
         const struct memory *m = s->memories + at;
         const bool changes = memcmp(m->before, m->after, m->size);
         if (changes && !reserve(s, m->size)) return OVER_LIMIT;
-        if (!write_contents(s, "before", at, m->before) || (changes && !write_contents(s, "after", at, m->after))) return NO_ROOM;
+        if (!write_contents(s, "before", at, m->before) || (changes && !write_contents(s, "after", at, m->after)))
+            return NO_ROOM;
         s->changes |= changes;
     }
     snprintf(digits, sizeof digits, "%20" PRIu64, s->time_ns);
