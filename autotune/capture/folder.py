@@ -60,11 +60,9 @@ class CaptureFolder:
         name = re.sub(r"\W", "_", kernel)[:200]
         stem = next(s for s in (name, *(f"{name}-{n}" for n in range(2, len(self._stems) + 2))) if s not in self._stems)
         self._stems.add(stem)
-        stems = itertools.chain([stem], (stem + _NEW * count for count in itertools.count(1)))
-        space = next(
-            path for path in (self.path / f"{s}.toml" for s in stems) if not path.exists() or self._own_data(path)
-        )
-        old = self._own_data(space) if space.exists() else None
+        space = self.path / f"{stem}.toml"
+        while not (old := self._own_data(space)) and space.exists():
+            space = space.with_stem(space.stem + _NEW)
         folders = (self.path / (f"{stem}.{n}" if n > 1 else stem) for n in itertools.count(1))
         (folder := next(path for path in folders if not path.exists() and not path.is_symlink())).mkdir(0o700)
         try:

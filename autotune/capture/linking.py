@@ -10,7 +10,7 @@ from autotune.capture import UncapturableError
 from autotune.capture.programs import Unit
 from autotune.source.front_end import FrontEnd, Predefined, read_options
 from autotune.source.outline import Outline
-from autotune.source.syntax import Node
+from autotune.source.syntax import Node, Parsed
 
 _NAME = "unit.source"
 _TYPES = ("TYPEDEF_DECL", "STRUCT_DECL", "UNION_DECL", "ENUM_DECL")
@@ -36,10 +36,14 @@ def joined(units: Sequence[Unit], predefined: Predefined) -> Unit:
     return Unit("\n".join(parts), _includes(units), " ".join(dict.fromkeys(shared)))
 
 
-def _declarations(unit: Unit, predefined: Predefined) -> list[Node]:
+def parse_unit(unit: Unit, name: str, predefined: Predefined) -> Parsed:
+    """`name` is the file's, as locations give it."""
     with tempfile.TemporaryDirectory() as folder:
-        parsed = FrontEnd(unit.write(Path(folder), _NAME), [], [unit.options], {}, predefined).parsed
-        return [node for node in parsed.declarations if node.location.file == _NAME]
+        return FrontEnd(unit.write(Path(folder), name), [], [unit.options], {}, predefined).parsed
+
+
+def _declarations(unit: Unit, predefined: Predefined) -> list[Node]:
+    return [node for node in parse_unit(unit, _NAME, predefined).declarations if node.location.file == _NAME]
 
 
 def _is_definition(node: Node) -> bool:

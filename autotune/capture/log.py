@@ -53,7 +53,7 @@ class LoggedMemory(msgspec.Struct):
     offset: int
 
 
-class Snapshot(msgspec.Struct, dict=True):
+class Snapshot(msgspec.Struct):
     """One launch, with its buffers before and after."""
 
     record: str

@@ -2,17 +2,14 @@
 
 import functools
 import re
-import tempfile
 from collections.abc import Mapping
 from dataclasses import dataclass
-from pathlib import Path
 
 from autotune.capture import UncapturableError
-from autotune.capture.linking import joined
+from autotune.capture.linking import joined, parse_unit
 from autotune.capture.log import Snapshot, unhexed
 from autotune.capture.programs import Programs, Unit
 from autotune.source.datatypes import DataType
-from autotune.source.front_end import FrontEnd
 from autotune.source.kernels import kernels_in
 from autotune.source.syntax import Parsed
 
@@ -40,9 +37,7 @@ class Signatures:
         if program not in self._parsed:
             predefined = functools.partial(_predefined, unhexed(launch.version), unhexed(launch.extensions).split())
             unit = joined(self._programs.units(program), predefined)
-            with tempfile.TemporaryDirectory() as folder:
-                front_end = FrontEnd(unit.write(Path(folder), f"{name}.source"), [], [unit.options], {}, predefined)
-                self._parsed[program] = unit, front_end.parsed
+            self._parsed[program] = unit, parse_unit(unit, f"{name}.source", predefined)
         unit, parsed = self._parsed[program]
         for location, message in parsed.source.errors:
             if "not found" in message:
@@ -63,8 +58,7 @@ class Signatures:
 
 def load_parser() -> None:
     """The first source that it reads takes a tenth of a second longer."""
-    with tempfile.TemporaryDirectory() as folder:
-        kernels_in(FrontEnd(Unit("__kernel void k() {}", {}, "").write(Path(folder), "k.cl"), [], [], {}).parsed)
+    kernels_in(parse_unit(Unit("__kernel void k() {}", {}, ""), "k.cl", lambda options, names: {}))
 
 
 def _is_memory(datatype: DataType) -> bool:

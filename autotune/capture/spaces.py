@@ -70,7 +70,7 @@ class CapturedSpace:
         source = unit.write(
             folder, unused_name(kernel.name, {name.removesuffix(".cl") for name in unit.includes}) + ".cl"
         )
-        keys = {"source": f"{folder.name}/{source.name}", "options": self._options.split("\n")[: bool(self._options)]}
+        keys = {"source": f"{folder.name}/{source.name}", "options": [self._options] if self._options else []}
         keys |= {"captured_on": unhexed(main.snapshot.device)} | ({"cache": "warm"} if kernel.launches > 1 else {})
         data = [self._data(launch, files) for launch in self._launches]
         return "\n".join([

@@ -11,11 +11,10 @@ from autotune.source.expressions import Expressions, Setting
 from autotune.source.footprint import Footprint, Loop, Memory
 from autotune.source.kernels import KernelDefinition
 from autotune.source.polynomials import ONE, Guards, Polynomial, Variable, of
-from autotune.source.syntax import Node
+from autotune.source.syntax import LOOPS, Node, loop_parts
 from autotune.source.values import Address, Symbolic, either, implied, mixed, number
 
 _MOST_CALLS = 2000  # helpers are run anew at each call
-_LOOPS = ("FOR_STMT", "WHILE_STMT", "DO_STMT")
 _BLOCKS = ("COMPOUND_STMT", "DECL_STMT", "LABEL_STMT", "UNEXPOSED_STMT", "CASE_STMT", "DEFAULT_STMT")
 
 
@@ -58,7 +57,7 @@ class _Execution:
             next(reversed(self._returned.values())).extend(cases)
         elif node.kind == "VAR_DECL":
             self._declare(node)
-        elif node.kind in _LOOPS:
+        elif node.kind in LOOPS:
             self._loop(node)
         elif node.kind == "SWITCH_STMT":
             list(map(self._statement, node.children))
@@ -102,7 +101,8 @@ class _Execution:
 
     def _loop(self, node: Node) -> None:
         state = self._state
-        start, test, repeated = _parts(node)
+        start, test, step, body = ([part] if part else [] for part in loop_parts(node))
+        repeated = body + step
         list(map(self._statement, start))
         outer, loop = (state.guards, state.loops), Loop(Variable("counter", guards=[()]), [])
         carried = self._generalise(loop, _changes([*test, *repeated]))
@@ -152,19 +152,10 @@ class _Execution:
         return guard + 1 - step if trips else guard
 
 
-def _parts(loop: Node) -> tuple[list[Node], list[Node], list[Node]]:
-    """What runs first, the test, and what is repeated."""
-    *head, body = loop.children[:: -1 if loop.kind == "DO_STMT" else 1]
-    if loop.kind != "FOR_STMT":
-        return [], head, [body]
-    start, test, step = ([n for n in head if loop.source.text.count(";", loop.start, n.start) == at] for at in range(3))
-    return start, test, [body, *step]
-
-
 def _changes(nodes: list[Node]) -> dict[int | None, list[Node]]:
     """The assignments to each variable. One in an inner loop counts twice, unless that loop declares the variable."""
     changes = defaultdict(list)
-    inner = [child for node in nodes for child in node.walk() if child.kind in _LOOPS]
+    inner = [child for node in nodes for child in node.walk() if child.kind in LOOPS]
     everything = [child for node in (*nodes, *inner) for child in node.walk()]
     declared = {node.declared_at for node in everything if node.kind == "VAR_DECL"}
     for node in (node for node in everything if _assigns(node)):

@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Iterator
 
-from autotune.source.syntax import Node
+from autotune.source.syntax import POINTER_CONVERSIONS, Node
 
 READS, WRITES, BOTH = frozenset({"read"}), frozenset({"write"}), frozenset({"read", "write"})
 _RETURNED = "returned"
@@ -16,7 +16,6 @@ _BUILT_INS = {
     r"async_work_group(_strided)?_copy": (WRITES, READS),
     r"prefetch|get_fence": (frozenset[str](), frozenset[str]()),
 }
-_CONVERSIONS = ("to_global", "to_local", "to_private")
 _TESTS = ("==", "!=", "<", ">", "<=", ">=", "&&", "||", "!")
 _DISCARDING = (
     "COMPOUND_STMT",
@@ -107,7 +106,7 @@ class PointerFlow:
             kinds = self.accesses(parameters[position]) if position < len(parameters) else BOTH
             yield from (call if kind == _RETURNED else kind for kind in kinds)
         if not overloads:
-            yield from [call] if call.name in _CONVERSIONS else built_in_access(call.name, position)
+            yield from [call] if call.name in POINTER_CONVERSIONS else built_in_access(call.name, position)
 
     def _through(self, place: Node) -> Iterator[_Step]:
         """What is done with an element, or with one of its fields or lanes."""

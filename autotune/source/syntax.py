@@ -16,6 +16,8 @@ from autotune.source.datatypes import DataType, datatype_of
 from autotune.source.prelude import prelude_for
 from autotune.source.preprocess import Expanded
 
+LOOPS = ("FOR_STMT", "WHILE_STMT", "DO_STMT")
+POINTER_CONVERSIONS = ("to_global", "to_local", "to_private")
 _FILE, _PRELUDE = "/autotune/kernel.cl", "/autotune/prelude.h"  # names only; both stay in memory
 _OPTIONS = [
     *("-x", "cl", "-fgnu-keywords", "-target", "spir64", "-cl-no-stdinc", "-w", "-include", _PRELUDE),
@@ -114,6 +116,20 @@ def passed_arguments(call: Node, functions: list[Node]) -> Iterator[tuple[int | 
     for callee in (function for function in functions if function.name == call.name):
         pairs = zip(callee.of_kind("PARM_DECL"), call.children[1:], strict=False)
         yield from ((parameter.declared_at, value) for parameter, value in pairs)
+
+
+def loop_parts(loop: Node) -> tuple[Node | None, Node | None, Node | None, Node]:
+    """The start, condition, step and body. libclang leaves out the missing parts, so semicolons tell which remain."""
+    if loop.kind == "DO_STMT":
+        return None, loop.children[1], None, loop.children[0]
+    *header, body = loop.children
+    if loop.kind == "WHILE_STMT":
+        return None, header[0], None, body
+    parts, position, number = {}, loop.start, 0
+    for part in header:  # a declaration ends with its own semicolon
+        number += loop.source.text.count(";", position, part.start)
+        parts[number], position = part, part.end - (part.kind == "DECL_STMT")
+    return parts.get(0), parts.get(1), parts.get(2), body
 
 
 def reachable(declarations: list[Node], kernel: str) -> list[Node]:

@@ -42,6 +42,10 @@ class BufferArgument:
     span: tuple[int, int] | None = None  # the first byte and the end, where only a part is passed
     image: ImagePlan | None = None
 
+    @property
+    def first_byte(self) -> int:
+        return self.span[0] if self.span else 0
+
 
 @dataclass(frozen=True)
 class ScalarArgument:

@@ -116,7 +116,9 @@ class DataFiles:
         try:
             if path not in self._arrays:
                 with path.open("rb") as file:
-                    self._arrays[path] = np.lib.format.read_array(file, max_header_size=_MAX_NPY_HEADER)
+                    self._arrays[path] = np.lib.format.read_array(
+                        file, allow_pickle=False, max_header_size=_MAX_NPY_HEADER
+                    )
         except (ValueError, MemoryError) as error:
             raise table.error("file", f"{path} does not load ({error}); write it with numpy.save") from None
         return self._arrays[path], path

@@ -4,7 +4,7 @@ import re
 from dataclasses import replace
 
 from autotune.source.prelude import BLOCK_ACCESS
-from autotune.source.syntax import Node
+from autotune.source.syntax import POINTER_CONVERSIONS, Node
 from autotune.trace.accessors import Accessor, argument_names
 from autotune.trace.dataflow import Origins, is_tracked
 from autotune.trace.operations import builtin_accessor, builtin_counts, whole_access
@@ -14,7 +14,7 @@ from autotune.trace.sites import ImageAccess, Operation
 NEXT_EPOCH = "_tr->time += 1UL << 32"
 _GRID_FUNCTIONS = re.compile(r"get_(group_id|num_groups|global_(id|size|offset|linear_id))")
 _BARRIERS = ("barrier", "work_group_barrier")
-_TOUCHES_NOTHING = ("prefetch", "printf", "to_global", "to_local", "to_private", "get_fence")
+_TOUCHES_NOTHING = ("prefetch", "printf", "get_fence", *POINTER_CONVERSIONS)
 _IMAGE_ACCESS = re.compile(r"(read|write)_image(f|h|i|ui)")
 
 

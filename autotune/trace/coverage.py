@@ -11,7 +11,7 @@ from autotune.counters.sources import Launchable
 from autotune.measurement import Finding
 from autotune.space.plan import BufferArgument
 from autotune.trace.checking import one_per_line, stray_findings
-from autotune.trace.launcher import Launcher, first_byte
+from autotune.trace.launcher import Launcher
 from autotune.trace.sites import LOG_WORD_BYTES, Blind
 
 
@@ -59,7 +59,7 @@ class CoverageLauncher(Launcher):
         """Where those of its reads and writes start, or 0 for none, and the shift from bytes to lanes."""
         shift = self._instance.plan.buffers[argument.name].element.dtype.itemsize.bit_length() - 1
         firsts = [starts.get((argument.name, writes), 0) for writes in (False, True)]
-        return [*(first and first + (first_byte(argument) >> shift) for first in firsts), shift]
+        return [*(first and first + (argument.first_byte >> shift) for first in firsts), shift]
 
 
 def coverage_of(instance: Launchable, launchers: Sequence[CoverageLauncher], inputs: Sequence[str]) -> AccessMarks:

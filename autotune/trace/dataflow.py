@@ -9,11 +9,10 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from autotune.source.datatypes import AddressSpace
-from autotune.source.syntax import Node, passed_arguments
+from autotune.source.syntax import POINTER_CONVERSIONS, Node, passed_arguments
 
 UNTRACKED = -1  # private memory, or a string literal
 _POSITION = re.compile(r"get_\w+_id")
-_CONVERSIONS = ("to_global", "to_local", "to_private")
 
 
 def is_tracked(origins: Collection[int]) -> bool:
@@ -73,7 +72,7 @@ class Origins:
         if node.constant:
             return set()
         if node.kind == "CALL_EXPR":
-            return self._of_pointer(node.children[1]) if node.name in _CONVERSIONS else None
+            return self._of_pointer(node.children[1]) if node.name in POINTER_CONVERSIONS else None
         operands = [child for child in node.children if child.type.family == "pointer"]
         if operands and node.operator != "*" and node.kind.endswith(("_OPERATOR", "CAST_EXPR")):
             return set().union(*map(self._of_pointer, operands))

@@ -152,14 +152,10 @@ class Launcher:
 
     def _aliases(self) -> Array:
         shifts = [
-            (self.home(argument.name) - index << OFFSET_BITS) + first_byte(argument) if argument else 0
+            (self.home(argument.name) - index << OFFSET_BITS) + argument.first_byte if argument else 0
             for index, argument in enumerate(self.passed)
         ]
         return np.array(shifts, np.int64)
-
-
-def first_byte(argument: BufferArgument) -> int:
-    return argument.span[0] if argument.span else 0
 
 
 def local_size_of(instance: Launchable, launch: LaunchPlan, matters: bool) -> Sizes:

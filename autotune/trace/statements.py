@@ -2,13 +2,12 @@
 
 from collections.abc import Mapping
 
-from autotune.source.syntax import Node
+from autotune.source.syntax import LOOPS, Node, loop_parts
 from autotune.trace.assembly import is_plain_input, note_assembly
 from autotune.trace.dataflow import Origins, RunTimeValues
 from autotune.trace.expressions import ExpressionRewriter, splice
 from autotune.trace.probes import Probes
 
-_LOOPS = ("FOR_STMT", "WHILE_STMT", "DO_STMT")
 _LABELS = ("CASE_STMT", "DEFAULT_STMT", "LABEL_STMT")
 _JUMPS = frozenset({"RETURN_STMT", "GOTO_STMT", "LABEL_STMT", "BREAK_STMT", "CONTINUE_STMT"})
 _JOIN = " _tr_join(_tr);"
@@ -61,7 +60,7 @@ class StatementRewriter:
     def _statement(self, node: Node) -> str:
         if node.kind == "COMPOUND_STMT":
             return f"{{\n{self._block(node)}\n}}"
-        if node.kind in _LOOPS:
+        if node.kind in LOOPS:
             return self._loop(node)
         if node.kind in ("IF_STMT", "SWITCH_STMT"):
             return self._choice(node)
@@ -119,7 +118,7 @@ class StatementRewriter:
 
     def _loop(self, loop: Node) -> str:
         expressions, probes = self._expressions, self._probes
-        start, condition, step, body = _loop_parts(loop)
+        start, condition, step, body = loop_parts(loop)
         probes.current.holds_loop = True
         outer_key, key = probes.key, f"_tr_key_{loop.start}"
         opening = f"uint {key} = {probes.nested_key(loop)}; {self._statement(start) if start else ''}"
@@ -139,27 +138,13 @@ class StatementRewriter:
         return any(site.space == "global" and site.volatile for site in self._kernel.sites[first_site:])
 
 
-def _loop_parts(loop: Node) -> tuple[Node | None, Node | None, Node | None, Node]:
-    """The start, condition, step and body. libclang leaves out the missing parts, so semicolons tell which remain."""
-    if loop.kind == "DO_STMT":
-        return None, loop.children[1], None, loop.children[0]
-    *header, body = loop.children
-    if loop.kind == "WHILE_STMT":
-        return None, header[0], None, body
-    parts, position, number = {}, loop.start, 0
-    for part in header:  # a declaration ends with its own semicolon
-        number += loop.source.text.count(";", position, part.start)
-        parts[number], position = part, part.end - (part.kind == "DECL_STMT")
-    return parts.get(0), parts.get(1), parts.get(2), body
-
-
 def _may_synchronise(node: Node) -> bool:
     return node.kind == "CALL_EXPR" and (node.is_defined or node.name.endswith(("barrier", "wait_group_events")))
 
 
 def _jumps_out(statement: Node, jumps: frozenset[str] = _JUMPS) -> bool:
     """Whether the code after this statement may run more or less often than the code before it."""
-    if statement.kind in _LOOPS:
+    if statement.kind in LOOPS:
         jumps -= {"BREAK_STMT", "CONTINUE_STMT"}
     elif statement.kind == "SWITCH_STMT":
         jumps -= {"BREAK_STMT"}

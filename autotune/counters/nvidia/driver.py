@@ -109,5 +109,5 @@ def _argument_bytes(argument: Argument, memory: Mapping[str, CudaMemory]) -> byt
     if isinstance(argument, ScalarArgument):
         return argument.data
     if isinstance(argument, BufferArgument):
-        return np.uint64(memory[argument.name].address + (argument.span or (0, 0))[0]).tobytes()
+        return np.uint64(memory[argument.name].address + argument.first_byte).tobytes()
     return np.uint64(0).tobytes()
