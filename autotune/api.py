@@ -20,7 +20,7 @@ from autotune.export.writers import export
 from autotune.files import OutputKind, write_file
 from autotune.formats import load_any_space
 from autotune.measure import Evaluator
-from autotune.options import COMPILE_TIMEOUT_S, TuneOptions, choice
+from autotune.options import COMPILE_TIMEOUT_S, Rewrites, TuneOptions, choice
 from autotune.space.model import Space
 from autotune.space.reader import Overrides, read_space
 from autotune.store import Store, Summary
@@ -84,9 +84,10 @@ def check(
     defines: Overrides = None,
     timeout_s: float | None = None,
     compile_timeout_s: float = COMPILE_TIMEOUT_S,
+    rewrites: Rewrites = None,
 ) -> Profile:
     """Validate a space, and run and verify its default."""
-    return profiling.check(open_problem(Target(space, device, sizes, defines, timeout_s, compile_timeout_s)))
+    return profiling.check(open_problem(Target(space, device, sizes, defines, timeout_s, compile_timeout_s, rewrites)))
 
 
 def tune(
@@ -96,6 +97,7 @@ def tune(
     cluster: str | None = None,
     sizes: Overrides = None,
     defines: Overrides = None,
+    rewrites: Rewrites = None,
     progress: Report = lambda _: None,
     **options: Any,
 ) -> Study:
@@ -105,7 +107,7 @@ def tune(
     """
     how = TuneOptions(**options)
     wanted = device if isinstance(device, list) else [] if device is None else [device]
-    target = Target(space, next(iter(wanted), None), sizes, defines, *how.timeouts_s)
+    target = Target(space, next(iter(wanted), None), sizes, defines, *how.timeouts_s, rewrites)
     if cluster or len(wanted) > 1:
         with _spread(target, cluster, wanted) as (problem, evaluator), Store(how.db, writable=True) as store:
             return tuning.tune_with(evaluator, problem, how, store, progress)
@@ -151,9 +153,10 @@ def profile(
     defines: Overrides = None,
     timeout_s: float | None = None,
     compile_timeout_s: float = COMPILE_TIMEOUT_S,
+    rewrites: Rewrites = None,
 ) -> list[Profile]:
     """Time and count each configuration. Parameters that one leaves out take their defaults."""
-    problem = open_problem(Target(space, device, sizes, defines, timeout_s, compile_timeout_s))
+    problem = open_problem(Target(space, device, sizes, defines, timeout_s, compile_timeout_s, rewrites))
     with Store(db, writable=True) as store:
         return profiling.profile(problem, configs, store, choice(Coverage, counters), sources)
 

@@ -12,6 +12,7 @@ from autotune.search import Strategy
 
 COMPILE_TIMEOUT_S: float = 60
 
+Rewrites = bool | str | Sequence[str] | None  # as in a space file or after --rewrites; None leaves it to the space
 Choice = TypeVar("Choice", bound=StrEnum)
 
 

@@ -10,7 +10,7 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # Each may import those before it. Modules at the package's top are plain data, and come first.
 STEPS = [
-    "workers", "device", "source", "space", "capture", "search", "backends", "counters", "formats", "trace",
+    "workers", "device", "source", "space", "rewrites", "capture", "search", "backends", "counters", "formats", "trace",
     "measure", "calibration", "store", "study", "cluster", "explain", "export", "build", "dashboard", "api",
     "cli",
 ]  # fmt: skip

@@ -177,6 +177,11 @@ class Survey:
         found = [device for name in BACKENDS for device in _backend(name).devices()]
         return [replace(device, index=index) for index, device in enumerate(found)]
 
+    def predefined_macros(self, identity: str, options: tuple[str, ...], names: tuple[str, ...]) -> dict[str, str] | None:
+        """None if no device here has that identity."""
+        device = next((device for device in self.devices() if device.identity == identity), None)
+        return device and dict(open_runtime(device).predefined_macros(options, names))
+
 
 def open_runtime(device: Device) -> Runtime:
     runtime: Runtime = _backend(device.backend).open_runtime(device)

@@ -1,6 +1,7 @@
 """Build one configuration's program, in a worker process."""
 
 import hashlib
+import os
 import re
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -40,7 +41,7 @@ class Compiler:
     def build(self, plan: Plan, *, with_parameters: bool = False, source_path: Path | None = None) -> Program:
         """`source_path` is that of an edited copy."""
         set_deadline("compiling", self.timeout_s)
-        path, folders = source_path or self._source_path, self._include_folders
+        path, folders = source_path or source_of(plan, self._source_path), self._include_folders
         try:
             return self.runtime.compile_file(path, folders, plan.build_options, with_parameters=with_parameters)
         except BuildError as error:
@@ -62,6 +63,17 @@ class Compiler:
             raise TrialError(Status.COMPILE_ERROR, _first_error(str(error)), binary.log) from None
         program.log = binary.log
         return program
+
+
+def source_of(plan: Plan, written: Path) -> Path:
+    """The file that a plan compiles: the space's copy, or its rewritten source beside that."""
+    if not plan.own_source:
+        return written
+    path = written.with_name(f"rewritten-{hashlib.sha256(plan.own_source.encode()).hexdigest()[:16]}.cl")
+    if not path.exists():
+        (partial := path.with_suffix(f".{os.getpid()}")).write_text(plan.own_source, encoding="utf-8")
+        partial.replace(path)
+    return path
 
 
 def _first_error(log: str) -> str:

@@ -14,6 +14,7 @@ from autotune.backends import Buffer, Command, DeviceError, KernelArgument, Prog
 from autotune.counters.sources import CacheSweep
 from autotune.measure.buffers import GuardedBuffer
 from autotune.measure.clock import Clock, Timed
+from autotune.measure.compiler import source_of
 from autotune.measure.samples import batch_size, enough, warm_up_runs
 from autotune.measure.setup import Setup
 from autotune.measure.workload import Workload
@@ -43,7 +44,7 @@ class KernelInstance:
     ) -> None:
         self.device, self.runtime, self.plan, self.program = setup.device, clock.runtime, plan, program
         self.clock = clock
-        self.source_path, self.include_folders = setup.source_path, setup.include_folders
+        self.source_path, self.include_folders = source_of(plan, setup.source_path), setup.include_folders
         self.sweep, self._setup, self._workload, self._timeout_s = sweep, setup, workload, timeout_s
         self._events: list[Logged] = []
         with failing_as(Status.LAUNCH_ERROR, "the kernel cannot be created"):

@@ -82,6 +82,7 @@ def nudged(inputs: Arrays, share: float) -> Iterator[Arrays]:
 
 def in_double(space: Space, plan: Plan, inputs: Arrays, compiler: Compiler, built: dict[str, Program]) -> Arrays:
     """Its single-precision outputs, NaN where it writes none. Empty if the device or the kernel does not allow it."""
+    plan = plan.as_written
     outputs = [name for name, buffer in plan.buffers.items() if buffer.is_output and buffer.element.base == "float32"]
     runtime, limits = compiler.runtime, compiler.runtime.device.limits
     # Each buffer is there twice at twice the size, beside the three copies that a study has.

@@ -56,7 +56,7 @@ class Runner:
         for launch, spec in zip(default.distinct_launches, self.space.launches, strict=True):
             check_signature(program, default, launch, spec.where, lambda kernel: front_end().parameter_types(kernel))
         set_deadline("reading the source", None)
-        require_effect(self.space, functools.partial(self._macro_use, [default, *others]))
+        require_effect(self.space.written, functools.partial(self._macro_use, [default, *others]))
 
     def _front_end(self, plan: Plan) -> "FrontEnd":
         from autotune.source.front_end import FrontEnd  # it loads libclang
@@ -156,7 +156,7 @@ class Runner:
 
 
 def _build_key(plan: Plan) -> tuple[str, ...]:
-    return tuple(plan.build_options)
+    return plan.own_source, *plan.build_options
 
 
 def _build_counters(instance: KernelInstance) -> dict[str, float]:

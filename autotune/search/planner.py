@@ -28,6 +28,7 @@ class Planner:
         self._rng, self._use_counters = rng, use_counters
         self._features, powers_of_two = Features(candidates), PowerOfTwoPrior(candidates)
         self._warm_start = WarmStart(earlier, candidates, self._features, powers_of_two)
+        self._openings = [key(row) for config in candidates.openings if (row := candidates.row(config)) is not None]
         self._priors: list[Callable[[Rows], Floats]] = [powers_of_two, self._warm_start]
         if use_counters:
             self._priors.append(GeometryPrior(candidates, self._features.typical))
@@ -36,8 +37,8 @@ class Planner:
         self._batch_version = -1
 
     def propose(self, history: History, untried: Untried) -> Key:
-        if winner := next((config for config in self._warm_start.winners if config in untried), None):
-            return winner
+        if first := next((config for config in (*self._warm_start.winners, *self._openings) if config in untried), None):
+            return first
         proposed = len(history.costs) + len(history.pending)
         if self._is_starting(history.all_costs()):
             return self._start(untried, proposed)

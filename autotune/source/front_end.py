@@ -3,9 +3,10 @@
 import functools
 import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
+from autotune.source import Location
 from autotune.source.datatypes import DataType
 from autotune.source.preprocess import expand, macro_use
 from autotune.source.syntax import Dialect, Parsed
@@ -25,12 +26,12 @@ class CompilerOptions:
     flags: tuple[str, ...]  # what is left for the device, which gets expanded source
 
 
-def read_options(options: Sequence[str]) -> CompilerOptions:
+def read_options(options: Sequence[str], dropped: tuple[str, ...] = _DROPPED_FLAGS) -> CompilerOptions:
     macros, folders, flags = {}, [], []
     words = iter([word for option in options for word in shlex.split(option)])
     for word in words:
         if word[:2] not in ("-D", "-U", "-I"):
-            flags += [word] if not word.startswith(_DROPPED_FLAGS) else []
+            flags += [word] if not word.startswith(dropped) else []
             continue
         name, equals, text = (operand := word[2:] or next(words, "")).partition("=")
         if word[:2] == "-D":
@@ -42,6 +43,11 @@ def read_options(options: Sequence[str]) -> CompilerOptions:
     return CompilerOptions(macros, folders, tuple(flags))
 
 
+def compiler_flags(options: Sequence[str]) -> list[str]:
+    """What a compiler still needs once the source is expanded. Generated code may warn."""
+    return list(read_options(options, dropped=("-Werror",)).flags)
+
+
 class FrontEnd:
     def __init__(
         self,
@@ -50,15 +56,23 @@ class FrontEnd:
         options: Sequence[str],
         macros: Mapping[str, str],
         predefined: Predefined = lambda options, names: {},
+        *,
+        unrolls: bool = False,
+        origins: Sequence[Location] = (),
     ) -> None:
-        given = read_options(options)
+        """`unrolls` keeps hints to unroll. `origins` has the user's own line for each one of a rewritten source."""
+        given, self._unrolls, self._origins = read_options(options), unrolls, origins
         self.flags = given.flags
         self._lookup = functools.partial(predefined, given.flags)
         self._source = path, [*include_folders, *given.folders], {**given.macros, **macros}, self._lookup
 
     @functools.cached_property
     def parsed(self) -> Parsed:
-        return Parsed(expand(*self._source), self._dialect(), [flag for flag in self.flags if flag in _CHANGE_TYPES])
+        expanded = expand(*self._source, self._unrolls)
+        if origins := self._origins:
+            places = [origins[min(at.line, len(origins)) - 1] for at in expanded.token_locations]
+            expanded = replace(expanded, token_locations=places)
+        return Parsed(expanded, self._dialect(), [flag for flag in self.flags if flag in _CHANGE_TYPES])
 
     def _dialect(self) -> Dialect:
         """Generic pointers are part of 2.0, and optional from 3.0 on."""

@@ -2,7 +2,7 @@
 
 import bisect
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -35,11 +35,24 @@ class KernelDefinition:
     @property
     def depends_on_groups(self) -> bool:
         """Whether another work-group shape could change its result. What cannot be read may."""
-        nodes = [node for function in self.functions for node in function.walk()]
-        uses_local = any("local" in (n.type.space, n.type.target and n.type.target.space) for n in nodes)
-        asks = any(_GROUP_FUNCTIONS.search(call.name) for call in self._calls())
-        has_assembly = any(node.kind == "ASM_STMT" for node in nodes)
-        return uses_local or self._is_partly_read or asks or has_assembly or self.required_group_size is not None
+        return self.group_dependence() is not None
+
+    def group_dependence(self, excused: Collection[str] = ()) -> str | None:
+        """Why it may. The `excused` functions do not count where the kernel itself calls them."""
+        if self.is_partly_read:
+            return f"its source cannot be read in full ({self.parsed.first_error})"
+        if self.required_group_size:
+            return "it has reqd_work_group_size"
+        for function in self.functions:
+            for node in function.walk():
+                if "local" in (node.type.space, node.type.target and node.type.target.space):
+                    return f"it uses local memory at {node.location}, which may be sized for one shape"
+                if node.kind == "ASM_STMT":
+                    return f"it has inline assembly at {node.location}"
+                is_excused = function is self.node and node.name in excused
+                if node.kind == "CALL_EXPR" and _GROUP_FUNCTIONS.search(node.name) and not is_excused:
+                    return f"it calls {node.name} at {node.location}, so the work-group's shape may change its result"
+        return None
 
     @property
     def calls_collectives(self) -> bool:
@@ -72,7 +85,7 @@ class KernelDefinition:
             return frozenset(kind for kind in BOTH if kind in datatype.name)
         if not datatype.target:
             return frozenset()
-        found = BOTH if self._is_partly_read else self._pointers.accesses(parameter) & BOTH
+        found = BOTH if self.is_partly_read else self._pointers.accesses(parameter) & BOTH
         return found & READS if datatype.target.space == "constant" else found
 
     @cached_property
@@ -85,7 +98,7 @@ class KernelDefinition:
         return PointerFlow(self.functions)
 
     @cached_property
-    def _is_partly_read(self) -> bool:
+    def is_partly_read(self) -> bool:
         """The parser drops a statement with an error, and silently drops those that use a faulty declaration."""
         others = (node.body for node in self.parsed.declarations if node.body and node not in self.functions)
         harmless = {error for body in others for error in self.parsed.errors_in(body)}

@@ -53,11 +53,15 @@ class Expanded:
         return list(filter(None, words))
 
 
-def expand(path: Path, folders: Sequence[Path], macros: Mapping[str, str], compiler_macros: MacroLookup) -> Expanded:
+def expand(
+    path: Path, folders: Sequence[Path], macros: Mapping[str, str], compiler_macros: MacroLookup, unrolls: bool = False
+) -> Expanded:
+    """`unrolls` keeps the source's hints to unroll a loop."""
     preprocessor = _started(path, folders, {"_Pragma(text)": "", **macros}, compiler_macros)
+    preprocessor.keeps_unrolling = unrolls
     tokens = preprocessor.all_tokens()
     words = [_spaced(token.value, after.value) for token, after in itertools.pairwise([*tokens, *tokens[:1]])]
-    text = UNROLL_HINT.sub(lambda hint: " " * len(hint[0]), "".join(words))
+    text = UNROLL_HINT.sub(lambda hint: hint[0] if unrolls else " " * len(hint[0]), "".join(words))
     starts = list(itertools.accumulate(map(len, words[:-1]), initial=0))
     locations = [preprocessor.location(token.source, token.lineno) for token in tokens]
     return Expanded(
@@ -136,7 +140,7 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         self.lexer.__class__ = _Lexer
         self._folder, self._compiler_macros = folder, compiler_macros
         self._file_names: dict[str, str] = {}
-        self.expands_pragmas = False
+        self.expands_pragmas = self.keeps_unrolling = False
         self.errors: list[tuple[Location, str]] = []
         self.define("__has_include __has_include")
         for test in FEATURE_TESTS:
@@ -181,6 +185,11 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         """Keep the pragmas for extensions and packing. Unrolling a traced loop would only slow its build."""
         if directive.value == "error":
             self.on_error(directive.source, directive.lineno, "#error " + "".join(token.value for token in toks))
+        if self.keeps_unrolling and directive.value == "pragma" and toks and toks[0].value in ("unroll", "nounroll"):
+            toks[0].value = " ".join(filter(str.strip, (token.value for token in self.expand_macros(list(toks)))))
+            for token in toks[1:]:
+                token.value = ""
+            return None
         if self.expands_pragmas:
             self.expand_macros(list(toks))
         return None if toks and toks[0].value in ("OPENCL", "pack") else True

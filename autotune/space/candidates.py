@@ -24,6 +24,7 @@ class Candidates:
     count: int  # how many are valid; an estimate when `rows` is a sample
     valid: Callable[[Rows], Mask]  # answers for any rows, listed or not
     known: Callable[[Rows], Columns] = nothing_known  # counters known before compiling, such as work_groups
+    openings: Sequence[Config] = ()  # worth trying first
 
     @property
     def complete(self) -> bool:

@@ -80,7 +80,22 @@ class Enumeration:
     @functools.cached_property
     def candidates(self) -> Candidates:
         rows, count = self._rows({})
-        return Candidates(self.space.parameters, rows, count, self._valid, self._geometry)
+        return Candidates(self.space.parameters, rows, count, self._valid, self._geometry, self._openings(rows))
+
+    def _openings(self, rows: Rows) -> tuple[Config, ...]:
+        """For each of the space's, the valid configuration whose values lie the fewest doublings away."""
+        found = {}
+        for wish in self.space.openings:
+            costs = []
+            for name, values in self.space.parameters.items():
+                own = self._values[name]
+                costs.append(
+                    np.abs(np.log2(own + 0.5) - np.log2(float(wish[name]) + 0.5)) if name in wish
+                    else 4.0 * (np.arange(len(values)) != values.index(self.default[name]))
+                )  # fmt: skip
+            row = rows[np.argmin(sum(cost[rows[:, at]] for at, cost in enumerate(costs)))]
+            found[row.tobytes()] = {n: values[at] for (n, values), at in zip(self.space.parameters.items(), row, strict=True)}
+        return tuple(found.values())
 
     @functools.cached_property
     def default(self) -> Config:
@@ -167,7 +182,7 @@ class Enumeration:
             return [self._columns(size, rows, list(self.space.parameters))[0].astype(float) for size in sizes]
 
         space = self.space
-        launches = [(extents(launch.global_size), extents(launch.local_sizes_or(1))) for launch in space.launches]
+        launches = [(extents(launch.global_size), extents(launch.local_sizes_or(1))) for launch in space.launched]
         repeats = [math.prod(extents([r.count for r in (space.repeat, x.repeat) if r])) for x in space.launches]
         counters = geometry(launches, self.device.wave_width, repeats)
         return {name: np.broadcast_to(np.asarray(value, float), len(rows)) for name, value in counters.items()}

@@ -236,6 +236,21 @@ class Space:
     repeat: Repeat | None = None  # of the whole pipeline
     also: tuple["Space", ...] = ()  # the same on other sizes or data, which a winner must get right too
     captured_on: str | None = None  # the name of a device
+    program: Path | None = None  # how the program that it was captured from built and launched the kernel
+    varies: dict[str, int] = field(default_factory=dict)  # sizes that other launches change, and what divides them all
+    rewrites: tuple[str, ...] = ()  # those turned on
+    declined: dict[str, str] = field(default_factory=dict)  # why some of them do not apply, once that is known
+    openings: tuple[Config, ...] = ()  # changes to the default that are worth trying first
+
+    @property
+    def written(self) -> "Space":
+        """Without the parameters of rewrites."""
+        return self
+
+    @property
+    def launched(self) -> tuple[LaunchSpec, ...]:
+        """With the sizes that rewrites give them."""
+        return self.launches
 
     @property
     def has_recorded_answer(self) -> bool:
@@ -273,11 +288,14 @@ class Space:
 
     def parameters_behind(self, names: Iterable[str]) -> set[str]:
         """The parameters that these names depend on, directly or through defines."""
+        return self.names_behind(names) & self.parameters.keys()
+
+    def names_behind(self, names: Iterable[str]) -> set[str]:
         found = set(names)
         for name, define in reversed(self.defines.items()):
             if name in found:
                 found |= define.names
-        return found & self.parameters.keys()
+        return found
 
     def plan(self, config: Mapping[str, Value], device: Device) -> Plan:
         scope = self.fixed_scope(device) | dict(config)

@@ -2,12 +2,14 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import numpy as np
 
 from autotune.config import Config, Value, define_options
+from autotune.rewritten import RewrittenKernel
+from autotune.source import Location
 from autotune.space.elements import Element
 from autotune.space.images import ImageFormat, Sampler
 
@@ -90,6 +92,31 @@ class Plan:
     launches: tuple[LaunchPlan, ...]  # with every repeat
     bytes: float | None = None
     flops: float | None = None
+    rewritten: RewrittenKernel | None = None
+    origins: tuple[Location, ...] = ()  # the user's own line, for each of the rewritten source's
+    before_rewrites: "Plan | None" = None
+
+    @property
+    def as_written(self) -> "Plan":
+        return self.before_rewrites or self
+
+    @property
+    def own_source(self) -> str:
+        """What is compiled in place of the space's source; empty if nothing is."""
+        return self.rewritten.source if self.rewritten else ""
+
+    def with_rewritten(self, kernel: RewrittenKernel, origins: tuple[Location, ...] = ()) -> "Plan":
+        """Itself, if its sizes are not ones that the kernel assumes."""
+        written = self.distinct_launches[kernel.table]
+        if not kernel.suits(written.global_size, written.local_size):
+            return self
+        global_size, local_size = kernel.sizes(written.global_size, written.local_size)
+        launches = tuple(
+            replace(x, global_size=global_size, local_size=local_size) if x.table == kernel.table else x
+            for x in self.launches
+        )
+        plan = replace(self, launches=launches, rewritten=kernel, origins=origins, before_rewrites=self)
+        return replace(plan, macros={}, options=tuple(kernel.options)) if kernel.source else plan
 
     @property
     def distinct_launches(self) -> list[LaunchPlan]:

@@ -12,6 +12,7 @@ from typing import Any
 from autotune.config import Config, Value, macro_text
 from autotune.device import LIMITS
 from autotune.errors import InputError, suggestion
+from autotune.rewritten import rewrites_named
 from autotune.source.files import KernelSource, read_source, require_file, split_include_folders
 from autotune.space.expression import Expression
 from autotune.space.hooks import Hook, read_hook
@@ -27,7 +28,7 @@ MAX_ALSO = 16
 KEYS = (
     "source", "code", "options", "reference", "inputs", "verify", "constraints", "bytes", "flops", "cache",
     "sizes", "parameters", "defines", "default", "structs", "buffers", "launch", "repeat", "swap", "also",
-    "captured_on",
+    "captured_on", "program", "rewrites", "varies",
 )  # fmt: skip
 
 Overrides = Mapping[str, Value] | None
@@ -123,7 +124,9 @@ def _space(table: Table, name: str, folder: Path, files: DataFiles) -> Space:
         captured_on=text(table.data["captured_on"], table.where("captured_on"))
         if "captured_on" in table.data
         else None,
-        also=(),
+        program=folder / text(table.data["program"], table.where("program")) if "program" in table.data else None,
+        varies=_varies(table.table("varies", size_values)),
+        rewrites=rewrites_named(table.data.get("rewrites", False), table.where("rewrites")),
         **_hooks(table, folder, fixed, [*parameters, *define_expressions], buffers),
     )
     _require_comparable_outputs(space, table)
@@ -153,6 +156,10 @@ def _sizes(table: Table) -> dict[str, int | float]:
     for name, given in table.data.items():
         sizes[name] = expression(given, table.where(name), sizes).number(sizes)
     return sizes
+
+
+def _varies(table: Table) -> dict[str, int]:
+    return {name: expression(step, table.where(name), ()).count({}) for name, step in table.data.items()}
 
 
 def _parameters(table: Table) -> dict[str, tuple[Value, ...]]:

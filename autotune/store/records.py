@@ -10,6 +10,7 @@ from autotune.device import Device
 from autotune.errors import NoResultError
 from autotune.measure.samples import Ratio, Verdict, ratio
 from autotune.measurement import Measurement
+from autotune.rewritten import RewrittenKernel
 
 
 @dataclass(frozen=True)
@@ -29,6 +30,7 @@ class Description:
     cache: str | None = None
     has_own_answer: bool = True  # False when the default's output is the answer
     files_read: dict[str, str] = field(default_factory=dict)  # by its functions: hashes, by path from its folder
+    rewrites: dict[str, str | None] = field(default_factory=dict)  # those turned on, and why one does not apply
 
 
 @dataclass(frozen=True)
@@ -95,11 +97,13 @@ class LaunchSizes:
 
 @dataclass(frozen=True)
 class Recipe:
-    """How to build and launch a configuration."""
+    """How to build and launch a configuration from the user's source, and the rewritten kernel that is faster."""
 
     macros: dict[str, str]
     options: list[str]  # with the macros
     launches: list[LaunchSizes] = field(default_factory=list)
+    rewritten: RewrittenKernel | None = None
+    written_launch: LaunchSizes | None = None  # the one that it replaces
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def _problem(study: Study, space: Space | None) -> Problem:
         if device is None:
             raise NoResultError(f"that configuration needs measuring on {study.device.name}, with the same driver")
     problem = open_problem(
-        Target(space, device) if space else Target(str(about.path), device, about.sizes, about.defines)
+        Target(space or str(about.path), device, *((None, None) if space else (about.sizes, about.defines)), rewrites=list(about.rewrites))
     )
     if problem.identity != study.identity or not problem.still_has(about.files_read):
         raise InputError(f"{about.path or about.space} has changed since study {study.name}; tune it again")

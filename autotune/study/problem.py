@@ -19,11 +19,13 @@ from autotune.formats.recording import Recording, recorded_counters
 from autotune.measure import Evaluator, Result
 from autotune.measure.buffers import require_room
 from autotune.measure.evaluator import DeviceEvaluator
+from autotune.measure.rewriting import rewritable
 from autotune.measurement import Depth, Measurement, Reading, Status
-from autotune.options import COMPILE_TIMEOUT_S
+from autotune.options import COMPILE_TIMEOUT_S, Rewrites
 from autotune.space.candidates import Candidates
 from autotune.space.enumeration import Enumeration
 from autotune.space.model import Space
+from autotune.space.plan import LaunchPlan
 from autotune.space.reader import Overrides, bundled_spaces, listed_value
 from autotune.store.records import Description, LaunchSizes, Recipe
 
@@ -40,6 +42,7 @@ class Target:
     defines: Overrides = None
     timeout_s: float | None = None
     compile_timeout_s: float = COMPILE_TIMEOUT_S
+    rewrites: Rewrites = None
 
 
 class DeviceProblem:
@@ -51,9 +54,9 @@ class DeviceProblem:
             raise InputError("this space is already read; give the sizes and defines where it is loaded or defined")
         given = target.space
         space = given if isinstance(given, Space) else load_any_space(given, target.sizes, target.defines)
-        self.space = space
         wanted = target.device
         self.device = wanted if isinstance(wanted, Device) else choose_device(wanted, preferred=space.captured_on)
+        self.space = space = rewritable(space, self.device, target.rewrites)
         self._enumeration = Enumeration(space, self.device)
         self.candidates: Candidates = self._enumeration.candidates
         self.default = self._enumeration.default
@@ -67,6 +70,7 @@ class DeviceProblem:
             files=space.source.files,
             cache="cold" if space.is_cold(self.device) else "warm",
             has_own_answer=bool(space.reference or space.verify or space.has_recorded_answer),
+            rewrites={name: space.declined.get(name) for name in space.rewrites},
         )
 
     def evaluator(self) -> Evaluator:
@@ -83,11 +87,9 @@ class DeviceProblem:
 
     def recipe(self, config: Config) -> Recipe:
         plan = self.space.plan(config, self.device)
-        launches = [
-            LaunchSizes(launch.kernel, list(launch.global_size), list(launch.local_size) if launch.local_size else None)
-            for launch in plan.distinct_launches
-        ]
-        return Recipe(plan.macros, plan.build_options, launches)
+        own = plan.as_written if plan.own_source else plan  # a new shape alone suits the user's source
+        written = plan.rewritten and _sizes(plan.as_written.distinct_launches[plan.rewritten.table])
+        return Recipe(own.macros, own.build_options, list(map(_sizes, own.distinct_launches)), plan.rewritten, written)
 
     def refreshed(self, config: Config, measurement: Measurement) -> Measurement:
         """With the space's `bytes` and `flops` as they are now. Editing those spoils no measurement."""
@@ -153,6 +155,8 @@ class RecordedProblem:
     def __init__(self, target: Target, recording: Recording) -> None:
         if target.sizes or target.defines:
             raise InputError(f"{target.space} is a recording, made at one size; leave out --size and --define")
+        if target.rewrites:
+            raise InputError(f"{target.space} is a recording, which has no source; leave out --rewrites")
         self._recording = recording
         self.device = Device(f"recording of {recording.name}", "recording")
         self.candidates, self.default, self.identity = recording.candidates, recording.default, recording.digest
@@ -190,6 +194,10 @@ def open_problem(target: Target) -> Problem:
     if is_recording(target.space):
         return RecordedProblem(target, read_any_recording(Path(str(target.space))))
     return DeviceProblem(target)
+
+
+def _sizes(launch: LaunchPlan) -> LaunchSizes:
+    return LaunchSizes(launch.kernel, list(launch.global_size), list(launch.local_size) if launch.local_size else None)
 
 
 def _description(name: str, candidates: Candidates, default: Config, given: str | Path | Space) -> Description:
