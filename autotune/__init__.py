@@ -19,6 +19,7 @@ if TYPE_CHECKING:
         load_space,
         load_study,
         profile,
+        run_with_winners,
         tune,
         tune_folder,
     )
@@ -41,6 +42,7 @@ __all__ = [
     "load_space",
     "load_study",
     "profile",
+    "run_with_winners",
     "tune",
     "tune_folder",
 ]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from autotune.calibration import Calibration
 from autotune.capture.folder import folder_spaces
+from autotune.capture.replacing import run_with_winners as run_with_winners
 from autotune.capture.session import capture_program as capture_program
 from autotune.config import Value
 from autotune.counters import Coverage
@@ -28,7 +29,8 @@ from autotune.store.records import Study
 from autotune.study import Report, profiling, tuning
 from autotune.study.against import comparison_with
 from autotune.study.folders import FolderStudy
-from autotune.study.problem import Problem, Target, open_problem
+from autotune.study.installing import install_winner
+from autotune.study.problem import DeviceProblem, Problem, Target, open_problem
 from autotune.study.profiling import Profile
 
 if TYPE_CHECKING:
@@ -110,10 +112,14 @@ def tune(
     target = Target(space, next(iter(wanted), None), sizes, defines, *how.timeouts_s, rewrites)
     if cluster or len(wanted) > 1:
         with _spread(target, cluster, wanted) as (problem, evaluator), Store(how.db, writable=True) as store:
-            return tuning.tune_with(evaluator, problem, how, store, progress)
-    problem = open_problem(target)
-    with Store(how.db, writable=True) as store:
-        return tuning.tune(problem, how, store, progress)
+            study = tuning.tune_with(evaluator, problem, how, store, progress)
+    else:
+        problem = open_problem(target)
+        with Store(how.db, writable=True) as store:
+            study = tuning.tune(problem, how, store, progress)
+    if isinstance(problem, DeviceProblem) and not (sizes or defines):
+        install_winner(problem, study, is_local=not cluster)
+    return study
 
 
 def tune_folder(folder: str | Path, **options: Any) -> Iterator[FolderStudy]:

@@ -6,26 +6,39 @@ import re
 import shutil
 import subprocess
 import sys
-from collections.abc import Sequence
+import tempfile
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from autotune.capture.library import layer_library
 from autotune.device.runtimes import unregistered_runtimes
+from autotune.errors import InputError, NoResultError
 
 _LOADER = "libOpenCL.so.1"
+_IN_MEMORY = "/dev/shm"  # the layer's counts are mapped files, which a full disk must not reach
 
 
-def layer_environment(program: str, log: Path, data: Path, max_bytes: int, kernels: Sequence[str]) -> dict[str, str]:
+def program_words(command: Sequence[str | Path], verb: str) -> list[str]:
+    if isinstance(command, str) or not command:
+        raise InputError(f"give the program and its arguments, as in: autotune {verb} -- ./app input.dat")
+    if sys.platform != "linux":
+        raise NoResultError(f"{verb} works only on Linux; use `autotune init` and `autotune export --format source`")
+    return list(map(str, command))
+
+
+def log_folder() -> tempfile.TemporaryDirectory[str]:
+    place = _IN_MEMORY if os.access(_IN_MEMORY, os.W_OK) else None
+    return tempfile.TemporaryDirectory(prefix="autotune-", dir=place, ignore_cleanup_errors=True)
+
+
+def layer_environment(program: str, log: Path, settings: Mapping[str, str]) -> dict[str, str]:
     """The program keeps its own platforms in their order, and those that it would not have seen come last."""
-    (log / "bytes").write_bytes(bytes(8))
     variables = {
         "OPENCL_LAYERS": _joined([*_listed("OPENCL_LAYERS"), str(layer_library(log))]),
         "AUTOTUNE_LAYER_LOG": str(log),
-        "AUTOTUNE_LAYER_DATA": str(data.absolute()),
-        "AUTOTUNE_LAYER_BYTES": str(max_bytes),
+        **settings,
         "PYOPENCL_NO_CACHE": "1",  # its cache holds binaries, which hide the source
     }
-    variables |= {"AUTOTUNE_LAYER_KERNELS": f",{','.join(kernels)},"} if kernels else {}
     named, registered = _listed("OCL_ICD_FILENAMES"), _registered()
     added = [name for name in unregistered_runtimes() if name not in (*named, *registered)]
     variables |= {"AUTOTUNE_LAYER_ADDED_RUNTIMES": _joined(added), "OCL_ICD_FILENAMES": _joined([*named, *added])}

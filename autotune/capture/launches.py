@@ -9,12 +9,13 @@ from autotune.capture import UncapturableError
 from autotune.capture.buffers import MemoryRegion, regions
 from autotune.capture.log import LoggedArgument, Snapshot
 from autotune.capture.signature import Parameter, Signature
+from autotune.rewritten import PARAMETERS_OF
 from autotune.space.elements import Array, Element, element_named
 from autotune.space.images import ADDRESSING, FILTERS, FIRST_ADDRESSING, FIRST_FILTER, Sampler
 from autotune.space.writing import StructTables, unused_name
 
 _MOST_NAMED_VALUES = 256  # of one struct; more are written as bytes
-_TAKEN = (*keyword.kwlist, "null", "random", "device")
+_TAKEN = (*keyword.kwlist, "null", "random", "device", *(name for names in PARAMETERS_OF.values() for name in names))
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,11 @@ class Launch:
         self.scalars: list[str] = []  # the names of those numbers that the kernel is passed
         passed = list(zip(names, signature.parameters, snapshot.arguments, strict=True))
         self.buffers = dict(self._buffer(region, passed) for region in regions(snapshot))
-        self.arguments = [self._argument(*one) for one in passed]
+        self.arguments, self.scalars_of = list[str](), list[list[str]]()  # the second has each argument's names
+        for one in passed:
+            known = len(self.scalars)
+            self.arguments.append(self._argument(*one))
+            self.scalars_of.append(self.scalars[known:])
         self.shapes = {name: self._shape(name, buffer) for name, buffer in self.buffers.items()}
         self.global_size, self.offset = (
             self._axes("global", snapshot.global_size),

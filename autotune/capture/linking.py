@@ -31,9 +31,10 @@ def joined(units: Sequence[Unit], predefined: Predefined) -> Unit:
         undefined = dict.fromkeys([*macros, *Outline([unit.text]).bodies])
         parts += [text, *(f"#undef {name.partition('(')[0]}" for name in undefined), ""]
         names, types = names | own, types | own_types.keys()
+    found_at = {path: digest for unit in units for path, digest in unit.found_at.items()}
     flags = [read_options([unit.options]).flags for unit in units]
     shared = [f for own in flags for f in own if f.startswith("-cl-std") or all(f in other for other in flags)]
-    return Unit("\n".join(parts), _includes(units), " ".join(dict.fromkeys(shared)))
+    return Unit("\n".join(parts), _includes(units), " ".join(dict.fromkeys(shared)), found_at)
 
 
 def parse_unit(unit: Unit, name: str, predefined: Predefined) -> Parsed:

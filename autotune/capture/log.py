@@ -14,6 +14,7 @@ import numpy as np
 from autotune.space.elements import Array
 
 HEADER_BYTES = 4096  # in front of a buffer's contents
+_WATCHED = 64  # arguments
 _COUNTS = ("launches", "timed", "timed_ns", "sampled", "sampled_ns")
 _CLASS = [*((name, "u8") for name in ("key", *_COUNTS, "last_ns")), ("squared_ns", "f8")]
 _RECORD = np.dtype(
@@ -22,6 +23,12 @@ _RECORD = np.dtype(
         ("obstacles", "u8"),
         ("copying_ns", "u8"),
         ("own", "u8", 5),
+        ("source", "u8"),
+        ("replaced", "u8"),
+        ("refusals", "u8"),
+        ("varying", "u8"),
+        ("first", "u8", _WATCHED + 3),
+        ("steps", "u8", 3),
         ("classes", _CLASS, 64),
         ("name", "S1024"),
         ("file", "S8"),
@@ -114,6 +121,22 @@ class LoggedKernel:
     copying_ns: int = 0
     classes: dict[int, LaunchClass] = field(default_factory=lambda: defaultdict(LaunchClass))
     snapshots: list[Snapshot] = field(default_factory=list)
+    source: int = 0  # a hash of the text and options, by which `run` knows it
+    replaced: int = 0  # launches, under `run`
+    refusals: int = 0
+    values: list[set[int]] = field(default_factory=lambda: [set() for _ in range(_WATCHED + 3)])  # some of each one's
+    steps: list[int] = field(default_factory=lambda: [0, 0, 0])  # what every global size is a multiple of
+
+    def scalar_varies(self, argument: int) -> bool:
+        return argument >= _WATCHED or len(self.values[argument]) > 1
+
+    def size_varies(self, axis: int) -> bool:
+        return len(sizes := self.values[_WATCHED + axis]) > 1 or 0 in sizes
+
+    def add_values(self, record: np.void) -> None:
+        for at, value in enumerate(record["first"].tolist() if record["steps"][0] else ()):
+            self.values[at] |= {value, value + (int(record["varying"]) >> at & 1)}
+        self.steps = list(map(math.gcd, self.steps, record["steps"].tolist()))
 
     @property
     def launches(self) -> int:
@@ -160,7 +183,10 @@ def read_log(log: Path, data: Path) -> list[LoggedKernel]:
     for file in sorted(log.glob("*.kernel")):
         for record in np.fromfile(file, _RECORD):  # none, if there was no room for it
             program, name, classes = int(record["program"]), record["name"].decode(errors="replace"), record["classes"]
-            kernel = kernels.setdefault((program, name), LoggedKernel(name, program))
+            kernel = kernels.setdefault((program, name), LoggedKernel(name, program, source=int(record["source"])))
+            kernel.replaced += int(record["replaced"])
+            kernel.refusals |= int(record["refusals"])
+            kernel.add_values(record)
             kernel.obstacles |= int(record["obstacles"])
             kernel.copying_ns += int(record["copying_ns"])
             for counts, field_name in itertools.product(classes[classes["key"] != 0], (*_COUNTS, "squared_ns")):

@@ -2,15 +2,17 @@
 
 import contextlib
 import hashlib
+import os
 import re
 import sys
 import tempfile
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from autotune.capture import UncapturableError
+from autotune.capture.winners import hashed
 from autotune.errors import InputError
-from autotune.source.files import read_source, split_include_folders
+from autotune.source.files import KernelSource, read_source, split_include_folders
 
 _NO_SOURCE = "it was built from a binary, so there is no source; turn off any cache of built kernels in the program"
 
@@ -22,6 +24,7 @@ class Unit:
     text: str
     includes: dict[str, str]  # by path from its folder
     options: str  # without -I
+    found_at: dict[str, int] = field(default_factory=dict, repr=False)  # as `BuiltKernel.includes`
 
     def write(self, folder: Path, name: str) -> Path:
         for relative, text in {**self.includes, name: self.text}.items():
@@ -67,10 +70,22 @@ class Programs:
                 inside = {name: text for name, text in embedded.items() if (home / name).resolve().is_relative_to(home)}
                 path = Unit(_valid(text), inside, "").write(home, "program.source")
                 folders = [Path(folder), *(Path(folder, name) for name in given)]
-                files = read_source(path, folders, "its source").gathered()
+                source = read_source(path, folders, "its source")
+                files, found_at = source.gathered(), _found_at(source, Path(folder), given)
         except (InputError, OSError) as error:
             return str(error)
-        return Unit(files.pop(path.name), files, _valid(rest))
+        return Unit(files.pop(path.name), files, _valid(rest), found_at)
+
+
+def _found_at(source: KernelSource, working: Path, folders: list[str]) -> dict[str, int]:
+    """A file that the program may have found in two ways is listed under both."""
+    files = (Path(os.path.normpath(source.home / name)) for name in source.files)
+    hashes = dict.fromkeys(source.shadows, 0) | {file: hashed(file.read_bytes()) for file in files}
+    found = {}
+    for file in (file for file in hashes if not file.is_relative_to(source.home)):
+        ways = {Path(name).is_absolute() for name in (".", *folders) if file.is_relative_to(os.path.normpath(working / name))}
+        found |= {str(file) if way else os.path.relpath(file, working): hashes[file] for way in sorted(ways or {True})}
+    return found
 
 
 def _valid(text: str) -> str:

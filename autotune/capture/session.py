@@ -2,22 +2,16 @@
 
 import contextlib
 import functools
-import os
-import sys
-import tempfile
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from importlib import import_module
 from pathlib import Path
 
 from autotune.capture import MAX_BYTES, Capture
-from autotune.capture.environment import layer_environment
+from autotune.capture.environment import layer_environment, log_folder, program_words
 from autotune.capture.folder import CaptureFolder
 from autotune.capture.process import held_signals, run_program
 from autotune.capture.programs import Programs
-from autotune.errors import InputError, NoResultError
-
-_IN_MEMORY = "/dev/shm"  # the layer's counts are mapped files, which a full disk must not reach
 
 
 def capture_program(
@@ -30,17 +24,12 @@ def capture_program(
     on_start: Callable[[], object] = lambda: None,
 ) -> Capture:
     """Run a program, and write a space for each of its kernels, or for those named. `stdout` is a file descriptor."""
-    if isinstance(command, str) or not command:
-        raise InputError("give the program and its arguments, as in: autotune capture -- ./app input.dat")
-    if sys.platform != "linux":
-        raise NoResultError("capture works only on Linux; write a space with `autotune init`")
-    words, folder = list(map(str, command)), CaptureFolder(Path(output))
-    scratch = tempfile.TemporaryDirectory(
-        prefix="autotune-", dir=_IN_MEMORY if os.access(_IN_MEMORY, os.W_OK) else None, ignore_cleanup_errors=True
-    )
-    with scratch as log, folder.recording() as data, held_signals() as signals:
-        programs, environment = Programs(Path(log)), layer_environment(words[0], Path(log), data, max_bytes, kernels)
-
+    words, folder = program_words(command, "capture"), CaptureFolder(Path(output))
+    with log_folder() as log, folder.recording() as data, held_signals() as signals:
+        Path(log, "bytes").write_bytes(bytes(8))
+        settings = {"AUTOTUNE_LAYER_DATA": str(data.absolute()), "AUTOTUNE_LAYER_BYTES": str(max_bytes)}
+        settings |= {"AUTOTUNE_LAYER_KERNELS": f",{','.join(kernels)},"} if kernels else {}
+        programs, environment = Programs(Path(log)), layer_environment(words[0], Path(log), settings)
         with ThreadPoolExecutor(1) as beside:
             prepare = functools.cache(lambda: beside.submit(_prepare, on_start))
 

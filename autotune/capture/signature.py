@@ -25,7 +25,6 @@ class Parameter:
 class Signature:
     unit: Unit
     parameters: list[Parameter]
-    depends_on_groups: bool
 
 
 class Signatures:
@@ -53,7 +52,7 @@ class Signatures:
             )
             for at, node in enumerate(kernel.parameters)
         ]
-        return Signature(unit, parameters, kernel.depends_on_groups)
+        return Signature(unit, parameters)
 
 
 def load_parser() -> None:

@@ -1,21 +1,25 @@
 """Write one kernel's space: its source, its most typical launch, and a few others to verify against."""
 
 import contextlib
-import math
+import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from pathlib import Path
+
+import msgspec
 
 from autotune.capture import UncapturableError
 from autotune.capture.buffers import ArrayFiles, same_values
 from autotune.capture.launches import Launch
 from autotune.capture.log import LoggedKernel, Snapshot, unhexed
 from autotune.capture.signature import Signature
-from autotune.config import PLACEHOLDER
+from autotune.capture.winners import BuiltKernel
+from autotune.config import PLACEHOLDER, define_options
+from autotune.source.files import read_source
+from autotune.space.expression import evaluate
 from autotune.space.writing import StructTables, toml, toml_table, unused_name
 
 _OTHERS, _OTHERS_BYTES = 3, 2**28
-_LARGEST_GROUP, _GROUP_VALUES = 1024, 12
 _DEFINE = re.compile(r"(?:^|\s)-D\s*([A-Za-z_]\w*)=([^\s\"'\\]+)(?!\S)", re.ASCII)
 
 
@@ -26,14 +30,12 @@ class CapturedSpace:
         self._main = self._launch(snapshots[0])
         if not any("write" in buffer.accesses for buffer in self._main.buffers.values()):
             raise UncapturableError("it writes to no buffer, so nothing could be verified")
-        self._tunes_groups = not signature.depends_on_groups and _has_whole_groups(snapshots[0], snapshots[0].local)
         self._launches = [self._main, *self._others(snapshots[1:])]
-        self._parameters = self._group_parameters() if self._tunes_groups else {}
-        varying = {
+        self._varies = self._what_varies()
+        differing = {
             n for launch in self._launches for n, value in launch.numbers.items() if value != self._main.numbers[n]
         }
-        varying -= set(self._main.local_size if self._parameters else ())
-        self._sizes = [name for name in self._main.numbers if name in varying or name in self._main.scalars]
+        self._sizes = [name for name in self._main.numbers if name in {*differing, *self._varies, *self._main.scalars}]
 
     def _launch(self, snapshot: Snapshot) -> Launch:
         return Launch(snapshot, self._signature, self._structs, list(self._defines))
@@ -43,25 +45,30 @@ class CapturedSpace:
         kept = [self._main]
         for snapshot in snapshots:
             has_room = sum(launch.snapshot.bytes for launch in kept[1:]) + snapshot.bytes <= _OTHERS_BYTES
-            fits = not self._tunes_groups or _has_whole_groups(snapshot, self._main.snapshot.local)
             with contextlib.suppress(UncapturableError):
-                if (
-                    len(kept) <= _OTHERS
-                    and has_room
-                    and fits
-                    and (launch := self._launch(snapshot)).form == self._main.form
-                ):
+                if len(kept) <= _OTHERS and has_room and (launch := self._launch(snapshot)).form == self._main.form:
                     kept += [] if any(_has_same_inputs(launch, other) for other in kept) else [launch]
         return kept[1:]
 
-    def _group_parameters(self) -> dict[str, list[int]]:
-        """Shapes that every kept launch can be cut into. A 0 leaves the shape to the runtime, as the program did."""
-        unit, own = self._signature.unit, self._main.snapshot.local or [0, 0, 0]
-        words = set(re.findall(r"\w+", " ".join([unit.text, unit.options, *unit.includes.values()])))
-        extents = zip(*(launch.snapshot.global_size for launch in self._launches), strict=True)
-        values = [sorted({*_divisors(math.gcd(*sizes)), size}) for sizes, size in zip(extents, own, strict=False)]
-        names = [unused_name(f"GROUP_{axis}", words) for axis in "XYZ"]
-        return dict(zip(names, values, strict=False)) if any(len(listed) > 1 for listed in values) else {}
+    def _what_varies(self) -> dict[str, int]:
+        """Over every launch, and not only those that were copied."""
+        kernel, main = self._kernel, self._main
+        scalars = (name for at, names in enumerate(main.scalars_of) if kernel.scalar_varies(at) for name in names)
+        sizes = {name: kernel.steps[axis] for axis, name in enumerate(main.global_size) if kernel.size_varies(axis)}
+        return dict.fromkeys(scalars, 1) | sizes
+
+    def _built(self, source: Path) -> BuiltKernel:
+        launch, unit = self._main.snapshot, self._signature.unit
+        arguments = [
+            given.size if text.startswith("local(") else given.value if "(" in text and not given.sampler else None
+            for text, given in zip(self._main.arguments, launch.arguments, strict=True)
+        ]
+        macros = {name: str(evaluate(str(value), name)) for name, value in self._defines.items()}
+        return BuiltKernel(
+            self._kernel.name, self._kernel.source, unit.found_at, files_digest(read_source(source, [], "its source").files),
+            [*filter(None, [self._options]), *define_options(macros)], launch.global_size, launch.local, launch.offset,
+            arguments,
+        )  # fmt: skip
 
     def write(self, folder: Path) -> str:
         """Puts its source and data in the folder. Returns the text of the space file, which belongs beside that."""
@@ -70,12 +77,15 @@ class CapturedSpace:
         source = unit.write(
             folder, unused_name(kernel.name, {name.removesuffix(".cl") for name in unit.includes}) + ".cl"
         )
-        keys = {"source": f"{folder.name}/{source.name}", "options": [self._options] if self._options else []}
+        keys: dict[str, object] = {"source": f"{folder.name}/{source.name}", "options": [self._options] if self._options else []}
         keys |= {"captured_on": unhexed(main.snapshot.device)} | ({"cache": "warm"} if kernel.launches > 1 else {})
+        (built := folder / unused_name("program.json", unit.includes)).touch(0o600)
+        built.write_bytes(msgspec.json.encode(self._built(source)))
+        keys |= {"program": f"{folder.name}/{built.name}", "rewrites": True}
         data = [self._data(launch, files) for launch in self._launches]
         return "\n".join([
             f"# Captured from launch {main.snapshot.number:,} of {kernel.launches:,}, with the program's own answer.",
-            *(f"{key} = {toml(value)}" for key, value in (keys | self._constraints()).items() if value),
+            *(f"{key} = {toml(value)}" for key, value in keys.items() if value),
             *self._tables(),
             *self._structs.text(),
             *(toml_table(f"buffers.{name}", self._buffer(name) | data[0][name]) for name in main.buffers),
@@ -84,21 +94,11 @@ class CapturedSpace:
             "",
         ])  # fmt: skip
 
-    def _constraints(self) -> dict[str, list[str]]:
-        first, *rest = self._parameters if self._parameters and not self._main.local_size else [""]
-        return {"constraints": [f"({first} == 0) == ({name} == 0)" for name in rest]}
-
     def _tables(self) -> Iterator[str]:
-        own = self._main.snapshot.local or [0, 0, 0]
         for name, entries, note in (
             ("sizes", {name: self._main.numbers[name] for name in self._sizes}, ""),
             ("defines", self._defines, "to tune one, give it a list under [parameters]"),
-            (
-                "parameters",
-                self._parameters,
-                "the work-group's shape" + ("" if own[0] else "; with 0 the runtime chooses"),
-            ),
-            ("default", dict(zip(self._parameters, own, strict=False)), "as the program launches it"),
+            ("varies", self._varies, "sizes that other launches change, and what each is always a multiple of"),
         ):
             if entries:
                 yield toml_table(name, entries, note)
@@ -138,10 +138,8 @@ class CapturedSpace:
     def _launch_table(self) -> dict[str, object]:
         main = self._main
         keys: dict[str, object] = {"kernel": self._kernel.name, "global": self._terms(main.global_size)}
-        if local := list(self._parameters) or self._terms(main.local_size):
-            keys["local"] = local
-        if self._parameters and not main.local_size:
-            keys["auto_local"] = f"{local[0]} == 0"
+        if main.local_size:
+            keys["local"] = self._terms(main.local_size)
         if not all(_has_whole_groups(launch.snapshot, launch.snapshot.local) for launch in self._launches):
             keys["partial_groups"] = True
         if any(value for launch in self._launches for value in launch.snapshot.offset):
@@ -185,9 +183,5 @@ def _has_same_inputs(one: Launch, other: Launch) -> bool:
     return one.numbers == other.numbers and all(same_values(a, b) == a.size for a, b in pairs)
 
 
-def _divisors(items: int) -> list[int]:
-    """The powers of two, and where those are few, a spread of the others."""
-    divisors = [size for size in range(1, _LARGEST_GROUP + 1) if items % size == 0]
-    powers = [size for size in divisors if size.bit_count() == 1]
-    others = [size for size in divisors if size not in powers] if powers[-1] < 256 else []
-    return [*powers, *others[:: -max(1, math.ceil(len(others) / (_GROUP_VALUES - len(powers))))]]
+def files_digest(files: Mapping[str, str]) -> str:
+    return hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()

@@ -32,6 +32,7 @@ app.command(context_settings={"allow_interspersed_args": False})(capturing.captu
 app.command()(tuning.init)
 app.command()(tuning.check)
 app.command()(tuning.tune)
+app.command()(capturing.run)
 app.command()(measuring.profile)
 app.command()(measuring.calibrate)
 app.command("list")(reading.list_studies)

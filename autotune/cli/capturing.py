@@ -1,10 +1,11 @@
-"""The command that takes spaces from an unedited program, and how its list is printed."""
+"""The commands that run an unedited program: to take spaces from it, and to put their winners in."""
 
 import os
 import re
 import signal
 import sys
 from dataclasses import asdict
+from json import dumps
 from pathlib import Path
 from typing import Annotated
 
@@ -13,8 +14,10 @@ from typer import Argument, Exit, Option
 from autotune.capture import Capture
 from autotune.cli import options as o
 from autotune.errors import InputError, suggestion
+from autotune.files import OutputKind, require_replaceable, starts_like, write_file
 from autotune.wording import counted, milliseconds, percentages
 
+_REPORT = OutputKind("a report", starts_like(r'\s*\Z|\[\]|\[\s+\{\s+"kernel": [^\n]*\s+"launches": \d+,\s+"replaced"'))
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 
 
@@ -43,9 +46,42 @@ def capture(
     )  # fmt: skip
     _warn(result, kernels or [])
     _show(result, output, json)
-    if result.status < 0:  # a shell tells an interrupt from a failure by how the process ended
-        _end_by(-result.status)
-    raise Exit(result.status if result.status >= 0 else 128 - result.status)
+    _end_as(result.status)
+
+
+def run(
+    words: Annotated[list[str], Argument(metavar="[DIR] -- COMMAND...", help="DIR is `captured` unless given.")],
+    report: Annotated[
+        Path | None, Option(metavar="FILE", help="Write JSON: each kernel's launches, and how many got a winner.")
+    ] = None,
+    force: o.Force = False,
+) -> None:
+    """Run a program with the winners in place of its kernels.
+
+    A launch for which a winner's assumptions fail runs as written. Output and exit status pass through.
+    """
+    from autotune.capture.replacing import run_with_winners
+
+    # The parser drops the two dashes, so the command is as many words as follow them.
+    after = len(sys.argv) - sys.argv.index("--") - 1 if "--" in sys.argv else len(words)
+    folders, command = words[: len(words) - after], words[len(words) - after :]
+    if len(folders) > 1:
+        raise InputError(f"give one folder before --, not {len(folders)}, as in: autotune run captured -- ./app")
+    if report:
+        require_replaceable(report, _REPORT, force)
+    result = run_with_winners(command, *folders, report=bool(report) or sys.stderr.isatty())
+    if report:
+        write_file(report, (dumps(list(map(asdict, result.kernels)), indent=1) + "\n").encode(), _REPORT, force)
+    if sys.stderr.isatty() and result.kernels and not any(kernel.replaced for kernel in result.kernels):
+        first = result.kernels[0]
+        print(f"autotune: no launch got a winner. For {first.kernel}, {first.reason}.", file=sys.stderr)
+    _end_as(result.status)
+
+
+def _end_as(status: int) -> None:
+    if status < 0:  # a shell tells an interrupt from a failure by how the process ended
+        _end_by(-status)
+    raise Exit(status if status >= 0 else 128 - status)
 
 
 def _set_up_logs(verbose: bool, quiet: bool) -> None:

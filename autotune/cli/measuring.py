@@ -44,6 +44,7 @@ def profile(
     sources: o.Sources = None,
     device: o.Device = None,
     defines: o.Defines = None,
+    rewrites: o.Rewrites = None,
     timeout: o.Timeout = None,
     compile_timeout: o.CompileTimeout = COMPILE_TIMEOUT_S,
     db: o.Db = None,
@@ -71,7 +72,7 @@ def profile(
             profiles = autotune.profile(
                 space, given, counters=Coverage.NONE if is_table else counters, sources=sources, db=db, device=device,
                 sizes=size_set, defines=o.assignments(defines, "--define"), timeout_s=timeout,
-                compile_timeout_s=compile_timeout,
+                compile_timeout_s=compile_timeout, rewrites=rewrites,
             )  # fmt: skip
             by_size.append(profiles)
     show_profiles(by_size, list(lists), json)

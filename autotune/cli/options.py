@@ -26,6 +26,9 @@ Device = Annotated[
 ]
 Sizes = Annotated[list[str] | None, Option("--size", metavar="NAME=VALUE", help="Override one of the space's sizes.")]
 Defines = Annotated[list[str] | None, Option("--define", metavar="NAME=VALUE", help="Override one of its defines.")]
+Rewrites = Annotated[
+    str | None, Option(metavar="all|none|NAME,NAME", help="The rewrites to try. [default: the space's `rewrites`]")
+]
 Timeout = Annotated[
     float | None, Option(metavar="SECONDS", help="The limit for one launch. [default: from the default's time]")
 ]

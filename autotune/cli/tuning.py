@@ -44,6 +44,7 @@ def check(
     device: o.Device = None,
     sizes: o.Sizes = None,
     defines: o.Defines = None,
+    rewrites: o.Rewrites = None,
     timeout: o.Timeout = None,
     compile_timeout: o.CompileTimeout = COMPILE_TIMEOUT_S,
     db: o.Db = None,
@@ -57,7 +58,7 @@ def check(
 
     set_up_logs(verbose, quiet)
     how: dict[str, Any] = {"device": device, "sizes": o.one_size(sizes), "defines": o.assignments(defines, "--define")}
-    how |= {"timeout_s": timeout, "compile_timeout_s": compile_timeout}
+    how |= {"timeout_s": timeout, "compile_timeout_s": compile_timeout, "rewrites": rewrites}
     if _is_folder(space):
         from autotune.cli.folders import check_folder
 
@@ -93,6 +94,7 @@ def tune(
     ] = None,
     sizes: o.Sizes = None,
     defines: o.Defines = None,
+    rewrites: o.Rewrites = None,
     timeout: o.Timeout = None,
     compile_timeout: o.CompileTimeout = COMPILE_TIMEOUT_S,
     db: o.Db = None,
@@ -107,7 +109,7 @@ def tune(
 
     set_up_logs(verbose, quiet)
     how = asdict(o.tune_options(context.params))
-    how.update(device=list(devices or []), cluster=cluster)
+    how.update(device=list(devices or []), cluster=cluster, rewrites=rewrites)
     how.update(sizes=o.one_size(sizes), defines=o.assignments(defines, "--define"))
     if _is_folder(space):
         from autotune.cli.folders import tune_folder

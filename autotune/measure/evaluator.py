@@ -198,7 +198,7 @@ class DeviceEvaluator:
         with self._on_device:
             if self._default_measurement is None:
                 try:
-                    default, *others = (self._written_plan(config) for config in (self.default, *self._assorted))
+                    default, *others = (self.space.written_plan(c, self.device) for c in (self.default, *self._assorted))
                     self._runner.call("check_space", default, others)
                     self._default_measurement = self._measure(self.default)
                 except TrialError as error:
@@ -207,10 +207,6 @@ class DeviceEvaluator:
                     self._note_files()
                     self._mention_oddities(default)
             return self._default_measurement
-
-    def _written_plan(self, config: Config) -> Plan:
-        written = self.space.written
-        return replace(written.plan({name: config[name] for name in written.parameters}, self.device), config=config)
 
     def require_usable_default(self) -> None:
         """With a reference, a study can go on past a default that does not run, but not past a wrong one."""

@@ -6,11 +6,13 @@ from dataclasses import replace
 
 from autotune.backends import BuildError, DeviceError, driver_environment
 from autotune.device import Device
+from autotune.measure.setup import Setup
 from autotune.measurement import TrialError
 from autotune.options import Rewrites
 from autotune.rewritten import rewrites_named
 from autotune.source import SourceError
 from autotune.space.model import Space
+from autotune.space.plan import Plan
 from autotune.workers.parent import Worker
 from autotune.workers.scratch import ScratchFolder, temporary_files
 
@@ -22,6 +24,16 @@ def rewritable(space: Space, device: Device, rewrites: Rewrites = None) -> Space
     from autotune.rewrites.space import with_rewrites  # it loads libclang
 
     return with_rewrites(space, device, _CompilerMacros(device))
+
+
+def binary_of(space: Space, plan: Plan, device: Device) -> bytes:
+    """For a program to load without compiling."""
+    with temporary_files(), contextlib.closing(ScratchFolder()) as folder:
+        setup = Setup.in_folder(folder.path, space, device)
+        arguments = device, setup.source_path, setup.include_folders, setup.compile_timeout_s
+        worker = Worker("autotune.measure.compiler:Compiler", *arguments, holds=folder.holds, environment=setup.environment)
+        with contextlib.closing(worker):
+            return bytes(worker.call("binary", plan).data)
 
 
 class _CompilerMacros:

@@ -4,7 +4,21 @@ from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
 
 from autotune.device import Device
-from autotune.rewrites import Choices, Rewrite, Settings, coarsen, fold, group, pad, restrict, split, stage, swap, unroll, vector
+from autotune.rewrites import (
+    Choices,
+    Rewrite,
+    Settings,
+    coarsen,
+    fold,
+    group,
+    pad,
+    restrict,
+    split,
+    stage,
+    swap,
+    unroll,
+    vector,
+)
 from autotune.rewrites.ir import NotApplicableError
 from autotune.rewrites.ir.normal_form import without_unused
 from autotune.rewrites.ir.printing import Line

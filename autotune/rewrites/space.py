@@ -103,12 +103,6 @@ class Rewriting:
             result, lines = self._done[key]
         return plain.with_rewritten(result, tuple(at for _, at in lines)) if result.changes else plain
 
-    def standalone(self, plan: Plan) -> str | None:
-        """The source of a plan that is not rewritten, with no macro or include left; None if it cannot be read."""
-        with _PARSING, deep_trees():
-            unit = self.kernel(plan).unit
-            return "".join(f"{text}\n" for text, _ in unit.as_written()) if unit.is_whole else None
-
 
 def overlapping(launch: LaunchPlan) -> list[tuple[int, int]]:
     buffers = [(at, a.name, a.span or (0, math.inf)) for at, a in enumerate(launch.arguments) if isinstance(a, BufferArgument)]

@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from autotune.rewrites import Choices, Settings, coarsen
+from autotune.rewrites import Choices, Settings, coarsen, swap
 from autotune.rewrites.ir import NotApplicableError
 from autotune.rewrites.ir import tree as t
 from autotune.rewrites.ir.arithmetic import Forms, constant
@@ -15,9 +15,9 @@ from autotune.source.polynomials import Polynomial
 
 def choices(kernel: Variant) -> Choices:
     """Only once it is coarsened does a kernel show whether its copies touch neighbouring elements."""
-    for axis in (axis for axis, size in enumerate(kernel.sizes[:2]) if size > 1):
-        copies = tuple(2 if other == axis else 1 for other in range(len(kernel.sizes)))
-        vectors = _Vectors(coarsen.apply(replace(kernel, copies=copies, lanes=2, group=None), {}), needs_alignment=False)
+    copies = (2, *kernel.copies[1:])
+    for one in (kernel, swap.apply(kernel, {})) if len(copies) > 1 else (kernel,):
+        vectors = _Vectors(coarsen.apply(replace(one, copies=copies, lanes=2, group=None), {}), needs_alignment=False)
         if vectors.body() and vectors.places:
             return {"vector": (1, 2, 4) if kernel.device.kind == "gpu" else (1, 4, 8, 16)}
     raise NotApplicableError("neighbouring work-items touch no neighbouring elements")

@@ -18,6 +18,7 @@ from autotune.space.candidates import Candidates
 
 LEAST_PATIENCE = 20  # trials without a gain
 PATIENCE_PER_DOUBLING = 5  # trials, for each doubling of the space
+PATIENCE_AFTER_OPENINGS = 2.5  # which have already tried what suits each kind of kernel
 # How much longer than the model-based strategies the others need before a lull means anything.
 PATIENCE_FACTORS = {Strategy.COUNTERS: 1, Strategy.BLIND: 1, Strategy.TPE: 2, Strategy.RANDOM: 4}
 
@@ -70,7 +71,8 @@ class Search:
             return True
         if self._strategy not in PATIENCE_FACTORS or not np.isfinite(tracker.history.all_costs()).any():
             return False
-        patience = max(LEAST_PATIENCE, PATIENCE_PER_DOUBLING * math.log2(self._candidates.count))
+        per_doubling = PATIENCE_AFTER_OPENINGS if self._candidates.openings else PATIENCE_PER_DOUBLING
+        patience = max(LEAST_PATIENCE, per_doubling * math.log2(self._candidates.count))
         return tracker.history.trials_since_gain() > PATIENCE_FACTORS[self._strategy] * patience
 
     def _next_trial(self) -> optuna.Trial | None:

@@ -297,6 +297,11 @@ class Space:
                 found |= define.names
         return found
 
+    def written_plan(self, config: Mapping[str, Value], device: Device) -> Plan:
+        """With every rewrite off."""
+        own = {name: config[name] for name in self.written.parameters}
+        return replace(self.written.plan(own, device), config=dict(config))
+
     def plan(self, config: Mapping[str, Value], device: Device) -> Plan:
         scope = self.fixed_scope(device) | dict(config)
         for name, define in self.defines.items():

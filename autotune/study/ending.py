@@ -96,7 +96,8 @@ class WinnerSelection:
             self._tell("moving each parameter back")
             timed = self._comparator.compare(led[-1], self._problem.default)
             rivals = [timed.other, *(move.contender for move in (*timed.moves, *timed.pairs))]
-            faster = [rival for rival in rivals if rival.config not in led and _beats(rival, timed)]
+            is_rewritten = self._problem.recipe(led[-1]).rewritten is not None
+            faster = [rival for rival in rivals if rival.config not in led and _beats(rival, timed, is_rewritten)]
             if not faster or len(led) > _MAX_CHANGES_OF_LEAD:
                 return timed
             if self._comparator.eligible([rival := min(faster, key=_time_ms).config]):
@@ -108,9 +109,12 @@ class WinnerSelection:
         self._report(replace(progress, best_ms=correct[0].measurement.time_ms) if correct else progress)
 
 
-def _beats(rival: Contender, timed: Comparison) -> bool:
-    """By more than the noise, where that is known. The default needs only to be no slower."""
+def _beats(rival: Contender, timed: Comparison, is_rewritten: bool) -> bool:
+    """By more than the noise, where that is known. The default needs only to be no slower, or to tie with a
+    rewritten kernel, which is more to review and assumes more."""
     ratio = rival.over(timed.best)
+    if is_rewritten and rival.may_win and rival.config == timed.other.config and ratio and ratio.verdict is Verdict.TIE:
+        return True
     if not (rival.may_win and ratio and ratio.value < 1):
         return False
     return ratio.verdict is not Verdict.TIE or rival.config == timed.other.config

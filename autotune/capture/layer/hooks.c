@@ -12,6 +12,8 @@ u64 most_bytes;
 atomic_int unset_user_events;
 _Thread_local int open_callbacks;
 static char *late_runtimes;
+static bool records;
+bool replaces;
 
 static int answer(const void *source, size_t bytes, size_t room, void *value, size_t *size) {
     if (value && room < bytes) return CL_INVALID_VALUE;
@@ -96,7 +98,28 @@ static int GetEventProfilingInfo INFO(handle event) {
     return next.GetEventProfilingInfo(event, what, room, value, size);
 }
 
-static handle as_memory(handle id) { return remember(&(struct object){id, IS_MEMORY, .count = 0}), id; }
+// An image that is made from a buffer counts as all of that buffer.
+static struct extent extent_of(handle id) {
+    handle parent = NULL;
+    size_t offset = 0, size = 0;
+    u64 flags = 0;
+    u32 type = 0;
+    void *on_host = NULL;
+    GET(GetMemObjectInfo, id, CL_MEM_TYPE, type), GET(GetMemObjectInfo, id, CL_MEM_ASSOCIATED_MEMOBJECT, parent);
+    GET(GetMemObjectInfo, id, CL_MEM_OFFSET, offset), GET(GetMemObjectInfo, id, CL_MEM_SIZE, size);
+    if (parent) {
+        const struct extent whole = extent_of(parent);
+        const u64 begin = whole.begin + offset;
+        return type == CL_MEM_OBJECT_BUFFER ? (struct extent){whole.root, begin, begin + size} : whole;
+    }
+    if (!GET(GetMemObjectInfo, id, CL_MEM_FLAGS, flags) && (flags & CL_MEM_USE_HOST_PTR))
+        GET(GetMemObjectInfo, id, CL_MEM_HOST_PTR, on_host);
+    return (struct extent){on_host ? 0 : (uintptr_t)id, (uintptr_t)on_host, (uintptr_t)on_host + size};
+}
+
+static handle as_memory(handle id) {
+    return remember(&(struct object){id, IS_MEMORY, .extent = id && replaces ? extent_of(id) : (struct extent){0}}), id;
+}
 static handle as_binary(handle id) { return remember(&(struct object){id, IS_PROGRAM, .origin = FROM_BINARY}), id; }
 static handle as_source(handle id) { return remember(&(struct object){id, IS_PROGRAM, .origin = FROM_SOURCE}), id; }
 
@@ -115,9 +138,10 @@ static handle as_kernel(handle id) {
         GET(GetKernelInfo, id, CL_KERNEL_PROGRAM, program), GET(GetKernelInfo, id, CL_KERNEL_NUM_ARGS, kernel.count);
     if (name) LOCKED {
         const struct object *built = found(program, IS_PROGRAM);
-        kernel.record = record_of(built ? built->program : 0, name);
+        if (built) kernel.source = built->source, kernel.includes = built->includes;
+        if (log_folder) kernel.record = record_of(built ? built->program : 0, kernel.source, name);
     }
-    return free(name), remember(&kernel), id;
+    return kernel.name = name, remember(&kernel), id;
 }
 
 #define NOTED(as, name, parameters, ...) \
@@ -152,6 +176,8 @@ static int CreateKernelsInProgram(handle program, u32 room, handle *kernels, u32
     return status;
 }
 
+static u64 with_text(u64 hash, const char *text) { return hashed(hash, text ?: "", strlen(text ?: "") + 1); }
+
 static void note_build(handle id, const char *options, u32 headers, const handle *programs, const char **names) {
     struct object *program;
     bool has_source = false;
@@ -162,8 +188,11 @@ static void note_build(handle id, const char *options, u32 headers, const handle
     for (u32 at = 0; at <= headers; at++)
         parts[2 * at] = text_of(next.GetProgramInfo, at ? programs[at - 1] : id, CL_PROGRAM_SOURCE);
     for (u32 at = 0; at < headers; at++) parts[2 * at + 1] = (char *)names[at];
-    const u64 hash = record_program("source", options, (const char **)parts, 1 + 2 * (size_t)headers);
-    LOCKED if ((program = found(id, IS_PROGRAM))) program->program = hash;
+    u64 source = with_text(NO_BYTES, options);
+    for (u32 at = 0; at <= 2 * headers; at++) source = with_text(source, parts[at]);
+    const u64 includes = includes_of(source);
+    const u64 hash = !records ? source : record_program("source", options, (const char **)parts, 1 + 2 * (size_t)headers);
+    LOCKED if ((program = found(id, IS_PROGRAM))) program->program = hash, program->source = source, program->includes = includes;
     for (u32 at = 0; at <= headers; at++) free(parts[2 * at]);
     free(parts);
 }
@@ -183,12 +212,15 @@ static handle LinkProgram(handle context, DEVICES, u32 inputs, const handle *pro
                           int *status) {
     handle linked = next.LinkProgram(context, count, devices, options, inputs, programs, notify, data, status);
     char *list = linked ? calloc(inputs + 1, 21) : NULL, *end = list;
+    struct object program = {linked, IS_PROGRAM, .origin = FROM_BINARY, .source = with_text(NO_BYTES, options)};
     for (u32 at = 0; list && at < inputs; at++) LOCKED {
         const struct object *input = found(programs[at], IS_PROGRAM);
         end += sprintf(end, "%" PRIu64 " ", input ? input->program : 0);
+        program.source = hashed(program.source, &(u64){input ? input->source : 0}, sizeof(u64));
     }
-    const u64 hash = list ? record_program("link", options, (const char **)&list, 1) : 0;
-    return free(list), remember(&(struct object){linked, IS_PROGRAM, .origin = FROM_BINARY, .program = hash}), linked;
+    if (list) program.program = !records ? program.source : record_program("link", options, (const char **)&list, 1);
+    program.includes = includes_of(program.source);
+    return free(list), remember(&program), linked;
 }
 
 // Under the lock.
@@ -212,6 +244,7 @@ static int SetKernelArg(handle kernel, u32 at, size_t size, const void *value) {
                                                            : BYTES;
             set_argument(found(kernel, IS_KERNEL), at, kind, size, value);
     }
+    if (!status && replaces) pass_argument_on(kernel, at, size, value);
     return status;
 }
 
@@ -241,11 +274,45 @@ static handle CloneKernel(handle id, int *status) {
 
 static int EnqueueNDRangeKernel(handle queue, handle kernel, u32 dimensions, const size_t *offset, const size_t *global,
                                 const size_t *local, EVENTS) {
-    return launch_kernel(&(struct launch){queue, kernel, dimensions, offset, global, local, waits, wait_for}, event);
+    const struct launch launch = {queue, kernel, dimensions, offset, global, local, waits, wait_for};
+    return records ? launch_kernel(&launch, event) : launch_winner(&launch, event, true);
 }
 
+// Its event would say that it is no task, so a task gets no winner.
 static int EnqueueTask(handle queue, handle kernel, EVENTS) {
-    return EnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){1}, &(size_t){1}, waits, wait_for, event);
+    if (records) return EnqueueNDRangeKernel(queue, kernel, 1, NULL, &(size_t){1}, &(size_t){1}, waits, wait_for, event);
+    const int status = next.EnqueueTask(queue, kernel, waits, wait_for, event);
+    if (!status) count_launch(kernel, OTHER_SIZES);
+    return status;
+}
+
+// A winner's objects go with the program's last reference. Drivers count their own too, so they cannot be asked.
+static bool is_last_release(handle id, int kind) {
+    struct object *object;
+    bool is_last = true;
+    LOCKED if ((object = found(id, kind)) && object->retains) object->retains--, is_last = false;
+    return is_last;
+}
+
+static int retained(int status, handle id, int kind) {
+    struct object *object = NULL;
+    if (!status) LOCKED if ((object = found(id, kind))) object->retains++;
+    if (!status && !object && kind == IS_CONTEXT) remember(&(struct object){id, IS_CONTEXT, .retains = 1});
+    return status;
+}
+
+static int RetainKernel(handle id) { return retained(next.RetainKernel(id), id, IS_KERNEL); }
+static int RetainContext(handle id) { return retained(next.RetainContext(id), id, IS_CONTEXT); }
+
+static int ReleaseKernel(handle id) {
+    if (is_last_release(id, IS_KERNEL)) release_twins(id);
+    return next.ReleaseKernel(id);
+}
+
+static int ReleaseContext(handle id) {
+    if (replaces && is_last_release(id, IS_CONTEXT)) unload_winners(id);
+    const int status = next.ReleaseContext(id);
+    return collect_finished(), status;
 }
 
 static handle CreateUserEvent(handle context, int *status) {
@@ -284,7 +351,6 @@ COLLECTING(int, Finish, (handle q), q)
 COLLECTING(int, WaitForEvents, (u32 n, const handle *events), n, events)
 COLLECTING(int, GetEventInfo, INFO(handle event), event, what, room, value, size)
 COLLECTING(int, ReleaseCommandQueue, (handle q), q)
-COLLECTING(int, ReleaseContext, (handle c), c)
 COLLECTING(int, EnqueueReadBuffer, (handle q, handle b, u32 k, size_t o, size_t n, void *p, EVENTS),
            q, b, k, o, n, p, waits, wait_for, event)
 COLLECTING(int, EnqueueReadImage,
@@ -297,7 +363,7 @@ static void before_fork(void) { pthread_mutex_lock(&lock); }
 static void after_fork(void) { pthread_mutex_unlock(&lock); }
 static void in_child(void) { forget_pending(), forget_snapshots(), after_fork(); }
 
-static char *setting(const char *name) { return getenv(name) ? strdup(getenv(name)) : NULL; }
+static char *setting(const char *name) { return getenv(name) && *getenv(name) ? strdup(getenv(name)) : NULL; }
 
 EXPORTED int clGetLayerInfo(u32 what, size_t room, void *value, size_t *size) {
     if (what == CL_LAYER_NAME) return answer("autotune", sizeof "autotune", room, value, size);
@@ -308,9 +374,13 @@ EXPORTED int clGetLayerInfo(u32 what, size_t room, void *value, size_t *size) {
 // The loader passes a call on where the table has no entry.
 EXPORTED int clInitLayer(u32 entries, void *const *target, u32 *own_entries, void ***own) {
     static void *table[256];
-    if (!target || !own_entries || !own || !getenv("AUTOTUNE_LAYER_LOG") || !getenv("AUTOTUNE_LAYER_DATA"))
-        return CL_INVALID_VALUE;
-    if (!log_folder) pthread_atfork(before_fork, after_fork, in_child);  // a process may hold two loaders
+    const char *winners = getenv("AUTOTUNE_WINNERS");
+    records = getenv("AUTOTUNE_LAYER_LOG") && getenv("AUTOTUNE_LAYER_DATA");
+    if (!target || !own_entries || !own || !(records || winners)) return CL_INVALID_VALUE;
+    if (!log_folder && !replaces) {  // a process may hold two loaders
+        pthread_atfork(before_fork, after_fork, in_child);
+        if ((replaces = winners)) load_winners(winners);
+    }
     log_folder = setting("AUTOTUNE_LAYER_LOG"), data_folder = setting("AUTOTUNE_LAYER_DATA");
     wanted_kernels = setting("AUTOTUNE_LAYER_KERNELS"),
     most_bytes = strtoull(getenv("AUTOTUNE_LAYER_BYTES") ?: "0", NULL, 10);
@@ -321,20 +391,23 @@ EXPORTED int clInitLayer(u32 entries, void *const *target, u32 *own_entries, voi
 #define HOOK(name) table[AT_##name] = 1 ? name : next.name  // the condition has the compiler compare their types
     // A stand-in for a loader without layers lies in the log's folder. It must list platforms as that one does.
     Dl_info loader = {0};
-    const bool stands_in = dladdr(target[AT_GetPlatformIDs], &loader) && strstr(loader.dli_fname, log_folder);
+    const bool stands_in = dladdr(target[AT_GetPlatformIDs], &loader) && log_folder && strstr(loader.dli_fname, log_folder);
     if ((late_runtimes = setting(stands_in ? "AUTOTUNE_LAYER_ALL_RUNTIMES" : "AUTOTUNE_LAYER_ADDED_RUNTIMES")))
         HOOK(GetPlatformIDs);
-    HOOK(CreateCommandQueue), HOOK(CreateCommandQueueWithProperties), HOOK(GetCommandQueueInfo),
-        HOOK(GetEventProfilingInfo);
     HOOK(CreateBuffer), HOOK(CreateBufferWithProperties), HOOK(CreateSubBuffer), HOOK(CreateSampler);
     HOOK(CreateImage), HOOK(CreateImageWithProperties), HOOK(CreateImage2D), HOOK(CreateImage3D);
     HOOK(CreateSamplerWithProperties), HOOK(CreateProgramWithSource), HOOK(CreateProgramWithIL),
         HOOK(CreateProgramWithBinary);
     HOOK(BuildProgram), HOOK(CompileProgram), HOOK(LinkProgram), HOOK(CreateKernel), HOOK(CreateKernelsInProgram);
     HOOK(CloneKernel), HOOK(SetKernelArg), HOOK(SetKernelArgSVMPointer), HOOK(SetKernelExecInfo);
-    HOOK(EnqueueNDRangeKernel), HOOK(EnqueueTask), HOOK(CreateUserEvent), HOOK(SetUserEventStatus);
-    HOOK(Finish), HOOK(WaitForEvents), HOOK(ReleaseCommandQueue), HOOK(ReleaseContext);
-    HOOK(EnqueueReadBuffer), HOOK(EnqueueReadImage), HOOK(EnqueueMapBuffer), HOOK(GetEventInfo), HOOK(SetEventCallback);
+    HOOK(EnqueueNDRangeKernel), HOOK(EnqueueTask), HOOK(ReleaseContext);
+    if (replaces) HOOK(RetainKernel), HOOK(ReleaseKernel), HOOK(RetainContext);
+    if (records) {
+        HOOK(CreateCommandQueue), HOOK(CreateCommandQueueWithProperties), HOOK(GetCommandQueueInfo);
+        HOOK(GetEventProfilingInfo), HOOK(CreateUserEvent), HOOK(SetUserEventStatus), HOOK(SetEventCallback);
+        HOOK(Finish), HOOK(WaitForEvents), HOOK(ReleaseCommandQueue), HOOK(GetEventInfo);
+        HOOK(EnqueueReadBuffer), HOOK(EnqueueReadImage), HOOK(EnqueueMapBuffer);
+    }
     *own = table, *own_entries = entries < 256 ? entries : 256;
     return 0;
 }

@@ -38,6 +38,26 @@ static struct class *class_of(const struct object *kernel, u64 items) {
     return class;
 }
 
+static u64 common_divisor(u64 one, u64 other) { return other ? common_divisor(other, one % other) : one; }
+
+// What differs between launches must not become a constant of a winner.
+static void note_what_varies(const struct object *kernel, const struct launch *launch) {
+    struct record *record = kernel->record;
+    const bool is_first = !record->steps[0];
+    for (u32 at = 0; at < kernel->count && at < WATCHED; at++) {
+        const struct argument *a = kernel->arguments + at;
+        const u64 hash = a->kind == BYTES ? hashed(NO_BYTES, a->value, a->size) : 0;
+        if (is_first) record->first[at] = hash;
+        record->varying |= (u64)(record->first[at] != hash) << at;
+    }
+    for (u32 axis = 0; axis < launch->dimensions; axis++) {
+        u64 *const size = record->first + WATCHED + axis;  // 0 once it has varied
+        if (!is_first && *size == launch->global[axis]) continue;
+        *size = is_first ? launch->global[axis] : 0;
+        record->steps[axis] = common_divisor(launch->global[axis], record->steps[axis]);
+    }
+}
+
 // Which launch is typical is known only at the end, so this keeps some of each class, and any that turn out long.
 static bool is_worth_copying(const struct record *record, const struct class *class) {
     const bool is_new = class->launches == 1, has_doubled = !(class->launches & (class->launches - 1));
@@ -119,10 +139,7 @@ void collect_finished(void) {
 // After a fork, those events are the parent's.
 void forget_pending(void) { first = NULL; }
 
-static int enqueue(const struct launch *l, handle *event) {
-    return next.EnqueueNDRangeKernel(l->queue, l->kernel, l->dimensions, l->offset, l->global, l->local, l->waits,
-                                     l->wait_for, event);
-}
+static int enqueue(const struct launch *launch, handle *event) { return launch_winner(launch, event, false); }
 
 static int enqueue_timed(const struct launch *launch, handle *event, struct pending *timing, bool copies,
                          bool is_largest) {
@@ -147,6 +164,7 @@ int launch_kernel(const struct launch *launch, handle *event) {
         struct record *record = timing.record = kernel->record;
         struct class *class = timing.class = class_of(kernel, items);
         class->launches++;
+        note_what_varies(kernel, launch);
         is_largest = items >= 4 * record->most_items;
         copies = (is_largest || is_worth_copying(record, class)) && is_wanted(record->name);
         if (copies) record->copies++, record->copied_bytes += EXTRA_BYTES, class->last_ns = 0;

@@ -32,6 +32,7 @@ static void forget(handle id, void *unused) {
         struct object **node = tfind(&id, &objects, by_id), *old = node ? *node : NULL;
         if (old) tdelete(&id, &objects, by_id);
         for (u32 at = 0; old && at < old->count; at++) free(old->arguments[at].value);
+        if (old) free(old->name);
         free(old);
     }
 }
@@ -42,9 +43,9 @@ void remember(struct object *object) {
     forget(object->id, NULL);
     if (object->kind == IS_MEMORY && next.SetMemObjectDestructorCallback(object->id, forget, NULL)) return;
     struct object *copy = calloc(1, sizeof *copy + object->count * sizeof(struct argument));
-    if (!copy) return;
+    if (!copy) return free(object->name);
     *copy = *object;
-    LOCKED if (!tsearch(copy, &objects, by_id)) free(copy);
+    LOCKED if (!tsearch(copy, &objects, by_id)) free(copy->name), free(copy);
 }
 
 char *text_of(int (*query) INFO(handle), handle object, u32 what) {
@@ -97,6 +98,12 @@ static u64 hash_with_includes(const char *request, u64 otherwise) {
     return is_read ? hash : otherwise;
 }
 
+// FNV-1a. The first bytes start from NO_BYTES.
+u64 hashed(u64 hash, const void *data, size_t size) {
+    for (size_t at = 0; at < size; at++) hash = (hash ^ ((const unsigned char *)data)[at]) * 1099511628211u;
+    return hash;
+}
+
 // Its fields end in zero bytes. Returns their hash, so that building the same again adds no kernel.
 u64 record_program(const char *kind, const char *options, const char *const *parts, size_t count) {
     char *text = NULL, folder[PATH_BYTES], path[PATH_BYTES];
@@ -105,8 +112,7 @@ u64 record_program(const char *kind, const char *options, const char *const *par
     if (!stream) return 0;
     fprintf(stream, "%s%c%s%c%s%c", kind, 0, getcwd(folder, sizeof folder) ?: "", 0, options ?: "", 0);
     for (size_t at = 0; at < count; at++) fprintf(stream, "%s%c", parts[at] ?: "", 0);
-    u64 hash = fclose(stream) ? 0 : 14695981039346656037u;  // FNV-1a
-    for (size_t at = 0; hash && at < size; at++) hash = (hash ^ (unsigned char)text[at]) * 1099511628211u;
+    u64 hash = fclose(stream) ? 0 : hashed(NO_BYTES, text, size);
     snprintf(path, sizeof path, "%s/%" PRIu64 "-%ld.program", log_folder, hash, syscall(SYS_gettid));
     if (hash && write_file(path, 0, text, size) && memmem(text, size, "include", 7))
         hash = hash_with_includes(path, hash);
@@ -120,8 +126,8 @@ static int by_kernel(const void *a, const void *b) {
 }
 
 // Under the lock.
-struct record *record_of(u64 program, const char *name) {
-    struct record fresh = {.program = program}, **node, *record = NULL;
+struct record *record_of(u64 program, u64 source, const char *name) {
+    struct record fresh = {.program = program, .source = source}, **node, *record = NULL;
     snprintf(fresh.name, sizeof fresh.name, "%s", name);
     if ((node = tfind(&fresh, &records, by_kernel))) return *node;
     char path[PATH_BYTES];

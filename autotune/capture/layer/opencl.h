@@ -14,6 +14,7 @@ typedef uint64_t u64;
 #define FUNCTIONS(F) \
     F(0, int, GetPlatformIDs, (u32, handle *, u32 *)) \
     F(3, int, GetDeviceInfo, INFO(handle)) \
+    F(6, int, RetainContext, (handle)) \
     F(7, int, ReleaseContext, (handle)) \
     F(9, handle, CreateCommandQueue, (handle, handle, u64, int *)) \
     F(11, int, ReleaseCommandQueue, (handle)) \
@@ -28,10 +29,13 @@ typedef uint64_t u64;
     F(25, int, GetSamplerInfo, INFO(handle)) \
     F(27, handle, CreateProgramWithBinary, (handle, u32, const handle *, const size_t *, const void *, int *, int *)) \
     F(26, handle, CreateProgramWithSource, (handle, u32, const char **, const size_t *, int *)) \
+    F(29, int, ReleaseProgram, (handle)) \
     F(30, int, BuildProgram, (handle, DEVICES, void *, void *)) \
     F(32, int, GetProgramInfo, INFO(handle)) \
     F(34, handle, CreateKernel, (handle, const char *, int *)) \
     F(35, int, CreateKernelsInProgram, (handle, u32, handle *, u32 *)) \
+    F(36, int, RetainKernel, (handle)) \
+    F(37, int, ReleaseKernel, (handle)) \
     F(38, int, SetKernelArg, (handle, u32, size_t, const void *)) \
     F(39, int, GetKernelInfo, INFO(handle)) \
     F(41, int, WaitForEvents, (u32, const handle *)) \
@@ -77,5 +81,6 @@ enum {
     CL_KERNEL_NUM_ARGS = 0x1191, CL_KERNEL_PROGRAM = 0x1194, CL_KERNEL_EXEC_INFO_SVM_PTRS = 0x11B6,
     CL_EVENT_COMMAND_QUEUE = 0x11D0, CL_EVENT_COMMAND_EXECUTION_STATUS = 0x11D3, CL_PROFILING_COMMAND_START = 0x1282,
     CL_PROFILING_COMMAND_END = 0x1283, CL_LAYER_API_VERSION = 0x4240, CL_LAYER_NAME = 0x4241,
-    CL_LAYER_API_VERSION_100 = 100,
+    CL_LAYER_API_VERSION_100 = 100, CL_DRIVER_VERSION = 0x102D, CL_KERNEL_CONTEXT = 0x1193, CL_MEM_USE_HOST_PTR = 8,
+    CL_MEM_HOST_PTR = 0x1103,
 };

@@ -39,10 +39,6 @@ class KernelUnit:
         self.joins_ids = any(n.name in _GROUP_QUERIES and n.name not in asked for n in kernel.node.walk())
         self.group_dependence = kernel.group_dependence(() if self.unreadable else set(_GROUP_QUERIES) - asked)
 
-    @property
-    def is_whole(self) -> bool:
-        return not self._kernel.is_partly_read
-
     def _is_bound(self, helper: str) -> bool:
         """Whether it asks where it runs, or does something that other work-items could notice at once."""
         nodes = [node for function in reachable(self._kernel.parsed.declarations, helper) for node in function.walk()]
@@ -53,7 +49,7 @@ class KernelUnit:
     def _read(self, has_offset: bool) -> Body:
         kernel, declarations = self._kernel, self._kernel.parsed.declarations
         calls = {node.name for function in kernel.functions for node in function.walk() if node.kind == "CALL_EXPR"}
-        if not self.is_whole:
+        if kernel.is_partly_read:
             raise NotApplicableError(f"its source cannot be read in full ({kernel.parsed.first_error})")
         if "printf" in calls:
             raise NotApplicableError("it prints, which no check of its buffers would cover")
@@ -75,9 +71,6 @@ class KernelUnit:
             if node.type.target and node.type.target.space in ("global", "constant") and not node.type.target.volatile
             if re.search(rf"\*\s*(const\s+)?{node.name}\s*$", node.code)
         ]
-
-    def as_written(self) -> list[Line]:
-        return self._around(list(self._copied(self._kernel.node.start, self._kernel.node.end)))
 
     def with_body(
         self, body: Body, renamed: Mapping[str, str], restricted: Collection[str], group: Sequence[int] | None
