@@ -1,6 +1,6 @@
 """A rewritten kernel as plain data: its source, its launch and what it assumes. Studies and lock files store it."""
 
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, field
 
 from autotune.errors import InputError, suggestion
@@ -10,6 +10,21 @@ REWRITES = ("fold", "restrict", "swap", "group", "split", "stage", "coarsen", "v
 PARAMETERS_OF = {
     name: [f"{name}_{axis}" for axis in "xyz"] if name in ("group", "coarsen") else [name] for name in REWRITES
 }
+_IN_WORDS = {
+    "fold": "constant scalars", "restrict": "buffers that do not overlap", "swap": "swapped dimensions",
+    "group": "the work-group's shape", "split": "a shared loop", "stage": "tiles in local memory",
+    "coarsen": "more work for each work-item", "vector": "vector accesses", "pad": "padded local arrays",
+    "unroll": "an unrolled loop",
+}  # fmt: skip
+
+
+def rewrite_of(parameter: str, turned_on: Collection[str]) -> str | None:
+    return next((name for name in turned_on if parameter in PARAMETERS_OF[name]), None)
+
+
+def in_words(parameter: str, turned_on: Collection[str]) -> str:
+    """What follows a parameter's value in a sentence; empty for one of the space's own."""
+    return f" ({_IN_WORDS[name]})" if (name := rewrite_of(parameter, turned_on)) else ""
 
 
 def rewrites_named(given: object, where: str) -> tuple[str, ...]:
@@ -65,6 +80,10 @@ class Change:
     line: int | None = None
     reorders_sum: bool = False
 
+    def told(self, main_file: str | None) -> str:
+        place = f"line {self.line}" + ("" if self.file == main_file else f" of {self.file}")
+        return f"{self.rewrite} {self.text}" + (f" ({place})" if self.line else "")
+
 
 @dataclass(frozen=True)
 class RewrittenKernel:
@@ -76,6 +95,13 @@ class RewrittenKernel:
     changes: list[Change]
     source: str = ""  # needs no macro or include; empty if only the work-group's shape differs
     options: list[str] = field(default_factory=list)
+    file: str = ""  # where the user wrote the kernel
+    line: int = 0
+    new_lines: tuple[int, int] = (0, 0)  # its first and last in `source`
+
+    @property
+    def reorders_sum(self) -> bool:
+        return any(change.reorders_sum for change in self.changes)
 
     def sizes(
         self, global_size: Sequence[int], local_size: Sequence[int] | None

@@ -1,6 +1,6 @@
 """A three-line matrix multiply, tuned with default settings, against cuBLAS in FP32. It needs CuPy and an NVIDIA GPU.
 
-    python benchmarks/plain_matmul.py --size 4096
+python benchmarks/plain_matmul.py --size 4096
 """
 
 import argparse
@@ -24,7 +24,9 @@ CODE = """__kernel void multiply(__global const float *a, __global const float *
 
 
 def space(n):
-    buffers = {name: {"type": "float32", "shape": ["n", "n"], "access": "write" if name == "c" else "read"} for name in "abc"}
+    buffers = {
+        name: {"type": "float32", "shape": ["n", "n"], "access": "write" if name == "c" else "read"} for name in "abc"
+    }
     launch = {"kernel": "multiply", "global": ["n", "n"], "local": [16, 16], "arguments": ["a", "b", "c", "int32(n)"]}
     return autotune.define_space("multiply", code=CODE, sizes={"n": n}, buffers=buffers, launch=[launch], rewrites=True)
 
@@ -50,7 +52,8 @@ def main():
         study = autotune.tune(space(n), db=Path(folder, "autotune.db"))
     seconds, theirs = time.monotonic() - started, cublas_ms(n)
     print(f"{study.device.name}: {len(study.trials)} trials in {seconds:.0f} s; {config_text(study.best)}")
-    print(f"winner {study.time_ms:.3f} ms, {study.speedup:.1f}x over as written; cuBLAS {theirs:.3f} ms: {theirs / study.time_ms:.0%}")
+    print(f"winner {study.time_ms:.3f} ms, {study.speedup:.1f}x over as written")
+    print(f"cuBLAS {theirs:.3f} ms, so the winner has {theirs / study.time_ms:.0%} of its speed")
 
 
 if __name__ == "__main__":

@@ -4,7 +4,7 @@
 
 Each folder holds a suite's programs, built, one to a subfolder, as for outside_programs.py. A subfolder may also have a
 `check` script, which runs the program and fails if its output is wrong. Every third program of a suite is held out.
-`--jobs` tunes several programs at once, which adds noise to their searches. The figures are taken afterwards, one by one.
+`--jobs` tunes several programs at once, which adds noise to their searches. The figures are taken afterwards, in turn.
 """
 
 import argparse
@@ -54,7 +54,9 @@ def checked(folder, output):
         return "none"
     if not autotune("run", output, "--", "./check", folder=folder).returncode:
         return "passes"
-    return "FAILS" if not subprocess.run("./check", cwd=folder, capture_output=True).returncode else "fails as written too"
+    return (
+        "FAILS" if not subprocess.run("./check", cwd=folder, capture_output=True).returncode else "fails as written too"
+    )
 
 
 def times_ms(space, winner, device):
@@ -71,7 +73,9 @@ def times_ms(space, winner, device):
         for config in map(shapes.candidates.config, shapes.candidates.rows):
             plan = shapes.space.plan(config, device)
             try:
-                ranked.append((runner.instance(plan, 600).verify() if written_ms > 1 else once(plan), len(ranked), plan))
+                ranked.append(
+                    (runner.instance(plan, 600).verify() if written_ms > 1 else once(plan), len(ranked), plan)
+                )
             except TrialError:  # more than this kernel's registers allow
                 continue
         best = [plan for _, _, plan in sorted(ranked)[: 1 if written_ms > SLOW_MS else 3]]
@@ -83,7 +87,9 @@ def times_ms(space, winner, device):
 
 def device_ms(folder, **variables):
     with tempfile.TemporaryDirectory() as output:
-        done = autotune("capture", "--json", "-o", output, "--kernel", "-", "--", program_in(folder), folder=folder, **variables)
+        done = autotune(
+            "capture", "--json", "-o", output, "--kernel", "-", "--", program_in(folder), folder=folder, **variables
+        )
     return sum(kernel["time_ms"] or 0 for kernel in json.loads(done.stdout or "[]"))
 
 
@@ -103,20 +109,30 @@ def measured(folder, output, result, device):
             continue
         changed = ",".join(f"{k}={v}" for k, v in study["best"]["config"].items() if v != study["default"]["config"][k])
         written, shape, winner = (kernels[-1][key] for key in ("written", "shape", "winner"))
-        print(f"{name}: {written:.4g} {shape:.4g} {winner:.4g} ms, {shape / winner:.2f}x, {study['trials']} trials: {changed}", flush=True)
+        times = f"{written:.4g} {shape:.4g} {winner:.4g} ms"
+        print(f"{name}: {times}, {shape / winner:.2f}x, {study['trials']} trials: {changed}", flush=True)
     before, after = device_ms(folder), device_ms(folder, AUTOTUNE_WINNERS=str(output / "winners"))
     print(f"{folder.name}: device time {before:.4g} to {after:.4g} ms; its check: {result['check']}", flush=True)
-    return {"program": folder.name, "kernels": kernels, "before_ms": before, "after_ms": after, "check": result["check"]}
+    return {
+        "program": folder.name,
+        "kernels": kernels,
+        "before_ms": before,
+        "after_ms": after,
+        "check": result["check"],
+    }
 
 
 def summary(label, programs):
     if not (kernels := [kernel for program in programs for kernel in program["kernels"]]):
         return
-    over_shape, over_written = (statistics.geometric_mean(k[key] / k["winner"] for k in kernels) for key in ("shape", "written"))
+    over_shape, over_written = (
+        statistics.geometric_mean(k[key] / k["winner"] for k in kernels) for key in ("shape", "written")
+    )
     whole = statistics.geometric_mean(p["before_ms"] / p["after_ms"] for p in programs if p["after_ms"])
     slower = [kernel["kernel"] for kernel in kernels if kernel["written"] / kernel["winner"] < SLOWER]
-    print(f"{label}: {len(kernels)} kernels, {over_shape:.2f}x over the best shape, {over_written:.2f}x over as written;"
-          f" {len(programs)} programs, {whole:.2f}x in device time; slower: {slower or 'none'}")  # fmt: skip
+    gains = f"{over_shape:.2f}x over the best shape, {over_written:.2f}x over as written"
+    print(f"{label}: {len(kernels)} kernels, {gains}; slower: {slower or 'none'}")
+    print(f"{label}: {len(programs)} programs, {whole:.2f}x in device time")
 
 
 def main():
@@ -133,7 +149,11 @@ def main():
     for job in range(given.jobs):  # so that each starts only a few compilers
         free.put((every_core * 2)[job * len(every_core) // given.jobs :][:5] if given.jobs > 1 else None)
 
-    with tempfile.TemporaryDirectory() as scratch, ThreadPoolExecutor(given.jobs) as jobs, ThreadPoolExecutor(given.jobs) as checks:
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        ThreadPoolExecutor(given.jobs) as jobs,
+        ThreadPoolExecutor(given.jobs) as checks,
+    ):
         home = (given.keep or Path(scratch)).absolute()
 
         def one(folder):

@@ -177,10 +177,12 @@ class Survey:
         found = [device for name in BACKENDS for device in _backend(name).devices()]
         return [replace(device, index=index) for index, device in enumerate(found)]
 
-    def predefined_macros(self, identity: str, options: tuple[str, ...], names: tuple[str, ...]) -> dict[str, str] | None:
+    def predefined_macros(
+        self, identity: str, options: tuple[str, ...], names: tuple[str, ...]
+    ) -> dict[str, str] | None:
         """None if no device here has that identity."""
         device = next((device for device in self.devices() if device.identity == identity), None)
-        return device and dict(open_runtime(device).predefined_macros(options, names))
+        return dict(open_runtime(device).predefined_macros(options, names)) if device else None
 
 
 def open_runtime(device: Device) -> Runtime:

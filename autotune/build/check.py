@@ -41,7 +41,7 @@ def check_winners(job: Job, options: TuneOptions | None = None, tolerance: float
     for device in _devices(job, kernel):
         allowed = tolerance if tolerance is not None else _CPU_TOLERANCE if device.kind == "cpu" else _TOLERANCE
         for winner in _winners(job, kernel, device):
-            target = Target(job.space, device, winner.sizes, job.defines, *options.timeouts_s)
+            target = Target(job.space, device, winner.sizes, job.defines, *options.timeouts_s, job.rewrites)
             checked.append(_check(open_problem(target), winner, allowed))
     return checked
 
@@ -60,13 +60,13 @@ def _winners(job: Job, kernel: LockedKernel, device: Device) -> list[Winner]:
     current = [winner.sizes for winner in winners if kernel.is_current(winner)]
     wanted = size_sets(job, kernel) if job.sizes or not current else current
     for sizes in wanted:
-        if reason := shortfall(kernel, device.name, sizes):
+        if reason := shortfall(job, kernel, device.name, sizes):
             raise StaleError(job, reason)
     return [winner for winner in winners if winner.sizes in wanted]
 
 
 def _check(problem: Problem, winner: Winner, tolerance: float) -> Checked:
-    config = problem.config(winner.formula.config, problem.default, "the locked winner")
+    config = problem.config(winner.formula.whole_config, problem.default, "the locked winner")
     for _ in range(_ATTEMPTS):
         with problem.lock(), contextlib.closing(problem.evaluator()) as evaluator:
             try:

@@ -6,6 +6,8 @@ import tomllib
 from pathlib import Path
 from typing import Any
 
+from msgspec.structs import replace
+
 from autotune.build.job import Job, relative, users_files
 from autotune.build.lock import Formula, LaunchFormula, LockedKernel, Term
 from autotune.config import Config, Value, substituted
@@ -36,7 +38,12 @@ def new_entry(job: Job, problem: Problem) -> LockedKernel:
 
 def formula(problem: Problem, config: Config) -> Formula:
     """A recording knows no launches."""
-    return formula_of(problem.space, config, problem.device) if isinstance(problem, DeviceProblem) else Formula(config)
+    if not isinstance(problem, DeviceProblem):
+        return Formula(config)
+    written = problem.space.written
+    found = formula_of(written, {name: config[name] for name in written.parameters}, problem.device)
+    rewrites = {name: value for name, value in config.items() if name not in written.parameters}
+    return replace(found, rewrites=rewrites, rewritten=problem.space.plan(config, problem.device).rewritten)
 
 
 def _files(space: Space, keys: dict[str, Any], folder: Path) -> list[Path]:

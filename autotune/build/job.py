@@ -15,6 +15,8 @@ from autotune.device import Device
 from autotune.errors import InputError, suggestion
 from autotune.export.header import BANNER
 from autotune.files import real_path
+from autotune.options import Rewrites
+from autotune.rewritten import rewrites_named
 from autotune.source.files import KernelSource, read_source, split_include_folders
 from autotune.space.expression import evaluate
 
@@ -30,6 +32,11 @@ class Job:
     device: str | int | None = None
     lock: str | Path = NAME
     verify_sizes: Mapping[str, Value | Sequence[Value]] = field(default_factory=dict)  # served without being tuned
+    rewrites: Rewrites = None
+
+    @property
+    def rewrites_option(self) -> list[str] | None:
+        return None if self.rewrites is None else list(rewrites_named(self.rewrites, "--rewrites"))
 
     @property
     def is_bundled(self) -> bool:
@@ -164,7 +171,7 @@ def answering(job: Job, kernel: LockedKernel, trials: int | None = None) -> list
     """One wanted device's winner at each size."""
     wanted, shortfalls = size_sets(job, kernel), []
     for device in job.devices(kernel):
-        reasons = [reason for sizes in wanted if (reason := shortfall(kernel, device, sizes, trials))]
+        reasons = [reason for sizes in wanted if (reason := shortfall(job, kernel, device, sizes, trials))]
         reasons += [f"no winner is verified {place(device, sizes)}" for sizes in unverified(job, kernel, device)]
         if not reasons:
             return [winner for sizes in wanted if (winner := kernel.winner(device, sizes))]
@@ -181,12 +188,14 @@ def unverified(job: Job, kernel: LockedKernel, device: str) -> list[Sizes]:
     return [sizes for sizes in size_sets(job.for_verifying, kernel) if sizes not in served]
 
 
-def shortfall(kernel: LockedKernel, device: str, sizes: Sizes, trials: int | None = None) -> str | None:
+def shortfall(job: Job, kernel: LockedKernel, device: str, sizes: Sizes, trials: int | None = None) -> str | None:
     """Why that device and size need tuning; None if they do not."""
     if not (winner := kernel.winner(device, sizes)):
         return f"it has no winner {place(device, sizes)}"
     if not kernel.is_current(winner):
         return f"the winner {place(device, sizes)} is from other sources, or was edited"
+    if winner.rewrites_option != job.rewrites_option:
+        return f"the winner {place(device, sizes)} was tuned with other --rewrites"
     if trials and trials > max(winner.trials, winner.budget):
         return f"the winner {place(device, sizes)} is from only {winner.trials} trials"
     return None

@@ -1,5 +1,6 @@
 """For Python applications: the winner for a queue's device, built and ready to launch. It never tunes."""
 
+import functools
 import tempfile
 import warnings
 from collections.abc import Iterator, Mapping, Sequence
@@ -7,6 +8,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
 
+import numpy as np
 import pyopencl as cl
 
 from autotune.backends import bound_arguments
@@ -20,12 +22,13 @@ from autotune.errors import InputError, NoResultError, suggestion
 from autotune.files import leave_receipt, receipt
 from autotune.formats import load_any_space
 from autotune.measure.inputs import as_stored, filled, host_shape, starts_filled
+from autotune.rewritten import REWRITES, RewrittenKernel, rewrite_of
 from autotune.space.enumeration import Enumeration
 from autotune.space.model import Space
 from autotune.space.plan import BufferArgument, Plan
 
 Match = Literal["exact", "nearest", "default"]
-Tuned = list[tuple[Sizes, Config]]
+Tuned = list[tuple[Sizes, Config, RewrittenKernel | None]]
 
 
 class TunedKernel:
@@ -34,8 +37,9 @@ class TunedKernel:
     def __init__(self, queue: cl.CommandQueue, space: Space, plan: Plan, match: Match) -> None:
         self.queue, self.plan, self.config, self.match = queue, plan, plan.config, match
         self.context = queue.context  # on Intel's runtime a queue does not keep it alive
-        self.program = _program(queue, space, plan)
-        self.kernels = [cl.Kernel(self.program, launch.kernel) for launch in plan.distinct_launches]
+        self._space = space
+        self.program, self.kernels = _built(queue, space, plan)
+        self.fallbacks = 0  # calls whose buffers overlapped, so that the kernel ran as written
         self._enqueuer = Enqueuer(queue)
         self._scratch = {
             name: cl.Buffer(self.context, cl.mem_flags.READ_WRITE, buffer.bytes)
@@ -69,8 +73,10 @@ class TunedKernel:
         events = [*wait_for, *(event for array in arrays for event in array.events), *self._last_call]
         for name, fill in self._fills.items():
             events = [cl.enqueue_copy(self.queue, buffers[name], fill, byte_count=fill.size, wait_for=events)]
-        for launch in self.plan.launches:
-            sizes, kernel = (launch.global_size, launch.local_size, launch.offset), self.kernels[launch.table]
+        plan, kernels = (self.plan, self.kernels) if self._holds(buffers) else (self.plan.as_written, self._as_written)
+        self.fallbacks += plan is not self.plan
+        for launch in plan.launches:
+            sizes, kernel = (launch.global_size, launch.local_size, launch.offset), kernels[launch.table]
             events = [self._enqueuer.enqueue(kernel, sizes, bound_arguments(launch.arguments, buffers), events)[1]]
         for array in arrays:
             array.add_event(events[0])
@@ -78,6 +84,28 @@ class TunedKernel:
             events if self._scratch or self._has_images else []
         )  # an out-of-order queue would let two calls share them
         return events[0]
+
+    @functools.cached_property
+    def _as_written(self) -> list[cl.Kernel]:
+        return _built(self.queue, self._space, self.plan.as_written)[1]
+
+    @functools.cached_property
+    def _apart(self) -> set[tuple[str, str]]:
+        """The one assumption that a caller can break, since the space gives the scalars and sizes."""
+        rewritten = self.plan.rewritten
+        launches = (x for x in self.plan.launches if rewritten and x.table == rewritten.table)
+        pairs = (
+            (x.arguments[i], x.arguments[j])
+            for x in launches
+            for i, j in (rewritten.assumptions.apart if rewritten else ())
+        )
+        named = ((a.name, b.name) for a, b in pairs if isinstance(a, BufferArgument) and isinstance(b, BufferArgument))
+        return {(one, two) for one, two in named if one != two}
+
+    def _holds(self, buffers: Mapping[str, Any]) -> bool:
+        extents = {name: _extent(buffers[name]) for name in set().union(*self._apart)}
+        pairs = ((extents[one], extents[two]) for one, two in self._apart)
+        return not any(a[0] == b[0] and a[1] < b[2] and b[1] < a[2] for a, b in pairs)
 
     def _buffer(self, name: str, given: Any) -> Any:
         if name not in self.plan.buffers:
@@ -116,6 +144,21 @@ class TunedKernel:
         return given
 
 
+def _extent(memory: Any) -> tuple[int, int, int]:
+    """The buffer that it lies in, or 0 for the host's memory, and its first byte and its end there."""
+    if parent := memory.associated_memobject:
+        root, begin, end = _extent(parent)
+        return (
+            (root, begin, end)
+            if isinstance(memory, cl.Image)
+            else (root, begin + memory.offset, begin + memory.offset + memory.size)
+        )
+    if memory.flags & cl.mem_flags.USE_HOST_PTR:
+        begin = memory.get_host_array((1,), np.uint8).ctypes.data
+        return 0, begin, begin + memory.size
+    return memory.int_ptr, 0, memory.size
+
+
 def load_kernel(
     space: str | Path | Space,
     queue: cl.CommandQueue,
@@ -139,23 +182,29 @@ def load_kernel(
         raise InputError("the queue's context is gone; keep it in a variable until load_kernel returns") from None
     loaded = space if isinstance(space, Space) else load_any_space(space, sizes, defines)
     tuned, verified = ([], []) if isinstance(space, Space) else _locked(space, defines or {}, lock, device)
-    if loaded.sizes not in (at for at, _ in tuned):
+    if loaded.sizes not in (at for at, _, _ in tuned):
         tuned += _cached(loaded, device, db)
     enumeration = Enumeration(loaded, device)
     tuned.sort(key=lambda pair: (pair[0] != loaded.sizes, distance(pair[0], loaded.sizes)))
-    valid = [(at, config) for at, config in tuned if _is_valid(config, enumeration)]
+    valid = [one for one in tuned if _is_valid(_own(one[1], loaded), enumeration)]
     if valid and valid[0][0] == loaded.sizes:
-        return TunedKernel(queue, loaded, loaded.plan(valid[0][1], device), "exact")
+        _, config, rewritten = valid[0]
+        plan = loaded.written_plan(config, device)
+        return TunedKernel(queue, loaded, plan.with_rewritten(rewritten) if rewritten else plan, "exact")
     missing = f"{loaded.name} has no winner {place(device.name, loaded.sizes)}"
     if exact:
         raise NoResultError(f"{missing}; run `autotune build`")
-    winners = [config for _, config in valid]
+    winners = [_own(config, loaded) for _, config, _ in valid]  # a rewritten kernel serves only its own sizes
     try:
-        known = (config for at, config in verified if at == loaded.sizes and config in winners)
-        config = next(known, None) or _first_correct(loaded, device, [*winners, enumeration.default])
+        known = (config for at, config, _ in verified if at == loaded.sizes and config in winners)
+        config = [*known, {}][0] or _first_correct(loaded, device, [*winners, enumeration.default])
     except NoResultError as error:
         raise NoResultError(f"{missing}, and nothing else is correct there: {error}") from None
     return TunedKernel(queue, loaded, loaded.plan(config, device), "nearest" if config in winners else "default")
+
+
+def _own(config: Config, space: Space) -> Config:
+    return {name: value for name, value in config.items() if name in space.parameters or not rewrite_of(name, REWRITES)}
 
 
 def _first_correct(space: Space, device: Device, configs: list[Config]) -> Config:
@@ -171,7 +220,7 @@ def _first_correct(space: Space, device: Device, configs: list[Config]) -> Confi
     same = [found for found in list_devices() if (found.name, found.platform) == (device.name, device.platform)]
     if not same:
         raise NoResultError("the tuner does not see this device, so it cannot verify anything on it")
-    problem = open_problem(Target(space, same[0]))
+    problem = open_problem(Target(space, same[0], rewrites=False))
     with verifying(problem) as verifier:
         config = first_correct(problem, verifier, configs)
     leave_receipt(receipts[configs.index(config)])
@@ -193,12 +242,16 @@ def _locked(
                 warnings.warn(f"{job.lock} is stale, and is not used: {error.reason}", stacklevel=3)
                 break
             current = [w for w in kernel.winners if w.device == device.name and kernel.is_current(w)]
-            verified = [(sizes, winner.formula.config) for winner in current for sizes in winner.also_verified]
-            return [(winner.sizes, winner.formula.config) for winner in current], verified
+            verified: Tuned = [
+                (sizes, winner.formula.config, None) for winner in current for sizes in winner.also_verified
+            ]
+            return [(w.sizes, w.formula.whole_config, w.formula.rewritten) for w in current], verified
     return [], []
 
 
-def _cached(space: Space, device: Device, db: str | Path | None) -> Iterator[tuple[Sizes, Config]]:
+def _cached(
+    space: Space, device: Device, db: str | Path | None
+) -> Iterator[tuple[Sizes, Config, RewrittenKernel | None]]:
     """The winners of studies of this very source, device and driver, the latest first."""
     from autotune.store import Store  # sqlite-utils takes half a second to load
 
@@ -206,9 +259,11 @@ def _cached(space: Space, device: Device, db: str | Path | None) -> Iterator[tup
         for study in store.summaries():
             sizes = study.description.sizes
             same_names = sizes.keys() == space.sizes.keys()
-            is_same = same_names and study.identity == replace(space, sizes=sizes).identity(device)
+            is_same = same_names and study.identity == replace(space, sizes=sizes).identity_with(
+                list(study.description.parameters), device
+            )
             if study.ending and is_same and space.still_has(study.description.files_read):
-                yield sizes, study.ending.best.config
+                yield sizes, study.ending.best.config, study.ending.recipe.rewritten
 
 
 def _is_valid(config: Config, enumeration: Enumeration) -> bool:
@@ -218,7 +273,15 @@ def _is_valid(config: Config, enumeration: Enumeration) -> bool:
         return False
 
 
+def _built(queue: cl.CommandQueue, space: Space, plan: Plan) -> tuple[cl.Program, list[cl.Kernel]]:
+    program = _program(queue, space, plan)
+    return program, [cl.Kernel(program, launch.kernel) for launch in plan.distinct_launches]
+
+
 def _program(queue: cl.CommandQueue, space: Space, plan: Plan) -> cl.Program:
+    if plan.own_source:
+        (program := cl.Program(queue.context, plan.own_source)).build(list(plan.options), [queue.device])
+        return program
     with tempfile.TemporaryDirectory(prefix="autotune-") as folder:
         home = (path := space.source.write(Path(folder))).parent
         folders = [home, *((home / name).resolve() for name in space.source.include_folders)]

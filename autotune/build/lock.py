@@ -17,6 +17,7 @@ from autotune.config import Config, Value
 from autotune.device import DeviceKind
 from autotune.errors import InputError
 from autotune.files import OutputKind, real_path, require_replaceable, starts_like, write_file
+from autotune.rewritten import RewrittenKernel
 from autotune.space.expression import evaluate
 
 WHERE = "the lock file"
@@ -46,6 +47,12 @@ class Formula(Struct, frozen=True, omit_defaults=True):
     options: str = ""
     requires: list[Term] = []
     launches: list[LaunchFormula] = []
+    rewrites: Config = {}  # the rest of the configuration, which is no macros
+    rewritten: RewrittenKernel | None = None  # for the winner's own sizes only
+
+    @property
+    def whole_config(self) -> Config:
+        return self.config | self.rewrites
 
     def scope(self, sizes: Sizes) -> dict[str, Value]:
         scope: dict[str, Value] = {**sizes, **self.config}
@@ -79,6 +86,7 @@ class Winner(Struct, kw_only=True, omit_defaults=True):
     budget: int = 0  # the most trials asked for, which a small space may not have
     also_verified: list[Sizes] = []  # other sizes, at which it is correct but was not tuned
     default_verified: list[Sizes] = []  # those of them at which the default is correct too
+    rewrites_option: list[str] | None = None  # what overrode the space's `rewrites`
     checksum: str = ""
     formula: Formula
 
@@ -168,7 +176,9 @@ def _text(lock: Lock) -> str:
         lines += [_table("[[kernels]]", fields), _table("[kernels.files]", files), _table("[kernels.default]", default)]
         for winner in sorted(winners, key=lambda winner: (winner["device"], sorted(winner["sizes"].items()))):
             formula = winner.pop("formula")
+            rewritten = formula.pop("rewritten", None)
             lines += [_table("[[kernels.winners]]", winner), _table("[kernels.winners.formula]", formula)]
+            lines += [_table("[kernels.winners.formula.rewritten]", rewritten)] if rewritten else []
     return "\n\n".join(lines) + "\n"
 
 
@@ -184,10 +194,10 @@ def _inline(value: Any) -> Any:
 
     if isinstance(value, dict):
         table = tomlkit.inline_table()
-        table.update({key: _inline(item) for key, item in value.items()})
+        table.update({key: _inline(item) for key, item in value.items() if item is not None})
         return table
-    if isinstance(value, list):
+    if isinstance(value, list | tuple):
         array = tomlkit.array()
         array.extend(map(_inline, value))
         return array.multiline(len(array.as_string()) > 100)
-    return value
+    return tomlkit.string(value, multiline=True) if isinstance(value, str) and value.endswith("\n") else value

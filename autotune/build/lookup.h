@@ -1,5 +1,5 @@
-#ifndef AUTOTUNE_LOOKUP_2 /* shared by every header from `autotune build` */
-#define AUTOTUNE_LOOKUP_2
+#ifndef AUTOTUNE_LOOKUP_3 /* shared by every header from `autotune build` */
+#define AUTOTUNE_LOOKUP_3
 /* Private names end in an underscore, to be safe from a parameter's macro of the same name. */
 #include <stddef.h>
 #include <stdio.h>
@@ -26,7 +26,21 @@ typedef struct {
     size_t global_size[3], local_size[3]; /* pass autotune_local_size() to OpenCL */
 } autotune_launch;
 
+/* A scalar argument must have these bytes, or else two buffer arguments must not overlap. */
+typedef struct { int first_, second_; const char *bytes_; size_t size_; } autotune_condition;
+
+/* A faster stand-in for one of the launches. Use it only for a call that autotune_may_rewrite allows. */
 typedef struct {
+    const char *source;  /* a whole program; NULL if only the launch differs */
+    const char *options; /* for that program */
+    int replaces;        /* which of `launches` */
+    autotune_launch launch;
+    int argument_count_, condition_count_;
+    const autotune_condition *conditions_;
+} autotune_rewritten;
+
+typedef struct {
+    const autotune_rewritten *rewritten; /* NULL if the winner is the kernel as written */
     char options[8192]; /* for clBuildProgram */
     int launch_count;
     autotune_launch launches[AUTOTUNE_MAX_LAUNCHES];
@@ -38,6 +52,23 @@ typedef struct {
 /* NULL where the space leaves the local size to the runtime. */
 static inline const size_t *autotune_local_size(const autotune_launch *launch_) {
     return launch_->local_size[0] ? launch_->local_size : NULL;
+}
+
+/* A scalar is its address and size. A buffer is its cl_mem and size; a sub-buffer is its parent, size and origin.
+   A buffer made with CL_MEM_USE_HOST_PTR is NULL, its size and its address. Anything else is all zeros. */
+typedef struct { const void *object_; size_t size_, origin_; } autotune_argument;
+
+/* Whether the rewritten kernel's assumptions hold for these arguments. If not, launch the kernel as written. */
+static inline int autotune_may_rewrite(const autotune_kernel *k_, const autotune_argument *given_, int count_) {
+    if (!k_->rewritten || count_ != k_->rewritten->argument_count_) return 0;
+    for (int i_ = 0; i_ < k_->rewritten->condition_count_; i_++) {
+        const autotune_condition *c_ = k_->rewritten->conditions_ + i_;
+        const autotune_argument a_ = given_[c_->first_], b_ = given_[c_->second_];
+        if (c_->bytes_ && (!a_.object_ || a_.size_ != c_->size_ || memcmp(a_.object_, c_->bytes_, a_.size_))) return 0;
+        if (c_->bytes_ || a_.object_ != b_.object_) continue;
+        if (a_.origin_ < b_.origin_ + b_.size_ && b_.origin_ < a_.origin_ + a_.size_) return 0;
+    }
+    return 1;
 }
 
 /* A parameter's or define's value; NULL for an unknown name. */
@@ -169,7 +200,13 @@ static inline void autotune_add_axis(autotune_kernel *k_, autotune_V items_, aut
 
 typedef void (*autotune_maker)(autotune_kernel *, autotune_V *);
 /* A configuration, and sizes at which it was verified. The default's entries serve every device. */
-typedef struct { const char *device_; double sizes_[AUTOTUNE_MAX_SIZES]; autotune_maker make_; autotune_match match_; } autotune_entry;
+typedef struct {
+    const char *device_;
+    double sizes_[AUTOTUNE_MAX_SIZES];
+    autotune_maker make_;
+    autotune_match match_;
+    const autotune_rewritten *rewritten_;
+} autotune_entry;
 
 static inline int autotune_make(autotune_kernel *k_, autotune_maker make_, autotune_V *values_) {
     memset(k_, 0, sizeof *k_);
@@ -221,6 +258,7 @@ static inline autotune_match autotune_find(autotune_kernel *k_, const char *devi
         }
     }
     if (!autotune_make(k_, nearest_ ? nearest_->make_ : NULL, values_)) return AUTOTUNE_NONE;
+    k_->rewritten = least_ == 0 ? nearest_->rewritten_ : NULL;
     return nearest_->match_ == AUTOTUNE_EXACT && least_ != 0 ? AUTOTUNE_NEAREST : nearest_->match_;
 }
 #endif

@@ -9,7 +9,8 @@ from autotune.build.job import place
 from autotune.build.lock import WHERE, Formula, Sizes, Term, Winner, value_of
 from autotune.config import PLACEHOLDER, Value, config_text, define_options, macro_text, substituted
 from autotune.errors import InputError
-from autotune.export.header import Constants, c_comment, c_name, c_string, header_text, macro_prefix
+from autotune.export.header import Constants, c_bytes, c_comment, c_name, c_string, header_text, macro_prefix
+from autotune.rewritten import RewrittenKernel
 from autotune.space.evaluation import FUNCTIONS
 from autotune.space.expression import Expression
 
@@ -110,14 +111,19 @@ def _functions(prefix: str, winners: Sequence[Winner], default: Formula) -> Iter
     every = [at for winner in winners for at in (winner.sizes, *winner.also_verified)]
     sizes = {name: 0.0 if any(isinstance(at[name], float) for at in every) else 0 for name in winners[0].sizes}
 
-    def row(device: str, at: Sizes, maker: object, match: str) -> str:
+    def row(device: str, at: Sizes, maker: object, match: str, rewritten: str = "NULL") -> str:
         numbers = ", ".join(repr(float(at[name])) for name in sizes) or "0"
-        return f"{{{c_string(device)}, {{{numbers}}}, {prefix}_make_{maker}, AUTOTUNE_{match}}}"
+        return f"{{{c_string(device)}, {{{numbers}}}, {prefix}_make_{maker}, AUTOTUNE_{match}, {rewritten}}}"
 
     for number, winner in enumerate(winners):
         about = f"/* The winner {c_comment(place(winner.device, winner.sizes))} */\n"
         yield about + _maker(f"{prefix}_make_{number}", winner.formula, sizes)
-    rows = [row(winner.device, winner.sizes, number, "EXACT") for number, winner in enumerate(winners)]
+        if winner.formula.rewritten:
+            yield _rewritten(f"{prefix}_rewritten_{number}", winner, winner.formula.rewritten)
+    rows = [
+        row(w.device, w.sizes, number, "EXACT", f"&{prefix}_rewritten_{number}" if w.formula.rewritten else "NULL")
+        for number, w in enumerate(winners)
+    ]
     rows += [row(w.device, at, number, "NEAREST") for number, w in enumerate(winners) for at in w.also_verified]
     if all(winner.default_ms for winner in winners):  # it was right wherever it was tried
         yield "/* The default */\n" + _maker(f"{prefix}_make_default", default, sizes)
@@ -125,6 +131,26 @@ def _functions(prefix: str, winners: Sequence[Winner], default: Formula) -> Iter
             row("", at, "default", "DEFAULT") for w in winners for at in (w.sizes, *w.default_verified)
         )
     yield _lookup(prefix, sizes, rows)
+
+
+def _rewritten(name: str, winner: Winner, kernel: RewrittenKernel) -> str:
+    """An autotune_rewritten."""
+    _, *written = _constants(winner).launches[kernel.table]
+    sizes = [", ".join(map(str, [*(size or ()), 0, 0, 0][:3])) for size in kernel.sizes(*written)]
+    launch = f"{{{c_string(kernel.kernel)}, {len(written[0])}, {{{sizes[0]}}}, {{{sizes[1]}}}}}"
+    values = [(scalar.argument, bytes.fromhex(scalar.data)) for scalar in kernel.assumptions.scalars]
+    conditions = [f"{{{at}, 0, {c_bytes(data)}, {len(data)}}}" for at, data in values]
+    conditions += [f"{{{one}, {two}, NULL, 0}}" for one, two in kernel.assumptions.apart]
+    lines = [c_string(line).replace("\\012", "\\n") for line in kernel.source.splitlines(keepends=True)]
+    fields = [
+        *(lines or ["NULL"]),
+        f", {c_string(' '.join(kernel.options))}, {kernel.table}, {launch},",
+        f"{len(kernel.parameters)}, {len(conditions)}, {name}_conditions",
+    ]
+    listed = (
+        f"static const autotune_condition {name}_conditions[] = {{{', '.join(conditions or ['{0, 0, NULL, 0}'])}}};"
+    )
+    return f"{listed}\n{_block(f'static const autotune_rewritten {name} =', fields)};"
 
 
 def _maker(function: str, formula: Formula, sizes: Sizes) -> str:

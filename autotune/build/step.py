@@ -59,8 +59,8 @@ class Built:
             "sizes": winner.sizes,
             "trials": winner.trials,
             "new_trials": study.new_trials if study else 0,
-            "best": {"config": winner.formula.config, "time_ms": winner.time_ms},
-            "default": {"config": self.kernel.default.config, "time_ms": winner.default_ms},
+            "best": {"config": winner.formula.whole_config, "time_ms": winner.time_ms},
+            "default": {"config": self.kernel.default.whole_config, "time_ms": winner.default_ms},
             "speedup": winner.default_ms and winner.default_ms / winner.time_ms,
         }
 

@@ -37,7 +37,8 @@ def tune_missing(job: Job, options: TuneOptions, output: Path, report: Report) -
     device = None if is_recording(job.space) else choose_device(job.device)
     # All are read first, so that a bad size is refused before any tuning, and a later edit cannot mix in.
     problems = [
-        open_problem(Target(job.space, device, sizes, job.defines, *options.timeouts_s)) for sizes in job.size_overrides
+        open_problem(Target(job.space, device, sizes, job.defines, *options.timeouts_s, job.rewrites))
+        for sizes in job.size_overrides
     ]
     entry = new_entry(job, problems[0])
     job.require_apart(output, entry)
@@ -45,7 +46,8 @@ def tune_missing(job: Job, options: TuneOptions, output: Path, report: Report) -
     studies = [_tune_one(job, options, problem, entry, report) for problem in distinct.values()]
     kernel = current_kernel(job)
     for sizes in unverified(job, kernel, problems[0].device.name):
-        _verify_at(job, kernel, open_problem(Target(job.space, device, sizes, job.defines, *options.timeouts_s)))
+        target = Target(job.space, device, sizes, job.defines, *options.timeouts_s, rewrites=False)
+        _verify_at(job, kernel, open_problem(target))  # a rewritten kernel serves only its own sizes
     return Tuned(problems[0].device.name, list(filter(None, studies)))
 
 
@@ -53,7 +55,7 @@ def _tune_one(job: Job, options: TuneOptions, problem: Problem, entry: LockedKer
     device, sizes = problem.device.name, problem.description.sizes
     with problem.lock():  # a job that held the lock before may have done this very work
         locked = read_lock(Path(job.lock)).kernel(*job.key)
-        is_done = locked and _is_of(locked, entry, job) and not shortfall(locked, device, sizes, options.trials)
+        is_done = locked and _is_of(locked, entry, job) and not shortfall(job, locked, device, sizes, options.trials)
         if is_done and not options.fresh:
             return None
         logger.info("tuning {} {}", job.name, place(device, sizes))
@@ -61,9 +63,13 @@ def _tune_one(job: Job, options: TuneOptions, problem: Problem, entry: LockedKer
         with Store(options.db, writable=True) as store:
             study = tune(problem, options, store, report)
             best, default = study.finished.best, study.finished.default
-            if incumbent and incumbent.formula.config != best.config and incumbent.formula.config in problem.candidates:
-                best, default = _against_incumbent(problem, options, store, study, incumbent.formula.config)
-        _save(job, entry, _winner(problem, options, study, best, default), study.description.files_read)
+            if (
+                incumbent
+                and incumbent.formula.whole_config != best.config
+                and incumbent.formula.whole_config in problem.candidates
+            ):
+                best, default = _against_incumbent(problem, options, store, study, incumbent.formula.whole_config)
+        _save(job, entry, _winner(job, problem, options, study, best, default), study.description.files_read)
     return study
 
 
@@ -125,7 +131,9 @@ def keeps_incumbent(incumbent: Contender, challenger: Contender) -> bool:
     return not is_faster
 
 
-def _winner(problem: Problem, options: TuneOptions, study: Study, best: Contender, default: Contender) -> Winner:
+def _winner(
+    job: Job, problem: Problem, options: TuneOptions, study: Study, best: Contender, default: Contender
+) -> Winner:
     device, time_ms, default_ms = problem.device, best.measurement.time_ms, default.measurement.time_ms
     assert time_ms
     _, slowest_ms = median_interval(best.measurement.samples_ms) or (time_ms, time_ms)
@@ -140,6 +148,7 @@ def _winner(problem: Problem, options: TuneOptions, study: Study, best: Contende
         default_ms=float(f"{default_ms:.6g}") if default_ms and default.may_win else None,
         trials=len(study.trials),
         budget=options.trials if options.trials and options.trials > len(study.trials) else 0,
+        rewrites_option=job.rewrites_option,
         formula=formula(problem, best.config),
     )
 

@@ -81,9 +81,13 @@ def _found_at(source: KernelSource, working: Path, folders: list[str]) -> dict[s
     """A file that the program may have found in two ways is listed under both."""
     files = (Path(os.path.normpath(source.home / name)) for name in source.files)
     hashes = dict.fromkeys(source.shadows, 0) | {file: hashed(file.read_bytes()) for file in files}
-    found = {}
+    found: dict[str, int] = {}
     for file in (file for file in hashes if not file.is_relative_to(source.home)):
-        ways = {Path(name).is_absolute() for name in (".", *folders) if file.is_relative_to(os.path.normpath(working / name))}
+        ways = {
+            Path(name).is_absolute()
+            for name in (".", *folders)
+            if file.is_relative_to(os.path.normpath(working / name))
+        }
         found |= {str(file) if way else os.path.relpath(file, working): hashes[file] for way in sorted(ways or {True})}
     return found
 

@@ -52,7 +52,9 @@ class ProgramRun:
     kernels: list[ReplacedKernel]  # the most launched first; empty unless a report was asked for
 
 
-def run_with_winners(command: Sequence[str | Path], folder: str | Path = "captured", *, report: bool = True) -> ProgramRun:
+def run_with_winners(
+    command: Sequence[str | Path], folder: str | Path = "captured", *, report: bool = True
+) -> ProgramRun:
     """Each launch that a winner's assumptions do not hold for runs as the program wrote it."""
     words, winners = program_words(command, "run"), Path(folder, FOLDER).absolute()
     if not Path(folder).is_dir():

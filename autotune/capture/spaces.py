@@ -64,8 +64,9 @@ class CapturedSpace:
             for text, given in zip(self._main.arguments, launch.arguments, strict=True)
         ]
         macros = {name: str(evaluate(str(value), name)) for name, value in self._defines.items()}
+        files = files_digest(read_source(source, [], "its source").files)
         return BuiltKernel(
-            self._kernel.name, self._kernel.source, unit.found_at, files_digest(read_source(source, [], "its source").files),
+            self._kernel.name, self._kernel.source, unit.found_at, files,
             [*filter(None, [self._options]), *define_options(macros)], launch.global_size, launch.local, launch.offset,
             arguments,
         )  # fmt: skip
@@ -77,7 +78,10 @@ class CapturedSpace:
         source = unit.write(
             folder, unused_name(kernel.name, {name.removesuffix(".cl") for name in unit.includes}) + ".cl"
         )
-        keys: dict[str, object] = {"source": f"{folder.name}/{source.name}", "options": [self._options] if self._options else []}
+        keys: dict[str, object] = {
+            "source": f"{folder.name}/{source.name}",
+            "options": [self._options] if self._options else [],
+        }
         keys |= {"captured_on": unhexed(main.snapshot.device)} | ({"cache": "warm"} if kernel.launches > 1 else {})
         (built := folder / unused_name("program.json", unit.includes)).touch(0o600)
         built.write_bytes(msgspec.json.encode(self._built(source)))

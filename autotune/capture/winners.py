@@ -4,6 +4,7 @@ import functools
 import itertools
 import struct
 from collections.abc import Sequence
+from dataclasses import astuple
 from pathlib import Path
 
 import msgspec
@@ -40,7 +41,11 @@ def winner_path(space: Path, device: Device) -> Path:
 
 
 def winner_file(
-    built: BuiltKernel, device: Device, assumes: Assumptions | None, axes: Sequence[MappedAxis] = (), binary: bytes = b""
+    built: BuiltKernel,
+    device: Device,
+    assumes: Assumptions | None,
+    axes: Sequence[MappedAxis] = (),
+    binary: bytes = b"",
 ) -> bytes:
     """Without assumptions, it says that the kernel wins as written. Without a binary, only the launch changes."""
     given = assumes or Assumptions()
@@ -54,7 +59,7 @@ def winner_file(
     numbers = [
         built.source, hashed(msgspec.json.encode(built.includes)), assumes is None, len(built.global_size),
         given.no_offset, bool(given.local_size), bool(axes), *_three(given.global_size), *_three(built.local_size),
-        *(number for axis in [*axes, *[MappedAxis(0, 1, 0)] * 3][:3] for number in (axis.source, axis.tile, axis.local)),
+        *(number for axis in [*axes, *[MappedAxis(0, 1, 0)] * 3][:3] for number in astuple(axis)),
         len(conditions), sum(map(len, paths)), len(binary),
     ]  # fmt: skip
     names = (text.strip().encode() for text in (built.kernel, device.name, device.driver))

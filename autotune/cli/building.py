@@ -34,6 +34,7 @@ def build(
         list[str] | None, Option("--verify-size", metavar="n=1000,5000", help="Serve these sizes too, without tuning.")
     ] = None,
     defines: o.Defines = None,
+    rewrites: o.Rewrites = None,
     device: Annotated[
         str | None, Option(envvar="AUTOTUNE_DEVICE", help="Part of a name, or an index. [default: any locked device]")
     ] = None,
@@ -69,7 +70,13 @@ def build(
     import autotune.build as building
 
     job = building.Job(
-        space, o.size_lists(sizes), o.assignments(defines, "--define"), device, lock, o.size_lists(verify_sizes)
+        space,
+        o.size_lists(sizes),
+        o.assignments(defines, "--define"),
+        device,
+        lock,
+        o.size_lists(verify_sizes),
+        rewrites,
     )
     options = o.tune_options(context.params)
     if check:
@@ -120,7 +127,7 @@ def _show_built(built: "Built", output: Path, as_json: bool, quiet: bool) -> Non
     elif not quiet:
         for winner in built.winners if built.studies or built.written else ():
             gain = f", {factor(winner.default_ms / winner.time_ms)} the default's speed" if winner.default_ms else ""
-            result = f"{config_text(winner.formula.config)}, {milliseconds(winner.time_ms)}{gain}"
+            result = f"{config_text(winner.formula.whole_config)}, {milliseconds(winner.time_ms)}{gain}"
             print(f"Winner {place(winner.device, winner.sizes)}: {result}")
         print(f"Wrote {output}." if built.written else f"{output} is up to date.")
 
@@ -128,7 +135,7 @@ def _show_built(built: "Built", output: Path, as_json: bool, quiet: bool) -> Non
 def _show_checked(checked: list["Checked"], as_json: bool) -> None:
     documents = [
         {
-            "device": one.winner.device, "sizes": one.winner.sizes, "config": one.winner.formula.config,
+            "device": one.winner.device, "sizes": one.winner.sizes, "config": one.winner.formula.whole_config,
             "locked_ms": one.winner.time_ms, "time_ms": one.time_ms, "locked_driver": one.winner.driver,
             "driver": one.driver, "fault": one.fault,
         }

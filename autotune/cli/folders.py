@@ -1,5 +1,6 @@
 """`check` and `tune` on a folder of spaces. One that fails does not stop the others."""
 
+import shlex
 from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
@@ -9,9 +10,8 @@ from typer import Exit
 
 import autotune
 from autotune.capture.folder import folder_spaces, read_profile
-from autotune.cli.results import check_document, progress_text, show_check, show_interruption, show_study
+from autotune.cli.results import brief, check_document, progress_text, show_check, show_interruption, show_study
 from autotune.cli.terminal import heading, say, show_json, show_table, status_line
-from autotune.config import config_text
 from autotune.errors import AutotuneError
 from autotune.export.documents import Document, result_document
 from autotune.log import logger
@@ -92,13 +92,14 @@ def _show_summary(results: Sequence[FolderStudy], folder: Path) -> None:
     say("It takes every launch of a kernel to gain as much as the captured one.")
     if any(r.study and r.kernel and r.study.device.name != r.kernel.device for r in results):
         say("The shares come from another device than these studies. Capture here for this one's.")
+    say(f"\nTo use the winners, run: autotune run {shlex.quote(str(folder))} -- YOUR_PROGRAM")
 
 
 def _row(result: FolderStudy) -> tuple[str, str, str, str]:
     share, study = _share(result.kernel.share if result.kernel else None), result.study
     if not study:
         return share, result.space.stem, "", "not tuned"
-    winner = "as written" if study.best == study.description.default else config_text(study.best)
+    winner = "as written" if study.best == study.description.default else brief(study.best, study.description)
     winner += "" if study.best else "; its space has no parameters"
     return share, study.name, factor(study.speedup) if study.speedup else "", winner
 

@@ -70,24 +70,30 @@ def explain(
     quiet: o.Quiet = False,
 ) -> None:
     """Say why the winner beats the default, or a rival."""
-    from autotune.cli.results import show_pair, show_reasons
+    from autotune.cli.results import show_diff, show_pair, show_reasons, show_rewrites
     from autotune.cli.terminal import say, set_up_logs, show_json
-    from autotune.export.documents import explanation_document
+    from autotune.export.documents import explanation_document, result_document
+    from autotune.export.source import source_diff
 
     set_up_logs(verbose, quiet)
     found = autotune.load_study(study or named, db)
     other = None if against == "default" else o.assignments([against], "--against")
     explanation = autotune.explain_study(found, other, db=db)
     if json:
-        return show_json({"study": found.name} | explanation_document(explanation))
+        rewrites = {"rewrites": result_document(found)["rewrites"], "diff": "\n".join(source_diff(found)) or None}
+        return show_json({"study": found.name} | explanation_document(explanation) | rewrites)
     say(f"Study {found.name} on {found.device.name}\n")
     show_pair(found, explanation)
-    return show_reasons(explanation, in_full=True)
+    show_rewrites(found)
+    show_reasons(explanation, in_full=True)
+    return show_diff(found)
 
 
 def export(
     study: o.StudyName = None,
-    format: Annotated[Format, Option("--format", "-f", help="header and options hold the winner.")] = Format.HEADER,
+    format: Annotated[
+        Format, Option("--format", "-f", help="header, source and options hold the winner.")
+    ] = Format.HEADER,
     output: Annotated[Path | None, Option("--output", "-o", help="[default: standard output]")] = None,
     name: o.HeaderName = None,
     force: o.Force = False,
@@ -104,6 +110,12 @@ def export(
     text = autotune.export_study(found, format, output, name=name, force=force)
     if not output:
         print(text, end="")
+    rewritten = found.ending and found.ending.recipe.rewritten
+    if format in (Format.HEADER, Format.OPTIONS) and rewritten and rewritten.source:
+        fix = "use --format source, `autotune build` or `autotune run`"
+        print(
+            f"warning: this is for the kernel as written. The winner is rewritten; for its gain, {fix}", file=sys.stderr
+        )
 
 
 def dashboard(

@@ -10,11 +10,13 @@ from dataclasses import asdict, replace
 from typing import TYPE_CHECKING
 
 from autotune.cli.terminal import heading, say, show_json, show_table
-from autotune.config import config_text, macro_text
+from autotune.config import Config, Value, config_text, macro_text
 from autotune.explain import Explanation, ParameterEffect
 from autotune.export.documents import Document, result_document, trial_document
+from autotune.export.source import source_diff
 from autotune.measure.samples import median_interval
-from autotune.store.records import Contender, Study, by_time
+from autotune.rewritten import PARAMETERS_OF, rewrite_of
+from autotune.store.records import Contender, Description, Study, by_time
 from autotune.study import Progress
 from autotune.wording import counted, digits, factor, milliseconds, percentages
 
@@ -46,7 +48,21 @@ def check_document(checked: Profile) -> Document:
     combinations = math.prod(map(len, about.parameters.values()))
     counts = {"valid": about.valid_configurations, "combinations": combinations, "estimated": about.is_sampled}
     default = trial_document(0, checked.config, checked.measurement, checked.device)
-    return {"space": about.space, "device": checked.device.name, **counts, "default": default}
+    rewrites = [
+        {"name": name, "applies": not reason, "reason": reason, "parameters": _parameters_of(name, about)}
+        for name, reason in about.rewrites.items()
+    ]
+    return {"space": about.space, "device": checked.device.name, **counts, "default": default, "rewrites": rewrites}
+
+
+def _parameters_of(rewrite: str, about: Description) -> dict[str, list[Value]]:
+    return {name: about.parameters[name] for name in PARAMETERS_OF[rewrite] if name in about.parameters}
+
+
+def brief(config: Config, about: Description) -> str:
+    """Without the rewrites that it leaves off."""
+    shown = {n: v for n, v in config.items() if not (rewrite_of(n, about.rewrites) and v == about.default[n])}
+    return config_text(shown) or "as written"
 
 
 def show_check(checked: Profile, as_json: bool) -> None:
@@ -58,13 +74,26 @@ def show_check(checked: Profile, as_json: bool) -> None:
     say(f"{about.space} on {checked.device.name}: {valid} valid configurations of {total} combinations")
     verdict = "is correct" if about.has_own_answer else "runs, and with no reference its output is the answer"
     time_ms = milliseconds(checked.measurement.time_ms or 0)
-    return say(f"The default ({config_text(checked.config) or 'as written'}) {verdict}: {time_ms}")
+    say(f"The default ({brief(checked.config, about)}) {verdict}: {time_ms}")
+    rows = [
+        (one["name"], f"does not apply: {one['reason']}" if one["reason"] else _values(one["parameters"]))
+        for one in sorted(document["rewrites"], key=lambda one: not one["applies"])
+    ]
+    return show_table(["rewrite", ""], rows, indent=2) if rows else None
+
+
+def _values(parameters: dict[str, list[Value]]) -> str:
+    return "; ".join(f"{name} = {', '.join(map(macro_text, values))}" for name, values in parameters.items())
 
 
 def show_result(study: Study, as_json: bool) -> None:
     if as_json:
         return show_json(result_document(study))
     show_study(study)
+    if (rewritten := study.finished.recipe.rewritten) and rewritten.source:
+        return say(
+            "\n`autotune explain` adds next steps and a diff; `autotune export --format source` writes the kernel."
+        )
     return say("\n`autotune explain` adds next steps and confidence; `autotune export` writes the winner as a header.")
 
 
@@ -76,9 +105,10 @@ def show_study(study: Study) -> None:
     show_pair(study, explanation)
     if ties := study.finished.ties:
         others = f" and {counted(len(ties) - 1, 'other finalist')}" if len(ties) > 1 else ""
-        say(f"It ties with {config_text(ties[0].config)}{others}.")
+        say(f"It ties with {brief(ties[0].config, study.description)}{others}.")
     if study.finished.is_noisy:
         say("Timing noise prevents a sure choice of winner. Tune again with --fresh when the machine is quieter.")
+    show_rewrites(study)
     show_reasons(explanation, in_full=False)
     _show_warnings(explanation.best)
 
@@ -124,9 +154,25 @@ def show_pair(study: Study, explanation: Explanation) -> None:
     pair = (("winner", explanation.best), (other, explanation.against))
     show_table(
         ["", "", "", ""],
-        [(name, config_text(c.config) or "as written", _timing(c), _rates(study, c)) for name, c in pair],
+        [(name, brief(c.config, study.description), _timing(c), _rates(study, c)) for name, c in pair],
     )
     say(f"\n{explanation.summary}", "bold")
+
+
+def show_rewrites(study: Study) -> None:
+    if not (kernel := study.finished.recipe.rewritten):
+        return
+    heading("What the rewrites do")
+    show_table(["", ""], [change.told(study.description.source).split(" ", 1) for change in kernel.changes])
+    if conditions := kernel.conditions():
+        say(f"It assumes that {'; '.join(conditions)}.")
+
+
+def show_diff(study: Study) -> None:
+    if lines := source_diff(study):
+        heading("The winner against the kernel as written")
+    for line in lines:
+        say(line, {"+": "green", "-": "red"}.get(line[0]))
 
 
 def show_reasons(explanation: Explanation, in_full: bool) -> None:

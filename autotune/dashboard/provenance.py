@@ -11,6 +11,7 @@ from autotune.config import macro_text
 from autotune.counters import Coverage
 from autotune.counters.sources import SOURCES
 from autotune.options import COMPILE_TIMEOUT_S
+from autotune.rewritten import REWRITES
 from autotune.store.records import Study
 
 _FREE_SOURCES = {
@@ -68,6 +69,7 @@ def _command(study: Study) -> str:
     options = [
         *(("--size", f"{name}={value}") for name, value in about.sizes.items()),
         *(("--define", f"{name}={macro_text(value)}") for name, value in about.defines.items()),
+        ("--rewrites", "all" if tuple(about.rewrites) == REWRITES else ",".join(about.rewrites) or None),
         ("--device", None if study.device.kind == "recording" else study.device.name),
         ("--trials", len(study.trials) or None),
         ("--strategy", settings.strategy),

@@ -9,6 +9,7 @@ from autotune.dashboard.plot_data import overview_data, plot_data
 from autotune.dashboard.provenance import provenance, source_hash
 from autotune.dashboard.rendering import OVERVIEW, View, render, single_file, study_route
 from autotune.explain.explanation import explain
+from autotune.export.source import source_diff
 from autotune.files import OutputKind, require_not_database, starts_like, write_file
 from autotune.store import Store
 from autotune.store.records import Description, Study
@@ -24,6 +25,7 @@ def study_view(study: Study) -> View:
         explanation=explanation,
         standing=now,
         listings=listings(study, now, explanation.causes if explanation else []),
+        diff=source_diff(study) if study.ending else [],
         provenance=provenance(study),
         data=plot_data(study, now, explanation),
     )

@@ -9,6 +9,7 @@ from autotune.explain import Limit
 from autotune.explain.evidence import CountedRun
 from autotune.explain.terms import imbalance
 from autotune.measure.samples import Verdict
+from autotune.rewritten import rewrite_of
 from autotune.store.records import Study, by_time
 from autotune.wording import amount
 
@@ -37,6 +38,8 @@ def _edges(study: Study) -> Iterator[str]:
         name for name, cost in moved.items() if cost and cost.verdict is not Verdict.TIE and cost.value > _STILL_RISING
     }
     for name, listed in study.description.parameters.items():
+        if rewrite_of(name, study.description.rewrites):  # its list is not the user's to lengthen
+            continue
         values = sorted(value for value in listed if not isinstance(value, str))
         is_mode = values == list(range(len(values)))  # 0, 1, 2 most likely name variants, and 3 names none
         if len(values) < 3 or len(values) < len(listed) or is_mode or name not in costly or not fastest:

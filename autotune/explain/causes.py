@@ -15,6 +15,7 @@ from autotune.explain.model import TimeModel
 from autotune.explain.terms import terms_for
 from autotune.measure.samples import Ratio, Verdict
 from autotune.measurement import Measurement
+from autotune.rewritten import in_words
 from autotune.store.records import Comparison, Contender, Move, Study, by_time
 from autotune.wording import counted, digits
 
@@ -140,7 +141,12 @@ class _Attributing:
         best, other = self._comparison.best.config, self._comparison.other.config
         differing = [name for name in best if best[name] != other[name]]
         names = differing if len(differing) == 1 else self._responsible(found.counter)
-        who = " with ".join(config_text({name: best[name]}) for name in names) or "The winner"
+        who = (
+            " with ".join(
+                config_text({name: best[name]}) + in_words(name, self._study.description.rewrites) for name in names
+            )
+            or "The winner"
+        )
         caused_ms = share * self._saved_ms
         text = f"{who} {found.phrase}: {digits(caused_ms, 2)} of the {digits(self._saved_ms, 2)} ms saved."
         numbers = (

@@ -5,6 +5,7 @@ from enum import StrEnum
 
 class Format(StrEnum):
     HEADER = "header"
+    SOURCE = "source"
     OPTIONS = "options"
     JSON = "json"
     CSV = "csv"

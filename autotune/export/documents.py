@@ -10,6 +10,7 @@ from autotune.device import Device
 from autotune.explain import Explanation
 from autotune.measure.samples import Ratio, median_interval
 from autotune.measurement import Measurement
+from autotune.rewritten import RewrittenKernel
 from autotune.store import Summary
 from autotune.store.records import Contender, Ending, Study, by_time
 
@@ -102,6 +103,15 @@ def _ending(ending: Ending) -> Document:
         "noisy": ending.is_noisy,
         "ties": _configs(ending.ties),
         "parameters": moves,
+        "rewrites": _rewrites(ending.recipe.rewritten) if ending.recipe.rewritten else None,
+    }
+
+
+def _rewrites(kernel: RewrittenKernel) -> Document:
+    return {
+        "changes": list(map(asdict, kernel.changes)),
+        "assumptions": kernel.conditions(),
+        "reorders_sum": kernel.reorders_sum,
     }
 
 

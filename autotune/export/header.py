@@ -18,6 +18,7 @@ HEADER = OutputKind("a header", starts_like(re.escape(BANNER)))
 _OWN_WORDS = re.compile(
     r"autotune_\w*|AUTOTUNE_\w*|kernel|dimensions|global_size|local_size|options|launch_count|launches|macro_count"
     r"|macros|name|value|valid|type|number|text|memset|pow|snprintf|strchr|strcmp|strlen|strncmp|strspn"
+    r"|rewritten|source|launch|replaces|memcmp"
 )
 _CLOSED_QUOTES = re.compile(r"""(?:[^"']|"[^"]*"|'[^']*')*""")
 _ESCAPES_ITS_LINE = re.compile(r"[^ -~]|[\\#]|/[/*]|\*/|\?\?|%:")
@@ -112,10 +113,12 @@ def c_name(name: str) -> str:
 
 
 def c_string(text: str) -> str:
+    return c_bytes(text.encode())
+
+
+def c_bytes(data: bytes) -> str:
     """Octal escapes for all that could end the string, or start a trigraph."""
-    return (
-        '"' + "".join(chr(b) if 32 <= b < 127 and chr(b) not in '"\\?' else f"\\{b:03o}" for b in text.encode()) + '"'
-    )
+    return '"' + "".join(chr(b) if 32 <= b < 127 and chr(b) not in '"\\?' else f"\\{b:03o}" for b in data) + '"'
 
 
 def c_comment(text: str) -> str:

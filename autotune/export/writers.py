@@ -11,6 +11,7 @@ from autotune.errors import InputError
 from autotune.export import Format
 from autotune.export.documents import study_document
 from autotune.export.header import HEADER, header
+from autotune.export.source import SOURCE, source_text
 from autotune.files import OutputKind, starts_like, write_file
 from autotune.formats.csv import csv_text, recording_text
 from autotune.formats.recording import RecordedTrial
@@ -68,6 +69,7 @@ def _results(study: Study) -> list[RecordedTrial]:
 
 _WRITERS: dict[Format, tuple[Callable[[Study], str], OutputKind]] = {
     Format.HEADER: (header, HEADER),
+    Format.SOURCE: (source_text, SOURCE),
     Format.OPTIONS: (lambda study: " ".join(study.finished.recipe.options) + "\n", OutputKind("a line of options")),
     Format.JSON: (
         lambda study: json.dumps(study_document(study), indent=1) + "\n",

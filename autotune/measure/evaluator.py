@@ -198,7 +198,9 @@ class DeviceEvaluator:
         with self._on_device:
             if self._default_measurement is None:
                 try:
-                    default, *others = (self.space.written_plan(c, self.device) for c in (self.default, *self._assorted))
+                    default, *others = (
+                        self.space.written_plan(c, self.device) for c in (self.default, *self._assorted)
+                    )
                     self._runner.call("check_space", default, others)
                     self._default_measurement = self._measure(self.default)
                 except TrialError as error:

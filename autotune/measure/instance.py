@@ -15,7 +15,7 @@ from autotune.counters.sources import CacheSweep
 from autotune.measure.buffers import GuardedBuffer
 from autotune.measure.clock import Clock, Timed
 from autotune.measure.compiler import source_of
-from autotune.measure.samples import batch_size, enough, warm_up_runs
+from autotune.measure.samples import batch_size, enough, is_hopeless, warm_up_runs
 from autotune.measure.setup import Setup
 from autotune.measure.workload import Workload
 from autotune.measurement import DamageError, Event, Status, TrialError
@@ -124,6 +124,8 @@ class KernelInstance:
     def time(self, best_ms: float | None, samples: int | None = None) -> list[float]:
         """Verify, then sample that many times, or until the time is known well enough."""
         time_ms = self.verify()
+        if is_hopeless(time_ms, best_ms):
+            return [time_ms]
         with failing_as(Status.CRASHED, "the device failed"):
             if time_ms < _NEEDS_NO_WARM_UP_MS:
                 runs = 1 if self.sweep else warm_up_runs(time_ms)

@@ -18,7 +18,9 @@ from autotune.workers.scratch import ScratchFolder, temporary_files
 
 
 def rewritable(space: Space, device: Device, rewrites: Rewrites = None) -> Space:
-    space = space.written if rewrites is None else replace(space.written, rewrites=rewrites_named(rewrites, "--rewrites"))
+    space = (
+        space.written if rewrites is None else replace(space.written, rewrites=rewrites_named(rewrites, "--rewrites"))
+    )
     if not space.rewrites:
         return space
     from autotune.rewrites.space import with_rewrites  # it loads libclang
@@ -31,7 +33,9 @@ def binary_of(space: Space, plan: Plan, device: Device) -> bytes:
     with temporary_files(), contextlib.closing(ScratchFolder()) as folder:
         setup = Setup.in_folder(folder.path, space, device)
         arguments = device, setup.source_path, setup.include_folders, setup.compile_timeout_s
-        worker = Worker("autotune.measure.compiler:Compiler", *arguments, holds=folder.holds, environment=setup.environment)
+        worker = Worker(
+            "autotune.measure.compiler:Compiler", *arguments, holds=folder.holds, environment=setup.environment
+        )
         with contextlib.closing(worker):
             return bytes(worker.call("binary", plan).data)
 
@@ -43,7 +47,9 @@ class _CompilerMacros:
 
     def __call__(self, options: tuple[str, ...], names: tuple[str, ...]) -> Mapping[str, str]:
         """An extension's macro is defined where the device lists it. Any other takes a process of its own."""
-        self._known |= {(options, n): "1" if n in self._device.extensions else None for n in names if n.startswith("cl_")}
+        self._known |= {
+            (options, n): "1" if n in self._device.extensions else None for n in names if n.startswith("cl_")
+        }
         if unknown := tuple(name for name in names if (options, name) not in self._known):
             answers = self._ask(options, unknown)
             self._known |= {(options, name): answers.get(name) for name in unknown}

@@ -14,6 +14,7 @@ MAX_SAMPLES = 31
 _STABLE = 0.01  # standard error of the median, relative to it
 _BUDGET_MS = 250
 _CLEAR_LOSER = 1.5
+_LONG_MS, _FAR_BEHIND = 100, 4
 _SAMPLE_MS = 0.25  # timestamps can tick in whole microseconds
 _MAX_BATCH = 32
 _WARM_UP_MS = 20
@@ -32,6 +33,11 @@ def warm_up_runs(time_ms: float) -> int:
 def batch_size(time_ms: float) -> int:
     """How many runs make one sample."""
     return min(_MAX_BATCH, math.ceil(_SAMPLE_MS / max(time_ms, 1e-6)))
+
+
+def is_hopeless(time_ms: float, best_ms: float | None) -> bool:
+    """Whether it is so slow, and so far behind, that more samples would cost much and decide nothing."""
+    return best_ms is not None and time_ms > max(_LONG_MS, _FAR_BEHIND * best_ms)
 
 
 def enough(samples_ms: Sequence[float], spent_ms: float, best_ms: float | None) -> bool:

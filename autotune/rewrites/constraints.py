@@ -17,7 +17,9 @@ _ROOM_TO_SPARE = 1024  # work-items, with which a work-group smaller than a wave
 
 
 class LaunchRules:
-    def __init__(self, kernel: Variant, spec: LaunchSpec, offered: Mapping[str, Applicable], may_round_up: bool) -> None:
+    def __init__(
+        self, kernel: Variant, spec: LaunchSpec, offered: Mapping[str, Applicable], may_round_up: bool
+    ) -> None:
         self._kernel, self._spec, self._offered = kernel, spec, offered
         self._values = {name: values for offer in offered.values() for name, values in offer.choices.items()}
         self._axes = range(kernel.launch.dimensions)
@@ -84,7 +86,9 @@ class LaunchRules:
             yield from ((f"{is_off} or {other} == 1", f"`{name}` needs `{other}`") for other in offer.needs)
         if "stage" in self._offered:
             tiles = stage.local_bytes(enabled(self._kernel, self._offered))
-            widths = (f"{size} * {1 if axis is None else f'({self._swapped(self._tile, axis)} + 4)'}" for axis, size in tiles)
+            widths = (
+                f"{size} * {1 if axis is None else f'({self._swapped(self._tile, axis)} + 4)'}" for axis, size in tiles
+            )
             yield f"stage * ({' + '.join(widths)}) <= device.local_mem_size", "the tiles must fit local memory"
 
     def launched(self) -> LaunchSpec:

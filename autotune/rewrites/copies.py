@@ -39,7 +39,9 @@ class Divergence:
         if statement.kind != "if":
             deciding += statement.other
             deciding += [s for s in t.statements(statement.body) if s.kind in _CONTROL and t.has_jump([s])]
-        return self._all if any(s.kind == "switch" for s in deciding) else self.of(*(e for s in deciding for e in s.exprs))
+        return (
+            self._all if any(s.kind == "switch" for s in deciding) else self.of(*(e for s in deciding for e in s.exprs))
+        )
 
     def _spread(self, body: Iterable[Stmt]) -> None:
         for statement in (statement for statement in body if statement.kind != "shared"):
@@ -71,7 +73,7 @@ class Divergence:
         if len(slope.terms) > 1 or not slope.names <= self._facts.parameters.keys():
             return None
         powers, factor = next(iter(slope.terms.items()), (frozenset(), 0))
-        if abs(factor) >= 2**24:
+        if abs(int(factor)) >= 2**24:
             return None
         product = t.number(int(factor))
         for atom, power in sorted(powers, key=str):

@@ -23,11 +23,15 @@ def apply(kernel: Variant, settings: Settings) -> Variant:
     kernel.require_source()
     parameters, at = kernel.unit.parameters, kernel.unit.location
     values = {n: value for n, parameter in enumerate(parameters) if (value := _value(kernel, n, parameter))}
-    constants = [declare(at, variable(parameters[n].text, parameters[n].type, const=True), v) for n, v in values.items()]
+    constants = [
+        declare(at, variable(parameters[n].text, parameters[n].type, const=True), v) for n, v in values.items()
+    ]
     folded = replace(kernel, body=(*constants, *kernel.body), folded={n: _text(v) for n, v in values.items()})
     body = _settled(folded)
     if not values and body == folded.body:
-        varies = any(p.type.is_number and data is None for p, data in zip(parameters, kernel.launch.scalars, strict=True))
+        varies = any(
+            p.type.is_number and data is None for p, data in zip(parameters, kernel.launch.scalars, strict=True)
+        )
         raise NotApplicableError("its scalars vary between launches" if varies else "no scalar would gain from it")
     fixed = [f"{parameters[n].text} = {text}" for n, text in folded.folded.items()]
     deeds = [f"makes constants of {', '.join(fixed)}"] * bool(fixed)
@@ -38,11 +42,20 @@ def apply(kernel: Variant, settings: Settings) -> Variant:
 def _value(kernel: Variant, position: int, parameter: Expr) -> Expr | None:
     """A float gains only where it spares a division or a call, and is likelier to differ in the next run."""
     data, datatype = kernel.launch.scalars[position], parameter.type
-    if not (data and datatype.is_number and datatype.lanes == 1 and len(data) == datatype.bytes > (datatype.name == "half") * 2):
+    if not (
+        data
+        and datatype.is_number
+        and datatype.lanes == 1
+        and len(data) == datatype.bytes > (datatype.name == "half") * 2
+    ):
         return None
     nodes = list(expressions(kernel.body))
     if datatype.family == "float":
-        costly = (n.operands[-1:] if n.kind != "call" else n.operands for n in nodes if n.text in ("/", "/=") or n.kind == "call")
+        costly = (
+            n.operands[-1:] if n.kind != "call" else n.operands
+            for n in nodes
+            if n.text in ("/", "/=") or n.kind == "call"
+        )
         alone = (part for parts in costly for part in parts if names(part.walk()) <= kernel.facts.parameters.keys())
         nodes = [node for part in alone for node in part.walk()]
     kind = "f" if datatype.family == "float" else "u" if datatype.name.startswith("u") else "i"
@@ -67,7 +80,13 @@ def _settled(kernel: Variant) -> Body:
             return condition
         left, right = map(simpler, condition.operands)
         neutral = condition.text == "&&"
-        return right if ranges.truth(left) is neutral else left if ranges.truth(right) is neutral else binary(condition.text, left, right)
+        return (
+            right
+            if ranges.truth(left) is neutral
+            else left
+            if ranges.truth(right) is neutral
+            else binary(condition.text, left, right)
+        )
 
     def settle(statement: Stmt) -> Iterable[Stmt]:
         if statement.kind != "if" or any(part.type.lanes > 1 for part in statement.exprs[0].walk()):

@@ -22,7 +22,9 @@ def choices(kernel: Variant) -> Choices:
     extents = [step or size for step, size in zip(launch.steps, launch.global_size, strict=True)]
     found = {}
     for axis, own in enumerate(launch.local_size or (0,) * launch.dimensions):
-        either = extents[:2] if axis < 2 and min(launch.global_size[:2]) > 1 else extents[axis : axis + 1]  # with `swap`
+        either = (
+            extents[:2] if axis < 2 and min(launch.global_size[:2]) > 1 else extents[axis : axis + 1]
+        )  # with `swap`
         values = {size for extent in either for size in _sizes(extent)}
         found[f"group_{AXES[axis]}"] = (own, *sorted(values - {own}))
     return found
@@ -32,7 +34,10 @@ def _sizes(extent: int) -> list[int]:
     """The powers of two, and where few of those divide, a spread of the other divisors."""
     powers = [2**n for n in range(_LARGEST.bit_length()) if 2**n < 2 * extent]
     others = [size for size in range(1, _LARGEST + 1) if extent % size == 0 and size not in powers and extent % 256]
-    return [*powers, *others[:: -max(1, math.ceil(len(others) / max(1, _MOST_VALUES - (extent & -extent).bit_length())))]]
+    return [
+        *powers,
+        *others[:: -max(1, math.ceil(len(others) / max(1, _MOST_VALUES - (extent & -extent).bit_length())))],
+    ]
 
 
 def apply(kernel: Variant, settings: Settings) -> Variant:
@@ -54,7 +59,9 @@ def rounded_up(kernel: Variant) -> Variant:
     limits = [binary("<", cast(global_id(axis), INT), kernel.sizes[axis]) for axis in uneven]
     if body and body[-1].kind == "if" and not body[-1].other and _are_only_names(kernel):
         inner = body[-1]  # one condition is simpler than two
-        return replace(kernel, body=(*body[:-1], *guarded(inner.at, [*limits, *inner.exprs], inner.body)), fixes_sizes=True)
+        return replace(
+            kernel, body=(*body[:-1], *guarded(inner.at, [*limits, *inner.exprs], inner.body)), fixes_sizes=True
+        )
     shared = [statement for statement in body if statement.must_be_outermost]
     rest = guarded(kernel.unit.location, limits, (statement for statement in body if statement not in shared))
     return replace(kernel, body=(*shared, *rest), fixes_sizes=True)

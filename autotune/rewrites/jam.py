@@ -48,7 +48,9 @@ class Jam:
         return *firsts, *kernel.with_positions(self._block(kernel.body, _Scope(self._all)), {}, sizes)
 
     def _group_size(self, axis: int) -> Expr:
-        return t.number(self._kernel.group[axis]) if self._kernel.group else t.cast(t.call("get_local_size", axis), t.INT)
+        return (
+            t.number(self._kernel.group[axis]) if self._kernel.group else t.cast(t.call("get_local_size", axis), t.INT)
+        )
 
     def _neighbours(self, axis: int) -> int:
         """Runs in x lie a work-group apart, so that neighbouring work-items touch neighbouring elements."""
@@ -154,10 +156,10 @@ class Jam:
             if (own := self._divergence.of_value(load) & axes) != axes or effects.writes or self._kernel.lanes > 1
             if own
         }
-        if expr.text == "=" and loads.get(value) == axes and self._is_register(target, value, axes):
-            if not scope.tests(axes) or target.text in scope.own:
-                yield from self._gathered({value: target}, axes, scope, at)
-                return
+        is_move = expr.text == "=" and loads.get(value) == axes and self._is_register(target, value, axes)
+        if is_move and (not scope.tests(axes) or target.text in scope.own):
+            yield from self._gathered({value: target}, axes, scope, at)
+            return
         names = {load: self._temporary(load) for load in loads}
         for load, name in names.items():
             array, self._in_copy[name.text] = self._array(name, loads[load])
@@ -165,7 +167,12 @@ class Jam:
         for own in sorted(set(loads.values()), key=sorted):
             yield from self._gathered({load: names[load] for load in loads if loads[load] == own}, own, scope, at)
         value = value.changed(names.get)
-        if is_store and self._kernel.lanes > 1 and 0 in axes and not (scope.tests(axes) or self._is_register(value, target, axes)):
+        if (
+            is_store
+            and self._kernel.lanes > 1
+            and 0 in axes
+            and not (scope.tests(axes) or self._is_register(value, target, axes))
+        ):
             result = self._temporary(target, "new")
             array, self._in_copy[result.text] = self._array(result, axes)
             yield t.declare(at, array)
@@ -199,7 +206,9 @@ class Jam:
             return ()
         tests, at = t.conjuncts(statement.exprs[0]), statement.at
         simple = list(itertools.takewhile(lambda test: self._is_bound(test, scope), tests))
-        by_axes = {axis: tuple(b for b in simple if self._divergence.of_value(b) & scope.open == {axis}) for axis in scope.open}
+        by_axes = {
+            axis: tuple(b for b in simple if self._divergence.of_value(b) & scope.open == {axis}) for axis in scope.open
+        }
         if not (new := {axis: bounds for axis, bounds in sorted(by_axes.items()) if bounds}):
             return ()
         masks = {**scope.masks, **{axis: (*scope.masks.get(axis, ()), *new[axis]) for axis in new}}

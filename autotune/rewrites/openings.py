@@ -40,13 +40,18 @@ _ON_A_CPU: list[_Opening] = [
 ]
 
 
-def openings(values: Mapping[str, Sequence[object]], offered: Sequence[str], is_gpu: bool) -> Iterator[Config]:
-    """Each is only a wish, which the nearest valid configuration stands in for."""
+def openings(
+    values: Mapping[str, Sequence[object]], offered: Sequence[str], is_gpu: bool, renamed: Mapping[str, str]
+) -> Iterator[Config]:
+    """Each is only a wish, which the nearest valid configuration stands in for.
+
+    `renamed` has the space's own parameters that stand for those of `group`.
+    """
     is_flat = "coarsen_y" not in values and len(values.get("group_y", ())) <= 2
     for rewrite, line, plane, others in _ON_A_GPU if is_gpu else _ON_A_CPU:
         names = ("group_x", "coarsen_x") if is_flat else ("group_x", "group_y", "coarsen_x", "coarsen_y")
         shape = dict(zip(names, (line if is_flat else plane) or (), strict=False))
         rest = {"group_y": 1, "group_z": 1} if shape else {}
-        for swap in (0, 1) if rewrite in offered or rewrite == "restrict" else ():
+        for swap in (0, 1) if rewrite in (*offered, "restrict", "group") else ():
             wish = {"fold": 1, "restrict": 1, "swap": swap, **rest, **shape, **others}
-            yield {name: value for name, value in wish.items() if name in values}
+            yield {renamed.get(name, name): value for name, value in wish.items() if name in values}

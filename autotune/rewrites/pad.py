@@ -20,12 +20,18 @@ def choices(kernel: Variant) -> Choices:
 def apply(kernel: Variant, settings: Settings) -> Variant:
     kernel.require_source()
     facts = kernel.facts
-    arrays = [s for s in kernel.unit.body if s.kind == "declare" and s.variable.type.space == "local" and s.variable.type.element]
-    padded = {s.variable.text: s for s in arrays if s.variable.text not in facts.escaped and _can_grow(kernel, s.variable)}
+    arrays = [
+        s
+        for s in kernel.unit.body
+        if s.kind == "declare" and s.variable.type.space == "local" and s.variable.type.element
+    ]
+    padded = {
+        s.variable.text: s for s in arrays if s.variable.text not in facts.escaped and _can_grow(kernel, s.variable)
+    }
+    if not arrays:
+        raise NotApplicableError("it declares no local array")
     if not padded:
-        raise NotApplicableError(
-            "no local array of even width is reached only by subscripts that stay in their rows" if arrays else "it declares no local array"
-        )  # fmt: skip
+        raise NotApplicableError("no local array of even width is reached only by subscripts that stay in their rows")
 
     def moved(node: Expr) -> Expr | None:
         if node.kind == "name" and node.text in padded:
@@ -67,4 +73,4 @@ def _can_grow(kernel: Variant, array: Expr) -> bool:
     known = {call("get_local_id", axis): (0, size - 1) for axis, size in enumerate(kernel.group or ())}
     known |= {call("get_local_size", axis): (size, size) for axis, size in enumerate(kernel.group or ())}
     spans = [Ranges(kernel.facts, known)(index) or (-1, width) for index in indices]
-    return width % 2 == 0 and all(0 <= low and high < width for low, high in spans)
+    return width % 2 == 0 and all(low >= 0 and high < width for low, high in spans)

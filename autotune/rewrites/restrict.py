@@ -21,7 +21,11 @@ def choices(kernel: Variant) -> Choices:
 def pairs_apart(kernel: Variant) -> list[tuple[int, int]]:
     """The arguments that must not overlap, a written one first."""
     parameters, written = kernel.unit.parameters, kernel.unit.written
-    in_memory = [n for n, p in enumerate(parameters) if p.type.family == "image" or (p.type.target and p.type.target.space != "local")]
+    in_memory = [
+        n
+        for n, p in enumerate(parameters)
+        if p.type.family == "image" or (p.type.target and p.type.target.space != "local")
+    ]
     ordered = sorted(in_memory, key=lambda n: parameters[n].text not in written)
     return [(one, two) for one, two in itertools.combinations(ordered, 2) if parameters[one].text in written]
 
@@ -38,7 +42,9 @@ def apply(kernel: Variant, settings: Settings) -> Variant:
     promotion = _Promotion(apart)
     body = promotion.block(kernel.body, None)
     if not (restricted or promotion.places):
-        raise NotApplicableError("it has no other buffer that a write could reach" if not pairs else "its pointers need no mark")
+        raise NotApplicableError(
+            "it has no other buffer that a write could reach" if not pairs else "its pointers need no mark"
+        )
     if restricted:
         apart = apart.changed("restrict", "tells the compiler that the buffers do not overlap", None)
     for name, at in promotion.places:
@@ -60,7 +66,9 @@ class _Promotion:
                 first, last = self._region(body, at, place)
                 is_entered = entry == holds or Ranges(self._facts, {}).truth(entry)
                 if is_entered or any(place in self._written([s]) for s in body[first : last + 1]):
-                    return self.block((*body[:first], *self._promoted(body[first : last + 1], place, loop), *body[last + 1 :]), holds)
+                    return self.block(
+                        (*body[:first], *self._promoted(body[first : last + 1], place, loop), *body[last + 1 :]), holds
+                    )
                 if self._facts.is_plain(entry):  # or a loop that never runs would come to touch memory
                     return self.block((*body[:at], *guarded(loop.at, [entry], [loop]), *body[at + 1 :]), holds)
         return tuple(
@@ -101,6 +109,14 @@ class _Promotion:
         self.places.append((buffer.text, loop.at))
         inside = edited(region, lambda node: register if node.kind == "index" and node.operands[0] == buffer else None)
         first = inside[0].exprs[0] if inside[0].kind == "run" else None
-        if first and (first.text, first.operands[:1]) == ("=", (register,)) and register not in first.operands[1].walk():
-            return declare(inside[0].at, register, first.operands[1]), *inside[1:], assign(region[-1].at, place, register)
+        if (
+            first
+            and (first.text, first.operands[:1]) == ("=", (register,))
+            and register not in first.operands[1].walk()
+        ):
+            return (
+                declare(inside[0].at, register, first.operands[1]),
+                *inside[1:],
+                assign(region[-1].at, place, register),
+            )
         return declare(inside[0].at, register, place), *inside, assign(region[-1].at, place, register)

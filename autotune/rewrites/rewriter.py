@@ -83,7 +83,9 @@ def rewritten(kernel: Variant, choices: Mapping[str, Choices], settings: Setting
             result = BY_NAME[name].apply(result, settings) if name in active else result
             result = group.rounded_up(result) if name == "group" and _moves(active) else result
         except NotApplicableError:
-            idle = {key: values[0] for one in ([name] if name in active else active) for key, values in active[one].items()}
+            idle = {
+                key: values[0] for one in ([name] if name in active else active) for key, values in active[one].items()
+            }
             return rewritten(kernel, choices, {**settings, **idle})
     return result
 
@@ -94,14 +96,17 @@ def _moves(active: Collection[str]) -> bool:
 
 def finished(kernel: Variant, table: int, flags: list[str]) -> tuple[RewrittenKernel, list[Line]]:
     unit, launch, done = kernel.unit, kernel.launch, {change.rewrite for change in kernel.changes}
-    local = [size * (kernel.workers if axis == 0 else 1) for axis, size in enumerate(kernel.group or (0,) * len(kernel.order))]
+    local = [
+        size * (kernel.workers if axis == 0 else 1)
+        for axis, size in enumerate(kernel.group or (0,) * len(kernel.order))
+    ]
     axes = list(map(MappedAxis, kernel.order, kernel.tile, local)) if _moves(done) else []
-    lines: list[Line] = []
+    lines, span = list[Line](), (0, 0)
     if done - {"group"} or kernel.fixes_sizes:
         fresh, body = kernel.fresh_names(), without_unused(kernel.body, kernel.facts_of)
         body = tuple(sorted(body, key=lambda s: not (s.must_be_outermost and s.variable.type.space == "local")))
         renamed = {unit.parameters[n].text: fresh(f"unused_{unit.parameters[n].text}") for n in kernel.folded}
-        lines = unit.with_body(body, renamed, kernel.restricted, local if axes and kernel.group else None)
+        lines, span = unit.with_body(body, renamed, kernel.restricted, local if axes and kernel.group else None)
     sizes = [0 if step else size for size, step in zip(launch.global_size, launch.steps, strict=True)]
     assumptions = Assumptions(
         scalars=[FixedScalar(n, text, (launch.scalars[n] or b"").hex()) for n, text in kernel.folded.items()],
@@ -112,4 +117,7 @@ def finished(kernel: Variant, table: int, flags: list[str]) -> tuple[RewrittenKe
     )
     source = "".join(f"{text}\n" for text, _ in lines)
     names = [parameter.text for parameter in unit.parameters]
-    return RewrittenKernel(unit.name, table, names, axes, assumptions, list(kernel.changes), source, flags * bool(lines)), lines
+    changes, options = list(kernel.changes), flags * bool(lines)
+    return RewrittenKernel(
+        unit.name, table, names, axes, assumptions, changes, source, options, *unit.location, span
+    ), lines

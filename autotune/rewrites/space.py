@@ -1,6 +1,5 @@
 """A space whose parameters include the rewrites that apply to its kernel."""
 
-import hashlib
 import itertools
 import math
 import tempfile
@@ -28,7 +27,6 @@ from autotune.space.enumeration import Enumeration
 from autotune.space.model import LaunchSpec, ScalarSpec, Space
 from autotune.space.plan import BufferArgument, LaunchPlan, Plan, ScalarArgument
 
-_VERSION = 1  # of the code that the rewrites make. Trials of another are not those of this
 _KEPT = 256  # rewritten configurations
 _PARSING = threading.RLock()  # `deep_trees` changes a limit that all threads share
 
@@ -71,12 +69,18 @@ class Rewriting:
         launches = [launch for plan in plans for launch in plan.launches if launch.table == self.table]
         first, steps, scalars = launches[0], [], []
         for axis, extent in enumerate(spec.global_size):
-            sizes, varying = {launch.global_size[axis] for launch in launches}, space.names_behind(extent.names) & space.varies.keys()
+            sizes, varying = (
+                {launch.global_size[axis] for launch in launches},
+                space.names_behind(extent.names) & space.varies.keys(),
+            )
             step = space.varies.get(extent.text, 1) if varying else 0
             steps.append(math.gcd(step, *sizes) if varying or len(sizes) > 1 else 0)
         for at, (given, argument) in enumerate(zip(spec.arguments, first.arguments, strict=True)):
             names = [name for lane in given.lanes for name in lane.names] if isinstance(given, ScalarSpec) else []
-            is_fixed = all(x.arguments[at] == argument for x in launches) and not space.names_behind(names) & space.varies.keys()
+            is_fixed = (
+                all(x.arguments[at] == argument for x in launches)
+                and not space.names_behind(names) & space.varies.keys()
+            )
             scalars.append(argument.data if isinstance(argument, ScalarArgument) and is_fixed else None)
         local_names = (name for size in (*(spec.local_size or ()), spec.auto_local) if size for name in size.names)
         return WrittenLaunch(
@@ -105,7 +109,9 @@ class Rewriting:
 
 
 def overlapping(launch: LaunchPlan) -> list[tuple[int, int]]:
-    buffers = [(at, a.name, a.span or (0, math.inf)) for at, a in enumerate(launch.arguments) if isinstance(a, BufferArgument)]
+    buffers = [
+        (at, a.name, a.span or (0, math.inf)) for at, a in enumerate(launch.arguments) if isinstance(a, BufferArgument)
+    ]
     pairs = itertools.combinations(buffers, 2)
     return [(i, j) for (i, one, a), (j, two, b) in pairs if one == two and a[0] < b[1] and b[0] < a[1]]
 
@@ -131,8 +137,7 @@ class RewrittenSpace(Space):
         return self.rewriting.planned(self.plain.plan(own, device), self.choices, dict(config))
 
     def identity(self, device: Device) -> str:
-        parts = _VERSION, super().identity(device), sorted(self.varies.items())
-        return hashlib.sha256(repr(parts).encode()).hexdigest()
+        return self.plain.identity_with(list(self.parameters), device)
 
 
 def with_rewrites(space: Space, device: Device, predefined: Predefined) -> Space:
@@ -141,7 +146,9 @@ def with_rewrites(space: Space, device: Device, predefined: Predefined) -> Space
         fix = "rename it, or list the other rewrites under `rewrites`"
         raise InputError(f"{space.origin}: parameters.{name}: a rewrite has a parameter of this name; {fix}")
     taken = {*space.sizes, *space.defines}
-    declined = {r: f"the space uses the name {n}; rename that" for r in space.rewrites for n in PARAMETERS_OF[r] if n in taken}
+    declined = {
+        r: f"the space uses the name {n}; rename that" for r in space.rewrites for n in PARAMETERS_OF[r] if n in taken
+    }
     rewriting = Rewriting(space, device, predefined)
     with _PARSING, deep_trees():
         try:
@@ -155,20 +162,35 @@ def with_rewrites(space: Space, device: Device, predefined: Predefined) -> Space
         return _extended(space, rewriting, offered, rules, device) if offered else space
 
 
-def _extended(space: Space, rewriting: Rewriting, offered: Mapping[str, Applicable], rules: LaunchRules, device: Device) -> Space:
+def _is_number(name: str, space: Space) -> bool:
+    return all(isinstance(value, int) and value >= 0 for value in space.parameters.get(name, [None]))
+
+
+def _extended(
+    space: Space, rewriting: Rewriting, offered: Mapping[str, Applicable], rules: LaunchRules, device: Device
+) -> Space:
     values = {name: listed for offer in offered.values() for name, listed in offer.choices.items()}
     idle: Config = {name: listed[0] for name, listed in values.items()}
+    local = space.launches[rewriting.table].local_size or ()
+    renamed = {
+        name: size.text
+        for name, size in zip(PARAMETERS_OF["group"], local, strict=False)
+        if _is_number(size.text, space)
+    }
+    own_group = {name: space.parameters[own] for name, own in renamed.items()}
 
     def extended(plain: Space, **changes: Any) -> RewrittenSpace:
         parts = {part.name: getattr(plain, part.name) for part in fields(Space)} | changes
         parts["parameters"] = plain.parameters | {name: tuple(sorted(listed)) for name, listed in values.items()}
         choices = {name: offer.choices for name, offer in offered.items()}
-        return RewrittenSpace(**parts, plain=plain, rewriting=rewriting, choices=choices, launch_with_rewrites=rules.launched())
+        return RewrittenSpace(
+            **parts, plain=plain, rewriting=rewriting, choices=choices, launch_with_rewrites=rules.launched()
+        )
 
     return extended(
         space,
         default=rewriting.default | idle,
         constraints=(*space.constraints, *rules.constraints()),
         also=tuple(map(extended, space.also)),
-        openings=tuple(openings(values, list(offered), device.kind == "gpu")),
+        openings=tuple(openings(values | own_group, list(offered), device.kind == "gpu", renamed)),
     )

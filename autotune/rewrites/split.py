@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from autotune.rewrites import Choices, Settings
+from autotune.rewrites.dependence import own_elements
 from autotune.rewrites.ir import NotApplicableError
 from autotune.rewrites.ir import tree as t
 from autotune.rewrites.ir.arithmetic import Forms, constant, global_id
@@ -31,11 +32,15 @@ def apply(kernel: Variant, settings: Settings) -> Variant:
     splitting = _Splitting(kernel, workers)
     body, sums = splitting.body(), [total for loop in splitting.loops for total in splitting.sums(loop) or ()]
     reorders = any(total.type.family == "float" for total in sums)
-    text = f"shares {'the loop' if len(splitting.loops) == 1 else f'{len(splitting.loops)} loops'} among {workers} work-items"
+    count = len(splitting.loops)
+    text = f"shares {'the loop' if count == 1 else f'{count} loops'} among {workers} work-items"
     text += ", which changes the order of a floating-point sum" if reorders else ""
     # A compiler may move the accesses of a restricted pointer across a barrier.
-    parts = {"body": body, "workers": workers, "restricted": kernel.restricted - kernel.unit.written}
-    return kernel.changed("split", text, next(iter(splitting.loops)).at, reorders, **parts)
+    restricted, fixes = kernel.restricted - kernel.unit.written, kernel.fixes_sizes or splitting.needs_sizes
+    at = next(iter(splitting.loops)).at
+    return kernel.changed(
+        "split", text, at, reorders, body=body, workers=workers, restricted=restricted, fixes_sizes=fixes
+    )
 
 
 def _iterations(loop: CountedLoop, kernel: Variant) -> int | None:
@@ -49,6 +54,7 @@ class _Splitting:
         kernel.require_no_return()
         self._kernel, self._workers, self._facts = kernel, workers, kernel.facts
         self._forms, self._fresh = Forms(kernel.facts), kernel.fresh_names()
+        self._proofs: dict[Stmt, list[tuple[bool, bool]]] = {}
         self._parts = list(lifted(kernel.body, self._facts, lambda statement: bool(self._shareable(statement))))
         self.loops = {s: loop for _, s in self._parts if (loop := self._shareable(s))}
         if not self.loops:
@@ -68,15 +74,15 @@ class _Splitting:
         effects = self._facts.effects(statement.body)
         if effects.synchronises or (effects.writes and not self._facts.apart) or OTHER_MEMORY in effects.writes:
             return None
-        is_free = all(self._is_own_element(buffer, statement, loop) for buffer in effects.writes)
-        return loop if is_free and self.sums(statement) is not None else None
+        if self.sums(statement) is None:
+            return None
+        if statement not in self._proofs:
+            self._proofs[statement] = [own_elements(self._kernel, name, statement, loop) for name in effects.writes]
+        return loop if all(is_free for is_free, _ in self._proofs[statement]) else None
 
-    def _is_own_element(self, buffer: str, statement: Stmt, loop: CountedLoop) -> bool:
-        """Whether each iteration touches one element of that buffer, and no other iteration does."""
-        indices = self._facts.sole_index(buffer, statement.body)
-        if not indices or len(set(map(self._forms, indices))) > 1:
-            return False
-        return bool(self._forms.stride(indices[0], loop.counter, lambda a: not self._facts.is_invariant(a, [statement])))
+    @property
+    def needs_sizes(self) -> bool:
+        return any(rests_on_size for loop in self.loops for _, rests_on_size in self._proofs[loop])
 
     def sums(self, loop: Stmt) -> list[Expr] | None:
         """The variables that it only adds to; None if it changes another that outlives an iteration."""
@@ -95,7 +101,9 @@ class _Splitting:
         self._stride = width if self._reads_across_items() else 1  # between the workers of one written work-item
         within, place = ("/", "%") if self._stride > 1 else ("%", "/")
         span = width if self._stride > 1 else workers
-        own_id = t.cast(t.call("get_group_id", 0), t.INT) * width + (t.binary(place, local_id, span) if width > 1 else 0)
+        own_id = t.cast(t.call("get_group_id", 0), t.INT) * width + (
+            t.binary(place, local_id, span) if width > 1 else 0
+        )
         self._arrays: list[Stmt] = []
         body = regrouped(self._shared_out(), self._facts)
         head = [
@@ -112,7 +120,9 @@ class _Splitting:
             for index in (n.operands[1] for n in t.expressions(statement.body) if self._facts.is_element(n)):
                 plain = self._facts.inlined(index)
                 if 0 in position_axes(plain) and loop.counter in plain.walk():
-                    strides = (self._forms.stride(index, along, lambda _: False) for along in (global_id(0), loop.counter))
+                    strides = (
+                        self._forms.stride(index, along, lambda _: False) for along in (global_id(0), loop.counter)
+                    )
                     across, along = (stride is not None and abs(stride) == 1 for stride in strides)
                     votes += across - along
         return votes > 0
@@ -169,7 +179,11 @@ def _term_of(statement: Stmt, name: str) -> int:
         return 0
     value = expr.operands[-1]
     # Rounding each partial sum to a whole number, or to a narrow one, would not commute.
-    if not total.type.is_number or total.type.lane_bytes < 4 or (total.type.family, value.type.family) == ("integer", "float"):
+    if (
+        not total.type.is_number
+        or total.type.lane_bytes < 4
+        or (total.type.family, value.type.family) == ("integer", "float")
+    ):
         return 0
     if expr.text in ("+=", "-=", "++", "--"):
         return 1

@@ -41,8 +41,8 @@ def apply(kernel: Variant, settings: Settings) -> Variant:
     staging = _Staging(kernel, settings["stage"])
     buffers = dict.fromkeys(read.place.operands[0].text for reads in staging.reads.values() for read in reads)
     text = f"reads {' and '.join(buffers)} through local memory, {settings['stage']} iterations at a time"
-    parts = {"body": staging.body(), "fixes_sizes": kernel.fixes_sizes or staging.needs_sizes}
-    return kernel.changed("stage", text, next(iter(staging.reads)).at, **parts)
+    at, fixes = next(iter(staging.reads)).at, kernel.fixes_sizes or staging.needs_sizes
+    return kernel.changed("stage", text, at, body=staging.body(), fixes_sizes=fixes)
 
 
 class _Staging:
@@ -109,7 +109,10 @@ class _Staging:
             yield guards, statement
             return
         at, name = statement.at, loop.counter.text
-        first, within = t.variable(self._fresh(f"{name}_tile"), loop.counter.type), t.variable(self._fresh(f"{name}_step"))
+        first, within = (
+            t.variable(self._fresh(f"{name}_tile"), loop.counter.type),
+            t.variable(self._fresh(f"{name}_step")),
+        )
         span = constant(self._forms(loop.stop) - self._forms(loop.start) + loop.includes_stop)
         is_ragged = span is None or span % self._depth != 0
         tiles = {read: self._tile(read, at) for read in self.reads[statement]}
@@ -140,8 +143,15 @@ class _Staging:
         return tile
 
     def _fill(
-        self, read: _Read, tile: Expr, guards: tuple[Expr, ...], loop: CountedLoop, first: Expr, is_ragged: bool, at: Location
-    ) -> Stmt:  # fmt: skip
+        self,
+        read: _Read,
+        tile: Expr,
+        guards: tuple[Expr, ...],
+        loop: CountedLoop,
+        first: Expr,
+        is_ragged: bool,
+        at: Location,
+    ) -> Stmt:
         """Neighbouring work-items load neighbouring elements."""
         width, depth, items = self._width(read), self._depth, math.prod(self._kernel.known_group)
         turn = t.variable(self._fresh("turn"))
@@ -151,7 +161,11 @@ class _Staging:
         places = [t.binary("%", slot, run), t.binary("/", slot, run)]
         if items % run == 0:  # which spares the compiler some thought
             places = [t.binary("%", self._item, run), t.binary("/", self._item, run) + turn * (items // run)]
-        ids = {} if read.axis is None else {global_id(read.axis): t.cast(t.call("get_group_id", read.axis), t.INT) * width + column}
+        ids = (
+            {}
+            if read.axis is None
+            else {global_id(read.axis): t.cast(t.call("get_group_id", read.axis), t.INT) * width + column}
+        )
 
         def there(expr: Expr) -> Expr:
             moved = self._facts.inlined(expr).with_names({loop.counter.text: first + row})

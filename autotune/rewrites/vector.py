@@ -50,7 +50,9 @@ class _Vectors:
         runs = {move: self._runs(move, counter, copies, lanes) for move in loop.body}
         whole = {move: forms for move, forms in runs.items() if forms and self._is_aligned(move, forms, lanes)}
         vectors = [new for move in whole for new in self._vectors(move, counter, copies, lanes)]
-        rest = tuple(self._from_neighbour(move, runs[move], whole, counter, lanes) for move in runs if move not in whole)
+        rest = tuple(
+            self._from_neighbour(move, runs[move], whole, counter, lanes) for move in runs if move not in whole
+        )
         return *vectors, *([replace(loop, body=rest)] if rest else [])
 
     def _sides(self, move: Stmt) -> tuple[Expr, Expr]:
@@ -67,7 +69,9 @@ class _Vectors:
         if register.type.name != place.type.name or counter in place.operands[0].walk() or place.type.name == "bool":
             return []
         forms = [self._forms(_at(place.operands[1], counter, n)) for n in range(copies)]
-        return forms[::lanes] if all(constant(f - forms[n - n % lanes]) == n % lanes for n, f in enumerate(forms)) else []
+        return (
+            forms[::lanes] if all(constant(f - forms[n - n % lanes]) == n % lanes for n, f in enumerate(forms)) else []
+        )
 
     def _is_aligned(self, move: Stmt, starts: list[Polynomial], lanes: int) -> bool:
         row = self._sides(move)[0].operands[0].type
@@ -85,7 +89,11 @@ class _Vectors:
             as_vector = Expr("template", pointer, (in_memory,))
             value = as_vector if self._needs_alignment and not is_store else t.call(f"vload{lanes}", 0, source)
             is_cast = self._needs_alignment and is_store
-            yield Stmt("run", move.at, (t.assignment(as_vector, value) if is_cast else t.call(f"vstore{lanes}", value, 0, target),))
+            yield Stmt(
+                "run",
+                move.at,
+                (t.assignment(as_vector, value) if is_cast else t.call(f"vstore{lanes}", value, 0, target),),
+            )
 
     def _from_neighbour(
         self, move: Stmt, starts: list[Polynomial], whole: dict[Stmt, list[Polynomial]], counter: Expr, lanes: int
@@ -95,7 +103,11 @@ class _Vectors:
         for other, others in whole.items() if starts and self._facts.is_element(value) else ():
             held, loaded = other.exprs[0].operands
             shift = constant(starts[0] - others[0]) if loaded.operands[0] == value.operands[0] else None
-            if shift and abs(shift) < lanes and all(a - b == starts[0] - others[0] for a, b in zip(starts, others, strict=True)):
+            if (
+                shift
+                and abs(shift) < lanes
+                and all(a - b == starts[0] - others[0] for a, b in zip(starts, others, strict=True))
+            ):
                 lane = t.binary("%", counter, lanes)
                 is_held = t.binary("<", lane, lanes - shift) if shift > 0 else t.binary(">=", lane, -shift)
                 there = held.operands[0][t.binary("+" if shift > 0 else "-", counter, abs(shift))]

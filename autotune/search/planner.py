@@ -37,7 +37,9 @@ class Planner:
         self._batch_version = -1
 
     def propose(self, history: History, untried: Untried) -> Key:
-        if first := next((config for config in (*self._warm_start.winners, *self._openings) if config in untried), None):
+        if first := next(
+            (config for config in (*self._warm_start.winners, *self._openings) if config in untried), None
+        ):
             return first
         proposed = len(history.costs) + len(history.pending)
         if self._is_starting(history.all_costs()):

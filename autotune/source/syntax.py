@@ -50,7 +50,7 @@ class Node:
     end: int
     type: DataType  # for a function, that of its result
     children: list[Node]
-    name: str = ""
+    name: str = ""  # for sizeof, the size of the first thing that it names
     declared_at: int | None = None  # identifies the variable that this declares or names
     constant: bool = False  # the compiler works it out
     is_defined: bool = False  # for a call: whether the source has the function's body
@@ -221,7 +221,9 @@ class _Converter:
         node = Node(self._source, kind, extent.start.offset, extent.end.offset, datatype, children)
         node.end = _true_end(node)
         node.constant = kind in (*_LITERALS, _SIZEOF) or (kind in _OPERATORS and all(c.constant for c in children))
-        if kind in _NAMED:
+        if kind == _SIZEOF and node.code.startswith("sizeof"):
+            node.name = next((str(size) for c in cursor.get_children() if (size := c.type.get_size()) > 0), "")
+        elif kind in _NAMED:
             _identify(node, cursor)
             self._follow_constants(node)
         elif datatype.family == "array" and _passes_a_pointer_on(node):

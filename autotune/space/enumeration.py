@@ -94,7 +94,9 @@ class Enumeration:
                     else 4.0 * (np.arange(len(values)) != values.index(self.default[name]))
                 )  # fmt: skip
             row = rows[np.argmin(sum(cost[rows[:, at]] for at, cost in enumerate(costs)))]
-            found[row.tobytes()] = {n: values[at] for (n, values), at in zip(self.space.parameters.items(), row, strict=True)}
+            found[row.tobytes()] = {
+                n: values[at] for (n, values), at in zip(self.space.parameters.items(), row, strict=True)
+            }
         return tuple(found.values())
 
     @functools.cached_property

@@ -35,6 +35,7 @@ from autotune.space.plan import (
 )
 
 MAX_LAUNCHES = 1000
+REWRITES_VERSION = 1  # of the code that they make; stored trials are of no other
 
 
 @dataclass(frozen=True)
@@ -356,6 +357,13 @@ class Space:
         also = [other.identity(device) for other in self.also]
         parts += filter(None, [_where_used(structs=self.structs, repeat=self.repeat, also=also)])
         return hashlib.sha256(json.dumps(parts, default=_hashed_form, sort_keys=True).encode()).hexdigest()
+
+    def identity_with(self, parameters: Sequence[str], device: Device) -> str:
+        """That of a study with these parameters, among which may be those of rewrites."""
+        if not (added := sorted(set(parameters) - self.parameters.keys())):
+            return self.identity(device)
+        parts = [self.identity(device), REWRITES_VERSION, added, self.varies]
+        return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()
 
 
 def fits(value: float, element: Element) -> bool:

@@ -2,6 +2,7 @@
 
 import contextlib
 from collections.abc import Mapping
+from dataclasses import replace
 
 from autotune.config import Config, Value, config_key, config_text
 from autotune.counters import Coverage
@@ -58,9 +59,8 @@ def _problem(study: Study, space: Space | None) -> Problem:
         device = next((found for found in list_devices() if found.identity == study.device.identity), None)
         if device is None:
             raise NoResultError(f"that configuration needs measuring on {study.device.name}, with the same driver")
-    problem = open_problem(
-        Target(space or str(about.path), device, *((None, None) if space else (about.sizes, about.defines)), rewrites=list(about.rewrites))
-    )
+    target = Target(space, device) if space else Target(str(about.path), device, about.sizes, about.defines)
+    problem = open_problem(replace(target, rewrites=list(about.rewrites)))
     if problem.identity != study.identity or not problem.still_has(about.files_read):
         raise InputError(f"{about.path or about.space} has changed since study {study.name}; tune it again")
     return problem

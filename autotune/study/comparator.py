@@ -12,7 +12,7 @@ import numpy as np
 from autotune.config import Config, config_key
 from autotune.counters import Coverage
 from autotune.measure import Evaluator
-from autotune.measure.samples import SMALLEST_DIFFERENCE, median_interval
+from autotune.measure.samples import SMALLEST_DIFFERENCE, is_hopeless, median_interval
 from autotune.measurement import Depth, Measurement
 from autotune.space.candidates import Candidates
 from autotune.store import Store
@@ -174,7 +174,10 @@ def time_interleaved(evaluator: Evaluator, contenders: Sequence[Contender], roun
     failures: dict[int, Measurement] = {}
     started, shuffle = time.monotonic(), random.Random(0)
     for done in range(1, (rounds.most if evaluator.repeats else 1) + 1):
+        best_ms = min(map(min, samples.values()), default=None) if done > PRELIMINARY.most else None
         for at in shuffle.sample(list(samples), len(samples)):
+            if best_ms and is_hopeless(min(samples[at]), best_ms):
+                continue
             measured = evaluator.retime(contenders[at].config)
             samples[at] += measured.samples_ms
             if not measured.ok:

@@ -48,7 +48,10 @@ def _content(problem: DeviceProblem, study: Study, built: BuiltKernel) -> bytes:
     if not (ending.speedup and ending.speedup.verdict is Verdict.SLOWER):
         return winner_file(built, device, None)
     plan = problem.space.written_plan(study.best, device)
-    if (len(plan.launches), _facts(plan.launches[0])) != (1, (built.kernel, built.global_size, any(built.offset), built.arguments)):
+    if (len(plan.launches), _facts(plan.launches[0])) != (
+        1,
+        (built.kernel, built.global_size, any(built.offset), built.arguments),
+    ):
         raise AutotuneError("the space's launch is no longer the program's; edit the program, and capture it again")
     rewritten = ending.recipe.rewritten
     assumptions, axes = (rewritten.assumptions, rewritten.axes) if rewritten else (Assumptions(), [])
@@ -58,7 +61,9 @@ def _content(problem: DeviceProblem, study: Study, built: BuiltKernel) -> bytes:
         axes = axes or [MappedAxis(axis, size or 1, size) for axis, size in enumerate(local)]
         assumptions = _only_as_verified(assumptions, built)
     needs_binary = is_edited or (rewritten and rewritten.source)
-    binary = binary_of(problem.space, plan.with_rewritten(rewritten) if rewritten else plan, device) if needs_binary else b""
+    binary = (
+        binary_of(problem.space, plan.with_rewritten(rewritten) if rewritten else plan, device) if needs_binary else b""
+    )
     return winner_file(built, device, assumptions, axes, binary)
 
 

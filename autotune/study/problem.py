@@ -88,7 +88,7 @@ class DeviceProblem:
     def recipe(self, config: Config) -> Recipe:
         plan = self.space.plan(config, self.device)
         own = plan.as_written if plan.own_source else plan  # a new shape alone suits the user's source
-        written = plan.rewritten and _sizes(plan.as_written.distinct_launches[plan.rewritten.table])
+        written = _sizes(plan.as_written.distinct_launches[plan.rewritten.table]) if plan.rewritten else None
         return Recipe(own.macros, own.build_options, list(map(_sizes, own.distinct_launches)), plan.rewritten, written)
 
     def refreshed(self, config: Config, measurement: Measurement) -> Measurement:

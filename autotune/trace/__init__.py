@@ -40,7 +40,9 @@ class Tracer:
     def _kernels(self, instance: Launchable) -> TracedKernels:
         """A winner is traced twice, for its counters and for its coverage, and is parsed once."""
         plan, path, predefined = instance.plan, instance.source_path, instance.runtime.predefined_macros
-        front_end = FrontEnd(path, instance.include_folders, plan.options, plan.macros, predefined, origins=plan.origins)
+        front_end = FrontEnd(
+            path, instance.include_folders, plan.options, plan.macros, predefined, origins=plan.origins
+        )
         names = dict.fromkeys(launch.kernel for launch in plan.launches)
         if (key := (path, *plan.build_options, *names)) not in self._rewritten:
             declarations = _without_errors(front_end.parsed, names)

@@ -45,7 +45,8 @@ class Forms:
             return None
         left, right = (self._widened(operand, expr.type) for operand in expr.operands)
         if expr.text in _RING:
-            return of(_RING[expr.text](left, right))
+            result: Polynomial = _RING[expr.text](left, right)
+            return result
         over, under = constant(left), constant(right)
         if expr.text == "<<" and under is not None and 0 <= under < 31:
             return left * 2**under
@@ -127,7 +128,9 @@ class Ranges:
 
     def _of_counter(self, counter: Expr) -> Bounds | None:
         """Inside its loop's body."""
-        loop = counted(self._facts.counters[counter.text], self._facts) if counter.text in self._facts.counters else None
+        loop = (
+            counted(self._facts.counters[counter.text], self._facts) if counter.text in self._facts.counters else None
+        )
         start, stop = (self(loop.start), self(loop.stop)) if loop else (None, None)
         if not (loop and start and stop and _fits((start[0], stop[1] + loop.step), counter.type)):
             return None

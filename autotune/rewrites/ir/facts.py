@@ -162,7 +162,9 @@ class Facts:
             is_scalar = node.text in self.parameters and node.type.family != "pointer" and node.text not in self.mutable
             return is_scalar or node.text in self.counters or self.definition(node.text) is not None
         if node.kind == "call":
-            return bool(POSITION.fullmatch(node.text)) or (node.text in ("min", "max") and node.text not in self.helpers)
+            return bool(POSITION.fullmatch(node.text)) or (
+                node.text in ("min", "max") and node.text not in self.helpers
+            )
         return not node.modifies and node.kind not in ("index", "template")
 
     def inlined(self, expr: Expr) -> Expr:

@@ -42,7 +42,9 @@ def without_unused(body: Body, facts_of: FactsOf) -> Body:
     unused = {name for name, s in facts.declarations.items() if name not in used and facts.effects([s]).is_pure}
     if not unused:
         return body
-    return without_unused(rebuilt(body, lambda s: () if s.kind == "declare" and s.variable.text in unused else (s,)), facts_of)
+    return without_unused(
+        rebuilt(body, lambda s: () if s.kind == "declare" and s.variable.text in unused else (s,)), facts_of
+    )
 
 
 def _with_own_copies(body: Body, facts: Facts, fresh: FreshNames) -> Body:
@@ -89,10 +91,12 @@ def _narrowed(body: Body, escaped: set[str], fresh: FreshNames) -> Body:
             at = next(at for at, statement in enumerate(body) if statement is declaration)
             moved = _sunk(declaration, body[at + 1 :], False, [name.text], fresh)
             body = body if moved is None else (*body[:at], *moved)
-    return tuple(
-        s if s.kind == "switch" else replace(s, body=_narrowed(s.body, escaped, fresh), other=s.other if s.kind == "for" else _narrowed(s.other, escaped, fresh))
-        for s in body
-    )  # fmt: skip
+
+    def within(statement: Stmt) -> Stmt:
+        other = _narrowed(statement.other, escaped, fresh) if statement.kind == "if" else statement.other
+        return replace(statement, body=_narrowed(statement.body, escaped, fresh), other=other)
+
+    return tuple(statement if statement.kind == "switch" else within(statement) for statement in body)
 
 
 def _sunk(declaration: Stmt, body: Body, repeats: bool, spare: list[str], fresh: FreshNames) -> Body | None:
@@ -109,7 +113,9 @@ def _sunk(declaration: Stmt, body: Body, repeats: bool, spare: list[str], fresh:
     if value := _first_value(first, name):
         new, rest = declared_as(value, body[users[0] + 1 :])
         return (*body[: users[0]], new, *rest)
-    if _overwritten_first(body[users[0] + 1 :], name) and (inner := _sunk_into(first, declaration, repeats, spare, fresh)):
+    if _overwritten_first(body[users[0] + 1 :], name) and (
+        inner := _sunk_into(first, declaration, repeats, spare, fresh)
+    ):
         later = _sunk(replace(declaration, exprs=(name,)), body[users[0] + 1 :], True, spare, fresh)
         if later is not None:
             return (*body[: users[0]], inner, *later)

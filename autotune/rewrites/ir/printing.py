@@ -121,7 +121,9 @@ def _wrapped(line: str) -> Iterator[str]:
         depth, breaks = 0, []
         for at, letter in enumerate(line[:WIDTH]):
             depth += (letter in "([") - (letter in ")]")
-            if at > max(WIDTH // 2, len(indent) + 8) and line.startswith((" + ", " - ", " && ", " || ", " ? ", " : "), at):
+            if at > max(WIDTH // 2, len(indent) + 8) and line.startswith(
+                (" + ", " - ", " && ", " || ", " ? ", " : "), at
+            ):
                 breaks.append((-depth, at))
         if not breaks:
             break

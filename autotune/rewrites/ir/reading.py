@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from autotune.rewrites.ir import NotApplicableError
-from autotune.rewrites.ir.tree import NOTHING, Body, Expr, Stmt, StmtKind, cast, declare
+from autotune.rewrites.ir.tree import NOTHING, Body, Expr, Stmt, StmtKind, cast, declare, number
 from autotune.source.datatypes import DataType
 from autotune.source.syntax import LOOPS, Node, loop_parts
 
@@ -90,7 +90,7 @@ class BodyReader:
         if not _can_be_spelled(node.type) or not all(re.fullmatch(r"aligned\s*\([\d\s*]+\)", a) for a in attributes):
             raise _refusal(node, f"the type of {node.name}")
         name = self._new(node, self._fresh(node.name) if node.name in self._used else node.name)
-        statement = declare(node.location, name, node.initializer and self._expr(node.initializer))
+        statement = declare(node.location, name, self._expr(node.initializer) if node.initializer else None)
         return replace(statement, hint=" ".join(f"__attribute__(({attribute}))" for attribute in attributes))
 
     def _expr(self, node: Node) -> Expr:
@@ -102,8 +102,15 @@ class BodyReader:
             return Expr("literal", node.code, type=node.type)
         if node.kind == "CXX_UNARY_EXPR" and not set(WORD.findall(node.code)) & self._variable_names:
             return Expr("literal", " ".join(node.code.split()), type=node.type)
+        if node.kind == "CXX_UNARY_EXPR" and node.name and self._measures_a_variable(node):
+            return cast(number(int(node.name)), node.type)
         children = [child for child in node.children if child.kind not in _REFERENCES]
         return self._operation(node, children[1:] if node.kind == "CALL_EXPR" else children)
+
+    def _measures_a_variable(self, size: Node) -> bool:
+        """And not a type that only names one, nor a pointer, whose size is the device's to say."""
+        first = WORD.findall(size.code)[1]
+        return any(v.text == first and not v.type.target for v in self._variables.values())
 
     @property
     def _variable_names(self) -> set[str]:

@@ -74,7 +74,8 @@ class KernelUnit:
 
     def with_body(
         self, body: Body, renamed: Mapping[str, str], restricted: Collection[str], group: Sequence[int] | None
-    ) -> list[Line]:
+    ) -> tuple[list[Line], tuple[int, int]]:
+        """The whole source, and the first and last of its lines that are the kernel's."""
         function, at, text = self._kernel.node, self.location, self._kernel.parsed.source.text
         parameters, block = self._kernel.parameters, function.body
         assert block and parameters
@@ -91,10 +92,12 @@ class KernelUnit:
         signature[-1] += " ".join(tail.split()) + " {"
         sizes = ", ".join(map(str, (*(group or ()), 1, 1)[:3]))
         required = [f"__attribute__((reqd_work_group_size({sizes})))"] if group else []
-        return self._around([*((line.rstrip(), at) for line in (*required, *signature)), *lines(body), ("}", at)])
+        own = [*((line.rstrip(), at) for line in (*required, *signature)), *lines(body), ("}", at)]
+        whole = self._around(own)
+        return whole, (first := whole.index(own[0]) + 1, first + len(own) - 1)
 
     def _around(self, kernel: list[Line]) -> list[Line]:
-        found, position = [], 0
+        found, position = list[Line](), 0
         for node in sorted([*self._dropped, self._kernel.node], key=lambda node: node.start):
             found += self._copied(position, node.start)
             found += [("", self.location)] * bool(found) + kernel if node is self._kernel.node else []

@@ -1,6 +1,7 @@
 """The text of a starting space."""
 
 from autotune.config import Value
+from autotune.rewritten import PARAMETERS_OF, REWRITES
 from autotune.source.syntax import Node
 from autotune.space.starter.buffers import BufferLines
 from autotune.space.starter.constraints import constraints_on
@@ -34,12 +35,13 @@ class Draft:
         ]
         return [
             '# reference = "reference.py:reference"   # without one, the default configuration\'s output is the answer',
+            self._rewrites(),
             self._constraints(),
             *([toml_table("sizes", sizes, _CLASHING if self._guess.is_shrunk else "guess")] if sizes else []),
             *(
                 tuned
                 if parameters
-                else ["\n# Nothing here is known to keep the answer when it changes, so there are no [parameters]."]
+                else ["\n# No macro here is known to keep the answer when it changes, so there are no [parameters]."]
             ),
             *([toml_table("defines", defines, _FIXED)] if defines else []),
             *self._structs.text(),
@@ -47,6 +49,11 @@ class Draft:
             *buffers,
             *launch,
         ]
+
+    def _rewrites(self) -> str:
+        """A rewrite may not share a name with one of the kernel's own parameters."""
+        free = [name for name in REWRITES if not self._offer.parameters.keys() & set(PARAMETERS_OF[name])]
+        return f"rewrites = {toml(len(free) == len(REWRITES) or free)}   # `check` lists those that apply"
 
     def _constraints(self) -> str:
         if not (constraints := constraints_on(self._offer.parameters.keys(), self._guess)):
