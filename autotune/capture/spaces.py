@@ -1,9 +1,8 @@
 """Write one kernel's space: its source, its most typical launch, and a few others to verify against."""
 
 import contextlib
-import hashlib
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from pathlib import Path
 
 import msgspec
@@ -13,7 +12,7 @@ from autotune.capture.buffers import ArrayFiles, same_values
 from autotune.capture.launches import Launch
 from autotune.capture.log import LoggedKernel, Snapshot, unhexed
 from autotune.capture.signature import Signature
-from autotune.capture.winners import BuiltKernel
+from autotune.capture.winners import BuiltKernel, files_digest
 from autotune.config import PLACEHOLDER, define_options
 from autotune.source.files import read_source
 from autotune.space.expression import evaluate
@@ -185,7 +184,3 @@ def _has_same_inputs(one: Launch, other: Launch) -> bool:
     inputs = [name for name, buffer in one.buffers.items() if "read" in buffer.accesses]
     pairs = ((one.buffers[name].lanes(False), other.buffers[name].lanes(False)) for name in inputs)
     return one.numbers == other.numbers and all(same_values(a, b) == a.size for a, b in pairs)
-
-
-def files_digest(files: Mapping[str, str]) -> str:
-    return hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()

@@ -1,9 +1,10 @@
 """A winner as the file that the layer reads, laid out as `struct winner` in `layer/layer.h`."""
 
 import functools
+import hashlib
 import itertools
 import struct
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import astuple
 from pathlib import Path
 
@@ -34,6 +35,10 @@ class BuiltKernel(msgspec.Struct):
 def hashed(data: bytes) -> int:
     """FNV-1a, as in the layer."""
     return functools.reduce(lambda hash, byte: (hash ^ byte) * 1099511628211 % 2**64, data, 14695981039346656037)
+
+
+def files_digest(files: Mapping[str, str]) -> str:
+    return hashlib.sha256(repr(sorted(files.items())).encode()).hexdigest()
 
 
 def winner_path(space: Path, device: Device) -> Path:

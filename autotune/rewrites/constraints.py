@@ -3,8 +3,9 @@
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 
-from autotune.rewrites import stage
+from autotune.rewrites import stage, unroll
 from autotune.rewrites.ir import NotApplicableError
+from autotune.rewrites.ir.tree import expressions
 from autotune.rewrites.rewriter import Applicable, enabled
 from autotune.rewrites.variant import AXES, Variant
 from autotune.space.expression import Expression
@@ -12,7 +13,8 @@ from autotune.space.model import LaunchSpec
 
 _IDLE = {"split": "1", "vector": "1", **{f"coarsen_{axis}": "1" for axis in AXES}}
 # Beyond these, registers spill or the compiler takes seconds.
-_MOST_COPIES, _MOST_COPIES_IN_A_GROUP, _MOST_UNROLLED, _MOST_STAGED = 64, 16384, 256, 1024
+_MOST_COPIES, _MOST_COPIES_IN_A_GROUP = 64, 16384
+_MOST_NODES = 8000  # of expressions, once copied or unrolled; a loop over a tile has no loads, and may have 4 times that
 _ROOM_TO_SPARE = 1024  # work-items, with which a work-group smaller than a wave is never wanted
 
 
@@ -58,7 +60,9 @@ class LaunchRules:
         yield f"{split} == 1 or {copies} == 1 and {stage_depth} == 0", "`split` goes with neither `coarsen` nor `stage`"
         yield f"{value('vector')} <= {self._copies[0]}", "a vector is made of the copies in x"
         yield f"{copies} <= {_MOST_COPIES}", "more copies would spill registers"
-        most = f"({_MOST_STAGED} if {stage_depth} else {_MOST_UNROLLED})"
+        whole, unrolled = len(list(expressions(kernel.body))) or 1, unroll.largest_loop(kernel) or 1
+        most = f"{max(4, _MOST_NODES // unrolled)} * (4 if {stage_depth} else 1)"
+        yield f"{copies} <= {max(2, _MOST_NODES // whole)}", "more would take long to compile"
         yield f"{copies} * {value('unroll')} <= {most}", "more would take long to compile"
         yield f"{stage_depth} == 0 or {value('unroll')} <= {stage_depth}", "the loop over a tile is no longer than that"
         if kernel.device.kind == "gpu" and "group" in self._offered:

@@ -7,7 +7,7 @@ import numpy as np
 
 from autotune.rewrites import Choices, Settings
 from autotune.rewrites.ir import NotApplicableError
-from autotune.rewrites.ir.arithmetic import Ranges, global_id
+from autotune.rewrites.ir.arithmetic import Intervals, global_id
 from autotune.rewrites.ir.tree import Body, Expr, Stmt, binary, call, declare, expressions, names, rebuilt, variable
 from autotune.rewrites.variant import Variant
 
@@ -73,7 +73,7 @@ def _text(value: Expr) -> str:
 def _settled(kernel: Variant) -> Body:
     fixed = [axis for axis, step in enumerate(kernel.steps) if not step and not kernel.launch.has_offset]
     known = {global_id(axis): (0, kernel.sizes[axis] - 1) for axis in fixed}
-    ranges = Ranges(kernel.facts, known | {call("get_global_size", axis): (kernel.sizes[axis],) * 2 for axis in fixed})
+    ranges = Intervals(kernel.facts, known | {call("get_global_size", axis): (kernel.sizes[axis],) * 2 for axis in fixed})
 
     def simpler(condition: Expr) -> Expr:
         if condition.kind != "binary" or condition.text not in ("&&", "||"):

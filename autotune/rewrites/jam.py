@@ -88,7 +88,7 @@ class Jam:
     def _over(self, axes: Iterable[int], body: Iterable[Stmt]) -> Body:
         body = tuple(body)
         for axis in sorted(axes) if body else ():
-            loop = t.count_to(body[0].at, self._counters[axis], self._kernel.copies[axis], body, "#pragma unroll")
+            loop = t.count_to(body[0].at, self._counters[axis], self._kernel.copies[axis], body, t.UNROLLED)
             body = (replace(loop, over_copies=True),)
         return body
 
@@ -133,6 +133,7 @@ class Jam:
             yield t.declare(at, name, self._for_copy(initial, is_first=True))
             self._in_copy[name.text] = replace(sum(steps, name), type=name.type)
         elif not axes & scope.open:
+            self._in_copy.pop(name.text, None)  # it may be an array on another path through the same source
             yield replace(statement, exprs=(name, *map(self._for_copy, statement.exprs[1:])))
         else:
             array, self._in_copy[name.text] = self._array(name, axes & scope.open)

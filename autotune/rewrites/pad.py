@@ -4,7 +4,7 @@ from dataclasses import replace
 
 from autotune.rewrites import Choices, Settings
 from autotune.rewrites.ir import NotApplicableError
-from autotune.rewrites.ir.arithmetic import Ranges
+from autotune.rewrites.ir.arithmetic import Intervals
 from autotune.rewrites.ir.tree import Expr, array_of, binary, call, edited, expressions
 from autotune.rewrites.variant import Variant
 from autotune.source.datatypes import DataType
@@ -72,5 +72,5 @@ def _can_grow(kernel: Variant, array: Expr) -> bool:
         return width > 2 * _BANKS and all(kernel.facts.effects_of(index).is_pure for index in indices)
     known = {call("get_local_id", axis): (0, size - 1) for axis, size in enumerate(kernel.group or ())}
     known |= {call("get_local_size", axis): (size, size) for axis, size in enumerate(kernel.group or ())}
-    spans = [Ranges(kernel.facts, known)(index) or (-1, width) for index in indices]
+    spans = [Intervals(kernel.facts, known)(index) or (-1, width) for index in indices]
     return width % 2 == 0 and all(low >= 0 and high < width for low, high in spans)

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from autotune.rewrites import Choices, Settings
 from autotune.rewrites.ir import NotApplicableError
-from autotune.rewrites.ir.arithmetic import Forms, Ranges
+from autotune.rewrites.ir.arithmetic import Forms, Intervals
 from autotune.rewrites.ir.loops import counted
 from autotune.rewrites.ir.tree import Body, Expr, Stmt, assign, declare, edited, guarded, has_jump, variable
 from autotune.rewrites.variant import Variant
@@ -64,7 +64,7 @@ class _Promotion:
             if (header := counted(loop, self._facts)) and (place := next(iter(self._updated(loop)), None)):
                 entry = header.goes_on(header.start)
                 first, last = self._region(body, at, place)
-                is_entered = entry == holds or Ranges(self._facts, {}).truth(entry)
+                is_entered = entry == holds or Intervals(self._facts, {}).truth(entry)
                 if is_entered or any(place in self._written([s]) for s in body[first : last + 1]):
                     return self.block(
                         (*body[:first], *self._promoted(body[first : last + 1], place, loop), *body[last + 1 :]), holds

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from autotune.rewrites import Choices, Settings
 from autotune.rewrites.ir import NotApplicableError
 from autotune.rewrites.ir import tree as t
-from autotune.rewrites.ir.arithmetic import Forms, Ranges, constant, global_id
+from autotune.rewrites.ir.arithmetic import Forms, Intervals, constant, global_id
 from autotune.rewrites.ir.facts import TILE_POSITION, position_axes
 from autotune.rewrites.ir.loops import CountedLoop, Guarded, counted, lifted, regrouped
 from autotune.rewrites.ir.tree import Expr, Stmt
@@ -16,7 +16,6 @@ from autotune.source import Location
 
 _DEPTHS = (0, 8, 16, 32)  # iterations that one tile serves
 _FIRST_IDS = 9  # are tried in looking for a work-item that passes the kernel's own tests
-_UNROLLED = "#pragma unroll"
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ class _Staging:
         self._item = t.variable(self._fresh("item"), t.UINT, const=True)
 
     def _axes(self, expr: Expr) -> set[int]:
-        return position_axes(self._facts.inlined(expr))
+        return position_axes(self._facts.inlined(expr)) & set(range(len(self._kernel.sizes)))
 
     def _reads(self, statement: Stmt) -> list[_Read]:
         facts, loop = self._facts, counted(statement, self._facts)
@@ -80,7 +79,7 @@ class _Staging:
         if not self._facts.is_plain(place.operands[1]) or place.type.lanes == 3:
             return None
         index = self._facts.inlined(place.operands[1])
-        axes, is_along = position_axes(index), abs(self._forms.stride(index, loop.counter, lambda _: False) or 0) == 1
+        axes, is_along = self._axes(index), abs(self._forms.stride(index, loop.counter, lambda _: False) or 0) == 1
         is_shared = bool(self._spread - axes)
         if len(axes) > 1 or loop.counter not in index.walk() or not (is_shared or is_along):
             return None
@@ -93,7 +92,7 @@ class _Staging:
         for axis, size in enumerate(self._kernel.sizes):
             own = [guard for guard in guards if self._axes(guard) == {axis}]
             ids = [n for n in (*range(_FIRST_IDS), size // 2) if n < (self._kernel.steps[axis] or size)]
-            passes = (n for n in ids if all(map(Ranges(self._facts, {global_id(axis): (n, n)}).truth, own)))
+            passes = (n for n in ids if all(map(Intervals(self._facts, {global_id(axis): (n, n)}).truth, own)))
             if (first := next(passes, None)) is None:
                 return False
             self.needs_sizes |= first > 0
@@ -178,7 +177,7 @@ class _Staging:
         store = t.assign(at, tile[row] if read.axis is None else tile[row][column], value)
         body = t.declare(at, inner, places[0]), t.declare(at, outer, places[1]), store
         excess = [t.binary("<", slot, width * depth)] if width * depth % items else []
-        return t.count_to(at, turn, -(-width * depth // items), t.guarded(at, excess, body), _UNROLLED)
+        return t.count_to(at, turn, -(-width * depth // items), t.guarded(at, excess, body), t.UNROLLED)
 
     def _from_tiles(self, body: t.Body, tiles: dict[_Read, Expr], within: Expr) -> t.Body:
         by_form = {(read.place.operands[0], self._forms(read.index)): (read, tile) for read, tile in tiles.items()}

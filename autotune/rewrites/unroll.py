@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from autotune.rewrites import Choices, Settings
 from autotune.rewrites.ir import NotApplicableError
-from autotune.rewrites.ir.tree import LOOP_KINDS, Stmt, rebuilt, statements
+from autotune.rewrites.ir.tree import LOOP_KINDS, UNROLLED, Stmt, expressions, rebuilt, statements
 from autotune.rewrites.variant import Variant
 
 
@@ -19,12 +19,10 @@ def apply(kernel: Variant, settings: Settings) -> Variant:
     factor, places = settings["unroll"], []
 
     def unrolled(statement: Stmt) -> Iterable[Stmt]:
-        if statement.kind == "shared" or not _is_open(statement) or any(map(_is_own_loop, statements(statement.body))):
-            return (statement,)
-        if kernel.facts.effects(statement.body).synchronises:
+        if not _is_open(statement, kernel):
             return (statement,)
         places.append(statement.at)
-        return (replace(statement, hint=f"#pragma unroll {factor}"),)
+        return (replace(statement, hint=f"{UNROLLED} {factor}"),)
 
     body = rebuilt(kernel.body, unrolled)
     if not places:
@@ -33,10 +31,13 @@ def apply(kernel: Variant, settings: Settings) -> Variant:
     return kernel.changed("unroll", text, places[0], body=body)
 
 
-def _is_own_loop(statement: Stmt) -> bool:
-    """One that is unrolled in full is straight code by the time that this counts."""
-    return statement.kind in LOOP_KINDS and statement.hint != "#pragma unroll"
+def largest_loop(kernel: Variant) -> int:
+    """The most nodes in one that would be unrolled."""
+    return max((len(list(expressions(s.body))) for s in statements(kernel.body) if _is_open(s, kernel)), default=0)
 
 
-def _is_open(statement: Stmt) -> bool:
-    return statement.kind in LOOP_KINDS and not statement.hint
+def _is_open(loop: Stmt, kernel: Variant) -> bool:
+    """A loop inside it that is unrolled in full is straight code by the time that this hint counts."""
+    if loop.kind not in LOOP_KINDS or loop.hint or kernel.facts.effects(loop.body).synchronises:
+        return False
+    return all(s.kind not in LOOP_KINDS or s.hint == UNROLLED for s in statements(loop.body))

@@ -7,8 +7,7 @@ from pathlib import Path
 import msgspec
 
 from autotune.capture.library import layer_library
-from autotune.capture.spaces import files_digest
-from autotune.capture.winners import LAYER, BuiltKernel, winner_file, winner_path
+from autotune.capture.winners import LAYER, BuiltKernel, files_digest, winner_file, winner_path
 from autotune.errors import AutotuneError
 from autotune.files import OutputKind, write_file
 from autotune.log import logger

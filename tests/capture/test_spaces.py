@@ -65,7 +65,7 @@ program.sums(queue, (64,), (16,), x.data, sums.data, cl.LocalMemory(64), None)
 '''
 TWO_COSTS = '''
 program = cl.Program(context, """
-__kernel void slow(__global float *x) { for (int r = 0; r < 100; r++) x[get_global_id(0)] = sin(x[get_global_id(0)]); }
+__kernel void slow(__global float *x) { for (int r = 0; r < 999; r++) x[get_global_id(0)] = sin(x[get_global_id(0)]); }
 __kernel void fast(__global float *x) { x[get_global_id(0)] += get_local_id(0); }""").build()
 x = floats(1024)
 program.fast(queue, (1024,), (64,), x.data)
@@ -107,7 +107,7 @@ def test_every_kind_of_argument(captured, make_instance):
 def test_a_folder_is_tuned_by_share_and_says_what_the_program_gains(captured, cli, calibrated_db):
     captured(TWO_COSTS)
     Path("captured/broken.toml").write_text("source = 1")
-    options = "--trials", 3, "--counters", "none", "--strategy", "random"
+    options = "--trials", 3, "--counters", "none", "--strategy", "random", "--rewrites", "group"
     slow, fast, broken = cli("tune", "captured", *options, "--json", status=1).json
     assert (slow["kernel"], fast["kernel"], fast["trials"]) == ("slow", "fast", 1) and "broken.toml" in broken["error"]
     time_ms, other_ms = (k["time_ms"] for k in json.loads(Path("captured/capture.json").read_text())["kernels"])
@@ -147,7 +147,7 @@ def test_a_scalar_reads_back_to_the_bit(device, name, data):
     raw = data.draw(st.binary(min_size=element.bytes, max_size=element.bytes))
     datatype = DataType("float", OPENCL_NAMES[element.base] + "4" * (element.lanes > 1), element.bytes)
     snapshot = Snapshot("", 1, 0, "", "", "", [LoggedArgument(len(raw), raw.hex())], [], [], [], [1], 0)
-    launch = Launch(snapshot, Signature(None, [Parameter("in", datatype, frozenset())], False), StructTables(), [])
+    launch = Launch(snapshot, Signature(None, [Parameter("in", datatype, frozenset())]), StructTables(), [])
     keys = tomllib.loads(toml_table("sizes", launch.numbers)) | {"code": ""}
     keys["buffers"] = {"y": {"type": "int8", "shape": [1], "access": "write"}}
     space = autotune.define_space("k", **keys, launch={"kernel": "k", "global": [1], "arguments": launch.arguments})

@@ -32,7 +32,7 @@ def writers():
     def export(format):
         return lambda path, force=False: autotune.export_study(study, format, path, force=force)
 
-    return {format.value: export(format) for format in Format} | {
+    return {format.value: export(format) for format in Format if format is not Format.SOURCE} | {
         "report": lambda path, force=False: write_report(Path(path), force=force),
         "build": lambda path, force=False: build_header(Job("r.csv"), path, depfile="build.d", force=force),
         "depfile": lambda path, force=False: build_header(Job("r.csv"), "built.h", depfile=path, force=force),

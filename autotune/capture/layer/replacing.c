@@ -63,7 +63,7 @@ static struct stand_in stand_in_for(struct object *kernel, handle device) {
 }
 
 void pass_argument_on(handle id, u32 at, size_t size, const void *value) {
-    struct object *kernel;
+    struct object *kernel = NULL;
     LOCKED kernel = found(id, IS_KERNEL);
     for (struct stand_in *s = kernel ? kernel->stand_ins : NULL; s && s < kernel->stand_ins + STAND_INS; s++)
         if (s->twin && next.SetKernelArg(s->twin, at, size, value)) s->refusal = DOES_NOT_LOAD;

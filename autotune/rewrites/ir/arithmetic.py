@@ -45,8 +45,7 @@ class Forms:
             return None
         left, right = (self._widened(operand, expr.type) for operand in expr.operands)
         if expr.text in _RING:
-            result: Polynomial = _RING[expr.text](left, right)
-            return result
+            return left * right if expr.text == "*" else left + right if expr.text == "+" else left - right
         over, under = constant(left), constant(right)
         if expr.text == "<<" and under is not None and 0 <= under < 31:
             return left * 2**under
@@ -83,7 +82,7 @@ def global_id(axis: int) -> Expr:
     return call("get_global_id", axis)
 
 
-class Ranges:
+class Intervals:
     """Exact for C's types: a value that may not fit its type has no bounds."""
 
     def __init__(self, facts: Facts, known: Mapping[Expr, Bounds]) -> None:

@@ -15,6 +15,7 @@ INT, UINT = DataType("integer", "int", 4), DataType("integer", "uint", 4)
 SIZE, BOOL = DataType("integer", "ulong", 8), DataType("integer", "bool", 1)
 COMPARISONS = ("<", "<=", ">", ">=", "==", "!=")
 LOOP_KINDS = ("for", "while", "do")
+UNROLLED = "#pragma unroll"
 _INTEGER = re.compile(r"(0[xX][0-9a-fA-F]+|[1-9]\d*|0)[uUlL]*")
 
 # A literal is also anything constant at file scope. A template is other text, with \0 in place of each operand.
