@@ -3,11 +3,14 @@ PYTHON ?= python3
 VENV ?= .venv
 EXTRAS ?=
 BIN := $(VENV)/bin
+AUTOTUNE := "$(abspath $(BIN))/autotune"
 
 .PHONY: demo test lint setup clean
 
 demo: setup
-	$(BIN)/autotune tune transpose --trials 40
+	cd examples/plain && $(AUTOTUNE) capture -- "$(abspath $(BIN))/python" heat.py
+	cd examples/plain && $(AUTOTUNE) tune captured --trials 30 --db ../../studies/autotune.db
+	cd examples/plain && $(AUTOTUNE) run -- "$(abspath $(BIN))/python" heat.py
 	$(BIN)/autotune dashboard --output studies/report.html
 
 test: lint

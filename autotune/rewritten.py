@@ -130,5 +130,5 @@ class RewrittenKernel:
         sizes = {axis.source: f"a multiple of {axis.tile}" for axis in self.axes if axis.tile > 1}
         sizes |= {axis: str(size) for axis, size in enumerate(given.global_size) if size}
         found += [f"the original's global size in {'xyz'[axis]} is {sizes[axis]}" for axis in sorted(sizes)]
-        found += [f"the work-group is {' x '.join(map(str, given.local_size))}"] if given.local_size else []
+        found += [f"the original's work-group is {' x '.join(map(str, given.local_size))}"] if given.local_size else []
         return found + ["the launch has no global offset"] * given.no_offset

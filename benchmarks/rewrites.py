@@ -16,7 +16,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from multiprocessing import get_context
 from pathlib import Path
 
@@ -37,14 +37,23 @@ def autotune(*arguments, folder, cores=None, **variables):
     return subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True, errors="replace")
 
 
+def kept(file, work, *arguments):
+    """What an earlier run left in the file, or else the work's result."""
+    if not file.exists():
+        result = work(*arguments)
+        file.parent.mkdir(parents=True, exist_ok=True)
+        file.write_text(json.dumps(result))
+    return json.loads(file.read_text())
+
+
 def tuned(folder, output, cores):
     """Capture, tune and run, as a user would. A temporary folder of its own gives it its own lock on the device."""
     started = time.monotonic()
-    autotune("capture", "--output", output, "--", program_in(folder), folder=folder)
+    if not (output / "capture.json").exists():
+        autotune("capture", "--output", output, "--", program_in(folder), folder=folder)
     with tempfile.TemporaryDirectory() as own:
         done = autotune("tune", output, "--json", "--db", output / "db", folder=folder, cores=cores, TMPDIR=own)
     result = {"program": folder.name, "studies": json.loads(done.stdout or "[]"), "tune_s": time.monotonic() - started}
-    (output / "tuned.json").write_text(json.dumps(result)) if output.is_dir() else None
     print(f"{folder.name}: {len(result['studies'])} kernels tuned in {result['tune_s']:.0f} s", flush=True)
     return result
 
@@ -159,18 +168,18 @@ def main():
         def one(folder):
             output, cores = home / folder.name, free.get()
             try:
-                known = output / "tuned.json"
-                result = json.loads(known.read_text()) if known.exists() else tuned(folder, output, cores)
+                result = kept(output / "tuned.json", tuned, folder, output, cores)
             finally:
                 free.put(cores)
-            return result, checks.submit(checked, folder, output) if given.jobs > 1 else checked(folder, output)
+            check = checks.submit(kept, output / "checked.json", checked, folder, output)
+            wait([check] if given.jobs == 1 else [])
+            return result, check
 
-        results = [r | {"check": c if isinstance(c, str) else c.result()} for r, c in list(jobs.map(one, folders))]
-        programs = []
+        results, programs = [result | {"check": check.result()} for result, check in list(jobs.map(one, folders))], []
         for folder, result in ((f, r) for f, r in zip(folders, results, strict=True) if r["studies"]):
             with ProcessPoolExecutor(1, get_context("spawn")) as own:  # a shape may crash the driver
-                programs.append(own.submit(measured, folder, home / folder.name, result, device).result())
-            (home / folder.name / "measured.json").write_text(json.dumps(programs[-1]))
+                arguments = home / folder.name / "measured.json", measured, folder, home / folder.name, result, device
+                programs.append(own.submit(kept, *arguments).result())
     summary("Developed on", [program for program in programs if program["program"] not in held_out])
     summary("Held out", [program for program in programs if program["program"] in held_out])
     summary("All", programs)

@@ -7,6 +7,7 @@ import contextlib
 import hashlib
 import tomllib
 from collections.abc import Iterator, Mapping
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -106,7 +107,8 @@ class LockedKernel(Struct, kw_only=True, omit_defaults=True):
             self.defines,
             winner.device,
             winner.sizes,
-            winner.formula,
+            msgspec.structs.replace(winner.formula, rewritten=None),
+            *map(asdict, filter(None, [winner.formula.rewritten])),  # with the defaults that the file leaves out
             *winner.also_verified,
             *winner.default_verified,
         ]

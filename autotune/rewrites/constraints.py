@@ -14,7 +14,9 @@ from autotune.space.model import LaunchSpec
 _IDLE = {"split": "1", "vector": "1", **{f"coarsen_{axis}": "1" for axis in AXES}}
 # Beyond these, registers spill or the compiler takes seconds.
 _MOST_COPIES, _MOST_COPIES_IN_A_GROUP = 64, 16384
-_MOST_NODES = 8000  # of expressions, once copied or unrolled; a loop over a tile has no loads, and may have 4 times that
+_MOST_NODES = (
+    8000  # of expressions, once copied or unrolled; a loop over a tile has no loads, and may have 4 times that
+)
 _ROOM_TO_SPARE = 1024  # work-items, with which a work-group smaller than a wave is never wanted
 
 

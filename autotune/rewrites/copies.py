@@ -13,6 +13,12 @@ Axes = frozenset[int]
 _CONTROL = ("if", "switch", *t.LOOP_KINDS)
 
 
+def _around_jumps(body: t.Body) -> list[Stmt]:
+    """The conditions under which a loop's body leaves it, or its iteration."""
+    leaving = [statement for statement in body if statement.kind in _CONTROL and t.has_jump([statement])]
+    return [one for statement in leaving for one in (statement, *_around_jumps((*statement.body, *statement.other)))]
+
+
 class Divergence:
     def __init__(self, facts: Facts, coarsened: Axes) -> None:
         self._facts, self._all, self._forms = facts, coarsened, Forms(facts)
@@ -38,7 +44,7 @@ class Divergence:
         deciding = [statement]
         if statement.kind != "if":
             deciding += statement.other
-            deciding += [s for s in t.statements(statement.body) if s.kind in _CONTROL and t.has_jump([s])]
+            deciding += _around_jumps(statement.body)
         return (
             self._all if any(s.kind == "switch" for s in deciding) else self.of(*(e for s in deciding for e in s.exprs))
         )

@@ -73,7 +73,9 @@ def _text(value: Expr) -> str:
 def _settled(kernel: Variant) -> Body:
     fixed = [axis for axis, step in enumerate(kernel.steps) if not step and not kernel.launch.has_offset]
     known = {global_id(axis): (0, kernel.sizes[axis] - 1) for axis in fixed}
-    ranges = Intervals(kernel.facts, known | {call("get_global_size", axis): (kernel.sizes[axis],) * 2 for axis in fixed})
+    ranges = Intervals(
+        kernel.facts, known | {call("get_global_size", axis): (kernel.sizes[axis],) * 2 for axis in fixed}
+    )
 
     def simpler(condition: Expr) -> Expr:
         if condition.kind != "binary" or condition.text not in ("&&", "||"):

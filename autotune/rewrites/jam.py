@@ -113,9 +113,10 @@ class Jam:
             return (statement,)
         if masked := self._masked(statement, scope):
             return masked
-        return self._in_turn(statement, self._divergence.of_control(statement) & scope.open, scope)
+        return self._in_turn(statement, scope)
 
-    def _in_turn(self, statement: Stmt, axes: Axes, scope: _Scope) -> Body:
+    def _in_turn(self, statement: Stmt, scope: _Scope) -> Body:
+        axes = self._divergence.of_control(statement) & scope.open
         if statement.kind in t.LOOP_KINDS and scope.open - axes:
             self.shared_loops.append(statement.at)
         inner = scope.without(axes)
@@ -225,7 +226,7 @@ class Jam:
         if any(s.kind in t.LOOP_KINDS for s in t.statements(body)):
             across = _after_votes(at, shared, votes, self._block(body, inner))
         else:
-            across = self._in_turn(statement, scope.open, scope)
+            across = self._in_turn(statement, scope)
         return *counting, replace(inside, other=across)
 
     def _is_bound(self, test: Expr, scope: _Scope) -> bool:

@@ -84,7 +84,9 @@ class _Promotion:
         return [place for place in places if place.root is place and place.type.space == "global"]
 
     def _updated(self, loop: Stmt) -> list[Expr]:
-        return [place for place in self._written(loop.body) if self._is_sole(place, (loop,))]
+        return [
+            place for place in self._written(loop.body) if not has_jump(loop.body) and self._is_sole(place, (loop,))
+        ]
 
     def _is_sole(self, place: Expr, body: Body) -> bool:
         """Whether these statements run to their end and touch no other element of that buffer."""

@@ -102,7 +102,7 @@ def finished(kernel: Variant, table: int, flags: list[str]) -> tuple[RewrittenKe
     ]
     axes = list(map(MappedAxis, kernel.order, kernel.tile, local)) if _moves(done) else []
     lines, span = list[Line](), (0, 0)
-    if done - {"group"} or kernel.fixes_sizes:
+    if done - {"group"} or kernel.fixes_sizes or (done and unit.fixes_group):
         fresh, body = kernel.fresh_names(), without_unused(kernel.body, kernel.facts_of)
         body = tuple(sorted(body, key=lambda s: not (s.must_be_outermost and s.variable.type.space == "local")))
         renamed = {unit.parameters[n].text: fresh(f"unused_{unit.parameters[n].text}") for n in kernel.folded}
@@ -112,7 +112,7 @@ def finished(kernel: Variant, table: int, flags: list[str]) -> tuple[RewrittenKe
         scalars=[FixedScalar(n, text, (launch.scalars[n] or b"").hex()) for n, text in kernel.folded.items()],
         apart=restrict.pairs_apart(kernel) if kernel.is_apart else [],
         global_size=sizes if kernel.fixes_sizes else [],
-        local_size=list(launch.local_size or ()) if kernel.fixes_group else [],
+        local_size=list(launch.local_size or ()) if kernel.fixes_group or unit.fixes_group else [],
         no_offset=bool(lines) and not launch.has_offset and (bool(axes) or kernel.fixes_sizes or unit.joins_ids),
     )
     source = "".join(f"{text}\n" for text, _ in lines)

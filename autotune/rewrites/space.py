@@ -47,11 +47,11 @@ class Rewriting:
 
     def kernel(self, plan: Plan) -> Variant:
         launch = self._launch(plan.config)
-        return as_written(self._unit(plan, launch.has_offset), launch, self._device)
+        return as_written(self._unit(plan, launch), launch, self._device)
 
-    def _unit(self, plan: Plan, has_offset: bool) -> KernelUnit:
-        names = [launch.kernel for launch in plan.distinct_launches]
-        if (key := (*plan.build_options, *names, has_offset)) not in self._units:
+    def _unit(self, plan: Plan, launch: WrittenLaunch) -> KernelUnit:
+        names = [one.kernel for one in plan.distinct_launches]
+        if (key := (*plan.build_options, *names, launch.has_offset, launch.local_size)) not in self._units:
             with tempfile.TemporaryDirectory() as folder:
                 path, source = self._space.source.write(Path(folder)), self._space.source
                 folders = [path.parent / name for name in source.include_folders]
@@ -60,7 +60,7 @@ class Rewriting:
                 raise SourceError(parsed.first_error or f"the parser found no kernel named {name}")
             if len(kernel.parameters) != len(plan.distinct_launches[self.table].arguments):
                 raise SourceError("its arguments do not match its parameters")
-            self._units[key] = KernelUnit(kernel, names, has_offset)
+            self._units[key] = KernelUnit(kernel, names, launch.has_offset, launch.local_size)
         return self._units[key]
 
     def _launch(self, config: Config) -> WrittenLaunch:

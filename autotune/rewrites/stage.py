@@ -107,7 +107,10 @@ class _Staging:
         if statement not in self.reads or not (loop := counted(statement, self._facts)):
             yield guards, statement
             return
-        at, name = statement.at, loop.counter.text
+        at, name, inlined = statement.at, loop.counter.text, self._facts.inlined
+        # Every work-item must reach the barriers, so only what holds for all of them stays around the loop.
+        loop = replace(loop, start=inlined(loop.start), stop=inlined(loop.stop))
+        common = tuple(inlined(guard) for guard in guards if not self._axes(guard))
         first, within = (
             t.variable(self._fresh(f"{name}_tile"), loop.counter.type),
             t.variable(self._fresh(f"{name}_step")),
@@ -127,7 +130,7 @@ class _Staging:
             steps = replace(steps, exprs=(t.all_of([steps.exprs[0], loop.goes_on(first + within)]), steps.exprs[1]))
         body = Stmt("shared", at, body=(*fills, t.barrier(at))), steps, Stmt("shared", at, body=(t.barrier(at),))
         header = loop.goes_on(first), t.assignment(first, self._depth, "+=")
-        yield (), Stmt("for", at, header, body, (t.declare(at, first, loop.start),))
+        yield common, Stmt("for", at, header, body, (t.declare(at, first, loop.start),))
 
     def _width(self, read: _Read) -> int:
         return 1 if read.axis is None else self._kernel.tile[read.axis]
@@ -170,7 +173,7 @@ class _Staging:
             moved = self._facts.inlined(expr).with_names({loop.counter.text: first + row})
             return moved.changed(lambda node: t.cast(ids[node], node.type) if node in ids else None)
 
-        tests = [there(guard) for guard in guards if self._axes(guard) <= {read.axis}]
+        tests = [there(guard) for guard in guards if self._axes(guard) == {read.axis}]
         tests += [loop.goes_on(first + row)] * is_ragged
         load = replace(read.place, operands=(read.place.operands[0], there(read.index)))
         value = t.ternary(t.all_of(tests), load, 0) if tests else load

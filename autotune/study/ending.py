@@ -19,6 +19,7 @@ from autotune.study.verifier import Verifier
 
 _MAX_CHANGES_OF_LEAD = 8
 _MAX_REPAIRS = 4
+_AS_FAST = 1.02
 _FINALISTS = 5
 _FINALISTS_WITHIN = 1.3  # times the leader's time
 _ENTRANTS = 24
@@ -96,12 +97,25 @@ class WinnerSelection:
             self._tell("moving each parameter back")
             timed = self._comparator.compare(led[-1], self._problem.default)
             rivals = [timed.other, *(move.contender for move in (*timed.moves, *timed.pairs))]
-            is_rewritten = self._problem.recipe(led[-1]).rewritten is not None
-            faster = [rival for rival in rivals if rival.config not in led and _beats(rival, timed, is_rewritten)]
+            faster = [rival for rival in rivals if rival.config not in led and _beats(rival, timed)]
+            faster = faster or [rival for rival in self._simpler(timed) if rival.config not in led]
             if not faster or len(led) > _MAX_CHANGES_OF_LEAD:
                 return timed
             if self._comparator.eligible([rival := min(faster, key=_time_ms).config]):
                 led.append(rival)
+
+    def _simpler(self, timed: Comparison) -> list[Contender]:
+        """A rewrite that gains nothing is only more to review. Without `fold`, a winner serves other scalars too."""
+        if not self._problem.recipe(timed.best.config).rewritten:
+            return []
+        unfolded = [move.contender for move in timed.moves if move.name == "fold" and not move.also]
+        rivals = [timed.other, *unfolded * ("fold" in self._problem.description.rewrites)]
+        ratios = ((rival, rival.over(timed.best)) for rival in rivals if rival.may_win)
+        return [
+            rival
+            for rival, ratio in ratios
+            if ratio and ratio.verdict is Verdict.TIE and (rival is timed.other or ratio.value < _AS_FAST)
+        ][:1]
 
     def _tell(self, stage: str) -> None:
         correct = by_time(self._trials.all)
@@ -109,12 +123,9 @@ class WinnerSelection:
         self._report(replace(progress, best_ms=correct[0].measurement.time_ms) if correct else progress)
 
 
-def _beats(rival: Contender, timed: Comparison, is_rewritten: bool) -> bool:
-    """By more than the noise, where that is known. The default needs only to be no slower, or to tie with a
-    rewritten kernel, which is more to review and assumes more."""
+def _beats(rival: Contender, timed: Comparison) -> bool:
+    """By more than the noise, where that is known. The default needs only to be no slower."""
     ratio = rival.over(timed.best)
-    if is_rewritten and rival.may_win and rival.config == timed.other.config and ratio and ratio.verdict is Verdict.TIE:
-        return True
     if not (rival.may_win and ratio and ratio.value < 1):
         return False
     return ratio.verdict is not Verdict.TIE or rival.config == timed.other.config

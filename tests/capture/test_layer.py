@@ -47,7 +47,8 @@ def test_a_demanding_program_under_address_sanitizer(app, build_app, make_instan
     Path("captured").rename("moved")
     spaces = {name: space_of(name, "moved") for name in kernels}
     launches = {name: space["launch"][0] for name, space in spaces.items()}
-    assert spaces["spin"]["sizes"] == {"rounds": 100000}
+    assert spaces["spin"]["sizes"] == {"rounds": 100000, "global_x": 1024}
+    assert spaces["spin"]["varies"].keys() == {"rounds", "global_x"}
     assert {"rounds": 1} in [other.get("sizes") for other in spaces["spin"]["also"]]
     assert launches["shifted"]["offset"] == [256] and spaces["shifted"]["buffers"]["y"]["answer"]["unwritten"] == 512
     assert launches["same"]["arguments"] == ["x", "x"] and launches["parts"]["arguments"] == ["x", "x[512:1024]"]

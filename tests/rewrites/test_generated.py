@@ -28,7 +28,9 @@ class Generator:
 
     def index(self, counters):
         k = self.pick(counters or ["0", "3"])
-        return self.pick([f"i * m + {k}", f"{k} * n + i", f"j * m + {k}", f"{k} * 32 + j", k, "at", "at + 1", f"at + {k}"])
+        return self.pick(
+            [f"i * m + {k}", f"{k} * n + i", f"j * m + {k}", f"{k} * 32 + j", k, "at", "at + 1", f"at + {k}"]
+        )
 
     def value(self, known, counters, depth=0):
         load = f"{self.pick('ab')}[{self.index(counters)}]"
@@ -36,20 +38,41 @@ class Generator:
             return self.pick([load, load, load, *known, "(uint)i", "7u", *(f"(uint){k}" for k in counters)])
         x, y, z = (self.value(known, counters, depth + 1) for _ in range(3))
         tidy = [f"{x} + {y}", f"{x} * {y}", f"{load} * {x}", f"{x} - ({y} - {z})", f"({x} ^ {y} << 2)"]
-        rough = [f"({self.test(known)} ? {x} : {y})", f"mixed({x}, {y})", f"b[({x}) % 64]", f"fetch(a, {self.index(counters)})"]
+        rough = [
+            f"({self.test(known)} ? {x} : {y})",
+            f"mixed({x}, {y})",
+            f"b[({x}) % 64]",
+            f"fetch(a, {self.index(counters)})",
+        ]
         rough += [f"({x}) / (({y}) % 5 + 1)", f"((uint2)({x}, {y})).y", "(uint)get_global_size(0)", f"-~({x})"]
         return self.pick(tidy if self.is_tidy else tidy + rough)
 
     def test(self, known):
-        return self.pick(["i > 2", "j < 5", "i + j < 19", "(uint)i - 4 < 9", "m > 8", "a[at] & 1", f"{self.pick(known or ['at'])} % 3"])
+        return self.pick(
+            [
+                "i > 2",
+                "j < 5",
+                "i + j < 19",
+                "(uint)i - 4 < 9",
+                "m > 8",
+                "a[at] & 1",
+                f"{self.pick(known or ['at'])} % 3",
+            ]
+        )
 
     def block(self, known, counters, depth):
         known = list(known)
         return "\n".join(self.statement(known, counters, depth) for _ in range(self.random.randint(1, 3)))
 
     def loop(self, known, counters, depth):
-        k, start, stop = next(self.names), self.pick(["0", "0", "1", "i % 4"]), self.pick(["m", "m", "17", "i % 9 + j"])
-        header = f"{k} = {start}; {k} {self.pick(['<', '<', '<='])} {stop}; {self.pick([f'{k}++', f'++{k}', f'{k} += 2'])}"
+        k, start, stop = (
+            next(self.names),
+            self.pick(["0", "0", "1", "i % 4"]),
+            self.pick(["m", "m", "17", "half_m", "i % 9 + j"]),
+        )
+        header = (
+            f"{k} = {start}; {k} {self.pick(['<', '<', '<='])} {stop}; {self.pick([f'{k}++', f'++{k}', f'{k} += 2'])}"
+        )
         counters, term = [*counters, k], self.value([], [*counters, k])
         sums = [f"s += {term};", f"c[at] += {term};", f"t = t + {term};", f"c[1024 + at * 44 + {k}] -= {term};"]
         body = self.pick(sums) if self.is_tidy or depth else self.block(known, counters, depth + 1)
@@ -66,6 +89,7 @@ class Generator:
             "store": lambda: f"c[at] {self.pick(['=', '+=', '*='])} {value};",
             "loop": lambda: self.loop(known, counters, depth),
             "if": lambda: f"if ({test}) {{ {self.block(known, counters, depth + 1)} }}",
+            "count": lambda: f"uint {name} = 0; if ({test}) {{ {name}++; c[at] += a[at]; }} t += {name};",
             "else": lambda: f"if ({test}) {{ {self.block(known, counters, depth + 1)} }} else s++;",
             "array": lambda: f"uint {name}[3] = {{s, {value}}}; {name}[i % 3] += t; s = {name}[j % 3];",
             "address": lambda: f"bump(&{self.pick(known)}, {value});",
@@ -82,11 +106,12 @@ class Generator:
 
     def body(self):
         ids = ["get_global_id(0)", "get_group_id(0) * get_local_size(0) + get_local_id(0)"]
+        ids += [f"get_local_id(0) + {self.local[0]} * get_group_id(0)"] if self.local else []
         first, second = self.pick(ids), "get_global_id(1) + get_global_id(2) * get_global_size(1)"
         second = self.pick([second, "get_global_id(1)"] if len(self.size) < 3 else [second])
         head = f"const {self.pick(['int', 'int', 'uint', 'size_t'])} i = {first}; int j = {second};"
         head += f" int at = j * {self.pick(['n', self.size[0]])} + i; uint s = 0, t = 1;"
-        work = f"{self.block(['s', 't'], [], 0)}\nc[at] += s + t;"
+        work = f"const int half_m = m / (n / n + 1);\n{self.block(['s', 't'], [], 0)}\nc[at] += s + t;"
         bounds = self.pick(["i < n", "i < n && j < 15", "i >= 1 && i < n - 1 && j > 0 - (n < 30)"])
         return self.pick([f"{head}\nif ({bounds}) {{\n{work}\n}}", f"{head}\nif (!({bounds})) return;\n{work}"])
 
@@ -102,7 +127,9 @@ def test_any_combination_keeps_the_output(plain, verified, seed):
     # Small ones build quickly. The rarer rewrites come first, or few kernels would meet them.
     small = [c for c in configs if c.get("unroll", 0) <= 4 and _copies(c) <= 8]
     chosen = [next((c for c in small if c.get(name, idle) != idle), small[0]) for name, idle in RARE.items()]
-    plans = verified(problem, *{tuple(c.items()): c for c in (*chosen, next(c for c in small if c != problem.default))}.values())
+    plans = verified(
+        problem, *{tuple(c.items()): c for c in (*chosen, next(c for c in small if c != problem.default))}.values()
+    )
     assert any(plan.rewritten for plan in plans)
 
 

@@ -48,7 +48,7 @@ class Forms:
             return left * right if expr.text == "*" else left + right if expr.text == "+" else left - right
         over, under = constant(left), constant(right)
         if expr.text == "<<" and under is not None and 0 <= under < 31:
-            return left * 2**under
+            return left * (1 << under)
         if expr.text in ("/", "%") and over is not None and under and 0 <= over < 2**31 and 0 < under < 2**31:
             return of(over // under if expr.text == "/" else over % under)
         return None

@@ -1,6 +1,6 @@
 """Changes that keep a body's meaning and bring the many ways to write a kernel to one, which rewrites look for."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
 from autotune.rewrites.ir.arithmetic import Forms, global_id
@@ -26,13 +26,12 @@ FactsOf = Callable[[Body], Facts]
 _OPPOSITES = {"<": ">=", "<=": ">", ">": "<=", ">=": "<", "==": "!=", "!=": "==", "&&": "||", "||": "&&"}
 
 
-def normalised(body: Body, facts_of: FactsOf, fresh: FreshNames, has_offset: bool) -> Body:
+def normalised(body: Body, facts_of: FactsOf, fresh: FreshNames) -> Body:
     body = _with_own_copies(body, facts_of(body), fresh)
     outermost = [s for s in body if s.must_be_outermost]
     body = (*outermost, *_without_returns(tuple(s for s in body if s not in outermost)))
     body = _narrowed(body, facts_of(body).escaped, fresh)
-    body = _through_parameters(body, facts_of(body))
-    return body if has_offset else without_unused(_with_global_ids(body, facts_of(body)), facts_of)
+    return without_unused(_through_parameters(body, facts_of(body)), facts_of)
 
 
 def without_unused(body: Body, facts_of: FactsOf) -> Body:
@@ -192,16 +191,17 @@ def _held(pointer: Expr) -> object:
     return target and not target.element and (target.name, target.volatile)
 
 
-def _with_global_ids(body: Body, facts: Facts) -> Body:
-    """The group's number times its size, plus the place in it, is the global id."""
-    forms = Forms(facts)
+def with_global_ids(body: Body, facts_of: FactsOf, sizes: Sequence[Expr]) -> Body:
+    """The group's number times its size, plus the place in it, is the global id. `sizes` spell the former."""
+    forms = Forms(facts := facts_of(body))
     spelled = {
-        forms(call("get_group_id", axis) * call("get_local_size", axis) + call("get_local_id", axis)): global_id(axis)
-        for axis in range(3)
+        forms(call("get_group_id", axis) * size + call("get_local_id", axis)): global_id(axis)
+        for axis, size in enumerate(sizes)
     }
 
     def whole(node: Expr) -> Expr | None:
-        found = spelled.get(forms(node)) if (node.kind, node.text) == ("binary", "+") and facts.is_plain(node) else None
+        is_sum = (node.kind, node.text) == ("binary", "+") and facts.is_plain(node)
+        found = spelled.get(forms(node)) if is_sum else None
         return found and cast(found, node.type)
 
-    return edited(body, whole)
+    return without_unused(edited(body, whole), facts_of)

@@ -147,8 +147,19 @@ def declared(body: Iterable[Stmt]) -> set[str]:
     return {statement.variable.text for statement in statements(body) if statement.kind == "declare"}
 
 
-def has_jump(body: Iterable[Stmt]) -> bool:
-    return any(statement.kind in ("break", "continue", "return") for statement in statements(body))
+def has_jump(body: Iterable[Stmt], kinds: frozenset[str] = frozenset({"break", "continue", "return"})) -> bool:
+    """One that leaves these statements, and not just a loop or switch among them."""
+
+    def leaving(statement: Stmt) -> frozenset[str]:
+        return kinds - (
+            {"break", "continue"}
+            if statement.kind in LOOP_KINDS
+            else {"break"}
+            if statement.kind == "switch"
+            else set()
+        )
+
+    return any(s.kind in kinds or has_jump((*s.body, *s.other), leaving(s)) for s in body)
 
 
 def edited(body: Iterable[Stmt], change: Edit) -> Body:

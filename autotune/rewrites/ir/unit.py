@@ -5,10 +5,10 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from autotune.rewrites.ir import NotApplicableError
 from autotune.rewrites.ir.facts import POSITION, SYNCHRONISES, Facts
-from autotune.rewrites.ir.normal_form import normalised
+from autotune.rewrites.ir.normal_form import normalised, with_global_ids
 from autotune.rewrites.ir.printing import INDENT, WIDTH, Line, lines
 from autotune.rewrites.ir.reading import WORD, BodyReader, FreshNames
-from autotune.rewrites.ir.tree import Body, Expr, expressions
+from autotune.rewrites.ir.tree import Body, Expr, call, expressions, number
 from autotune.source.kernels import KernelDefinition
 from autotune.source.syntax import Node, reachable
 
@@ -17,7 +17,9 @@ _RESERVED = {"half", "local", "global", "constant", "private", "kernel", "step",
 
 
 class KernelUnit:
-    def __init__(self, kernel: KernelDefinition, beside: Collection[str], has_offset: bool) -> None:
+    def __init__(
+        self, kernel: KernelDefinition, beside: Collection[str], has_offset: bool, local_size: Sequence[int] | None
+    ) -> None:
         """`beside` names the other kernels that its source must keep."""
         self.name, self._kernel, declarations = kernel.name, kernel, kernel.parsed.declarations
         self._others = {function for name in beside for function in reachable(declarations, name)}
@@ -31,13 +33,28 @@ class KernelUnit:
         self.helpers = {function.name: self._is_bound(function.name) for function in kernel.functions[1:]}
         self.body: Body = ()
         self.unreadable: str | None = None  # why its source must stay as it is
+        self.joins_ids = self.fixes_group = False  # what reading its ids as global ones assumes: no offset, this group
         try:
-            self.body = self._read(has_offset)
+            self.body = self._read()
         except NotApplicableError as error:
             self.unreadable = str(error)
-        asked = {node.text for node in expressions(self.body) if node.kind == "call"}
-        self.joins_ids = any(n.name in _GROUP_QUERIES and n.name not in asked for n in kernel.node.walk())
-        self.group_dependence = kernel.group_dependence(() if self.unreadable else set(_GROUP_QUERIES) - asked)
+        if not (self.unreadable or has_offset) and kernel.depends_on_groups:
+            self._join_ids(local_size or ())
+        self.group_dependence = kernel.group_dependence(_GROUP_QUERIES if self.joins_ids else ())
+
+    def _join_ids(self, local_size: Sequence[int]) -> None:
+        """Where it asks about its group only to work out its global id, from the group's size or from a constant."""
+        if self._kernel.group_dependence(_GROUP_QUERIES):
+            return
+        body = self.body
+        for sizes in [call("get_local_size", axis) for axis in range(3)], list(map(number, local_size)):
+            body = with_global_ids(body, self._facts_of, sizes)
+            if not any(node.kind == "call" and node.text in _GROUP_QUERIES for node in expressions(body)):
+                self.body, self.joins_ids, self.fixes_group = body, True, sizes[0].value is not None
+                return
+
+    def _facts_of(self, body: Body) -> Facts:
+        return Facts(self.parameters, body, self.helpers, apart=False)
 
     def _is_bound(self, helper: str) -> bool:
         """Whether it asks where it runs, or does something that other work-items could notice at once."""
@@ -46,7 +63,7 @@ class KernelUnit:
         is_special = any(node.kind == "ASM_STMT" or node.type.volatile for node in nodes)
         return is_special or any(POSITION.fullmatch(name) or SYNCHRONISES.search(name) for name in built_in)
 
-    def _read(self, has_offset: bool) -> Body:
+    def _read(self) -> Body:
         kernel, declarations = self._kernel, self._kernel.parsed.declarations
         calls = {node.name for function in kernel.functions for node in function.walk() if node.kind == "CALL_EXPR"}
         if kernel.is_partly_read:
@@ -60,7 +77,7 @@ class KernelUnit:
         fresh = FreshNames(self.words)
         outer = {node.name for node in declarations if node not in self._dropped} | calls
         body = BodyReader(kernel.node, fresh, outer | _enumerators(declarations)).body()
-        return normalised(body, lambda b: Facts(self.parameters, b, self.helpers, False), fresh, has_offset)
+        return normalised(body, self._facts_of, fresh)
 
     @property
     def restrictable(self) -> list[str]:
