@@ -8,6 +8,7 @@ Each folder holds a suite's programs, built, one to a subfolder, as for outside_
 """
 
 import argparse
+import contextlib
 import json
 import os
 import queue
@@ -20,9 +21,11 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor, wait
 from multiprocessing import get_context
 from pathlib import Path
 
+from filelock import FileLock
 from outside_programs import AUTOTUNE, program_in
 
 from autotune.device.selection import choose_device
+from autotune.errors import AutotuneError
 from autotune.measure.runner import Runner
 from autotune.measure.setup import Setup
 from autotune.measurement import TrialError
@@ -68,30 +71,30 @@ def checked(folder, output):
     )
 
 
-def times_ms(space, winner, device):
+def times_ms(space, winner, device, turn):
     """As written, at the best of every work-group shape, and the winner's. Each sample is verified."""
     shapes, whole = (DeviceProblem(Target(space, device, rewrites=names)) for names in (["group"], None))
+    default, won = shapes.space.plan(shapes.default, device), whole.space.plan(winner, device)
+    others = [shapes.space.plan(shapes.candidates.config(row), device) for row in shapes.candidates.rows]
     with tempfile.TemporaryDirectory() as folder:
         runner = Runner(Setup.in_folder(Path(folder), shapes.space, device))
 
         def once(plan):
             return runner.instance(plan, 600).time(None, 1)[0]
 
-        default = shapes.space.plan(shapes.default, device)
-        ranked, written_ms = [], once(default)
-        for config in map(shapes.candidates.config, shapes.candidates.rows):
-            plan = shapes.space.plan(config, device)
-            try:
-                ranked.append(
-                    (runner.instance(plan, 600).verify() if written_ms > 1 else once(plan), len(ranked), plan)
-                )
-            except TrialError:  # more than this kernel's registers allow
-                continue
-        best = [plan for _, _, plan in sorted(ranked)[: 1 if written_ms > SLOW_MS else 3]]
-        plans = [default, whole.space.plan(winner, device), *best]
-        rounds = [list(map(once, plans)) for _ in range(1 if written_ms > SLOW_MS else ROUNDS)]
-    written, won, *others = map(statistics.median, zip(*rounds, strict=True))
-    return {"written": written, "shape": min(written, *others), "winner": written if winner == whole.default else won}
+        with turn:
+            ranked, written_ms = [], runner.instance(default, 600).verify()
+            for number, plan in enumerate(others):
+                with contextlib.suppress(TrialError):  # more than this kernel's registers allow
+                    ranked.append((runner.instance(plan, 600).verify() if written_ms > 1 else once(plan), number))
+            best = [others[number] for _, number in sorted(ranked)[: 1 if written_ms > SLOW_MS else 3]]
+            rounds = [list(map(once, [default, won, *best])) for _ in range(1 if written_ms > SLOW_MS else ROUNDS)]
+    written, won_ms, *rest = map(statistics.median, zip(*rounds, strict=True))
+    return {
+        "written": written,
+        "shape": min([written, *rest]),
+        "winner": written if winner == whole.default else won_ms,
+    }
 
 
 def device_ms(folder, **variables):
@@ -103,7 +106,7 @@ def device_ms(folder, **variables):
 
 
 def measured(folder, output, result, device):
-    kernels = []
+    kernels, turn = [], FileLock(output.parent / "turn")
     for study in result["studies"]:
         name = f"{folder.name} {Path(study['space']).stem}"
         if not study["finished"]:
@@ -111,16 +114,18 @@ def measured(folder, output, result, device):
             kernels.append({"kernel": name, "written": 1, "shape": 1, "winner": 1})
             continue
         try:
-            kernels.append({"kernel": name, **times_ms(study["space"], study["best"]["config"], device)})
-        except TrialError as error:
+            kernels.append({"kernel": name, **times_ms(study["space"], study["best"]["config"], device, turn)})
+        except (TrialError, AutotuneError) as error:
             print(f"{name}: FAILS when it is timed again, and counts as 1x: {error}", flush=True)
             kernels.append({"kernel": name, "written": 1, "shape": 1, "winner": 1})
             continue
         changed = ",".join(f"{k}={v}" for k, v in study["best"]["config"].items() if v != study["default"]["config"][k])
         written, shape, winner = (kernels[-1][key] for key in ("written", "shape", "winner"))
+        kernels[-1]["changed"] = changed
         times = f"{written:.4g} {shape:.4g} {winner:.4g} ms"
         print(f"{name}: {times}, {shape / winner:.2f}x, {study['trials']} trials: {changed}", flush=True)
-    before, after = device_ms(folder), device_ms(folder, AUTOTUNE_WINNERS=str(output / "winners"))
+    with turn:
+        before, after = device_ms(folder), device_ms(folder, AUTOTUNE_WINNERS=str(output / "winners"))
     print(f"{folder.name}: device time {before:.4g} to {after:.4g} ms; its check: {result['check']}", flush=True)
     return {
         "program": folder.name,
@@ -175,11 +180,15 @@ def main():
             wait([check] if given.jobs == 1 else [])
             return result, check
 
-        results, programs = [result | {"check": check.result()} for result, check in list(jobs.map(one, folders))], []
-        for folder, result in ((f, r) for f, r in zip(folders, results, strict=True) if r["studies"]):
+        def figures(folder, result):
+            output = home / folder.name
             with ProcessPoolExecutor(1, get_context("spawn")) as own:  # a shape may crash the driver
-                arguments = home / folder.name / "measured.json", measured, folder, home / folder.name, result, device
-                programs.append(own.submit(kept, *arguments).result())
+                return own.submit(kept, output / "measured.json", measured, folder, output, result, device).result()
+
+        results = [result | {"check": check.result()} for result, check in list(jobs.map(one, folders))]
+        with ThreadPoolExecutor(min(given.jobs, 3)) as starting:  # they set up side by side, and time in turn
+            pending = [starting.submit(figures, f, r) for f, r in zip(folders, results, strict=True) if r["studies"]]
+        programs = [future.result() for future in pending]
     summary("Developed on", [program for program in programs if program["program"] not in held_out])
     summary("Held out", [program for program in programs if program["program"] in held_out])
     summary("All", programs)

@@ -85,6 +85,7 @@ def source_diff(study: Study) -> list[str]:
     old = _function_at(text, kernel.line)
     new = kernel.source.splitlines()[kernel.new_lines[0] - 1 : kernel.new_lines[1]]
     before, after = (["".join(line.split()) for line in side] for side in (old, new))
+    before[-1], after[-1] = f"last {before[-1]}", f"last {after[-1]}"  # so that it matches no inner brace
     matcher = difflib.SequenceMatcher(None, before, after, autojunk=False)
     lines = [
         f"--- {kernel.file}",

@@ -1,6 +1,8 @@
 """Share each work-item's long loops among several, which then add up their parts of a sum in local memory."""
 
+import itertools
 import math
+import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -147,12 +149,26 @@ class _Splitting:
 
     def _loop(self, guards: tuple[Expr, ...], statement: Stmt) -> Iterator[Guarded]:
         loop, at, sums = self.loops[statement], statement.at, self.sums(statement) or []
-        yield from (((t.binary("!=", self._worker, 0),), t.assign(at, total, 0)) for total in sums)
+        yield from (
+            ((t.binary("!=", self._worker, 0),), t.assign(at, total, 0))
+            for total in sums
+            if not self._starts_at_zero(total, statement)
+        )
         start = t.declare(at, loop.counter, loop.start + self._worker * loop.step)
         step = t.assignment(loop.counter, self._workers * loop.step, "+=")
         yield guards, replace(statement, other=(start,), exprs=(statement.exprs[0], step))
         if sums:
             yield from (((), one) for one in self._added_up(sums, statement))
+
+    def _starts_at_zero(self, total: Expr, loop: Stmt) -> bool:
+        before = itertools.takewhile(lambda other: other is not loop, (other for _, other in self._parts))
+        initial = self._facts.declarations[total.text].initial
+        is_zero = (
+            initial is not None
+            and initial.kind == "literal"
+            and re.fullmatch(r"0(\.0*f?|u?)", initial.text) is not None
+        )
+        return is_zero and total.text not in self._facts.effects(before).assigns
 
     def _added_up(self, sums: list[Expr], loop: Stmt) -> Iterator[Stmt]:
         at, item, items = loop.at, self._item, math.prod(self._kernel.known_group) * self._workers
