@@ -20,7 +20,8 @@ from autotune.rewritten import Assumptions
 
 # It prints what each scene leaves in `y`. Whole numbers make every sum exact, in any order.
 PROGRAM = r"""
-import sys, threading, numpy as np, pyopencl as cl
+import sys, warnings, numpy as np, pyopencl as cl
+warnings.simplefilter("ignore")  # a compiler with a cache says less the second time
 from concurrent.futures import ThreadPoolExecutor
 device = next(d for p in cl.get_platforms() for d in p.get_devices() if d.name.strip() == sys.argv[1])
 context = cl.Context([device])

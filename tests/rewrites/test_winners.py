@@ -1,9 +1,11 @@
 """A rewritten winner, in each place where it is shown or used."""
 
+import contextlib
 import json
 import re
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +16,8 @@ import autotune
 from autotune.backends.opencl.discovery import handles
 from autotune.build import Job, build_header, load_kernel
 from autotune.build.job import StaleError
+from autotune.measurement import Depth
+from autotune.study.problem import DeviceProblem, Target
 
 # Without `restrict`, each step stores to `y` and loads it again, so the rewrites win on any device.
 KERNEL = """// The sum of each row.
@@ -112,9 +116,15 @@ def test_the_loader_runs_the_original_where_buffers_overlap(queue, kept_in):
     assert kernel.match == "exact" and kernel.config["restrict"] == 1
     whole, y = cl.Buffer(queue.context, cl.mem_flags.COPY_HOST_PTR, hostbuf=x), np.empty(256, np.float32)
     rows, after, last_row = whole[: 2048 * 1024], whole[2048 * 1024 :], whole[2047 * 1024 : 2048 * 1024]
-    for output, total, fallbacks in (after, 2048, 0), (last_row, 2 * 2047, 1):
-        cl.enqueue_copy(queue, y, output, wait_for=[kernel(x=rows, y=output)])
-        assert (set(y), kernel.fallbacks) == ({total}, fallbacks)
+    cl.enqueue_copy(queue, y, after, wait_for=[kernel(x=rows, y=after)])
+    assert (set(y), kernel.fallbacks) == ({2048}, 0)
+    results = []
+    Path("none.lock").touch()
+    for call in kernel, load_kernel("rows.toml", queue, db="none.db", lock="none.lock"):
+        cl.enqueue_copy(queue, whole, x)
+        cl.enqueue_copy(queue, y, last_row, wait_for=[call(x=rows, y=last_row)])
+        results.append(set(y))
+    assert (results[0], kernel.fallbacks, call.match) == (results[1], 1, "default")
     assert load_kernel("rows.toml", queue, {"n": 64}).plan.rewritten is None
 
 
@@ -138,3 +148,23 @@ def test_a_header_carries_the_winner_and_its_guard(cli, device):
 
     Path("autotune.lock").write_text(Path("autotune.lock").read_text().replace("y_value = 0", "y_value = 1"))
     assert "was edited" in cli("build", "rows.toml", "-o", "rows.h", "--locked", status=2).stderr
+
+
+def test_a_rewritten_finalist_is_checked_on_other_data_than_the_given(device):
+    """As if a compiler had swapped two indices, which symmetric data cannot show."""
+    code = (
+        "__kernel void k(__global const float *a, __global float *b) { int i = get_global_id(0), j = get_global_id(1);"
+    )
+    code += " b[j * 16 + i] = 2 * a[j * 16 + i]; }"
+    symmetric = np.outer(*[np.arange(1, 17, dtype=np.float32)] * 2)
+    buffers = {"a": symmetric, "b": {"type": "float32", "shape": [256], "access": "write"}}
+    launch = {"kernel": "k", "global": [16, 16], "arguments": ["a", "b"]}
+    space = autotune.define_space("k", code=code, buffers=buffers, launch=launch, rewrites=["restrict"])
+    problem = DeviceProblem(Target(space, device))
+    right = problem.space.plan({"restrict": 1}, device)
+    source = right.own_source.replace("a[j * 16 + i]", "a[i * 16 + j]")
+    wrong = replace(right, config={"restrict": 2}, rewritten=replace(right.rewritten, source=source))
+    with contextlib.closing(problem.evaluator()) as evaluator:
+        evaluator.require_proof()
+        faults = evaluator._further_inputs.faults([right, wrong], Depth.FINALIST)
+    assert faults[0] is None and faults[1].startswith("with random floats in place of the given data")

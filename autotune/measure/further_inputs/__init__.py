@@ -7,7 +7,7 @@ from typing import Any
 
 from autotune.config import config_key
 from autotune.log import logger
-from autotune.measure.further_inputs.sets import SETS, TARGETED, InputCase, InputSet, Reach
+from autotune.measure.further_inputs.sets import REDRAWN, SETS, TARGETED, InputCase, InputSet, Reach
 from autotune.measurement import Depth, Status, TrialError
 from autotune.space.model import Space
 from autotune.space.plan import Plan
@@ -58,6 +58,9 @@ class FurtherInputs:
                     found[at] = fault
                     self._sets.sort(key=input_set.__ne__)  # its neighbours are likely to fail on the same
                     self._decisive = input_set
+        for at, plan in enumerate(plans) if depth is not Depth.LEADER else ():
+            if at not in found and plan.own_source and (fault := self._fault(plan, REDRAWN)):
+                found[at] = fault
         for at, plan in enumerate(plans) if depth is Depth.WINNER else ():
             if at not in found and (fault := self._traced_fault(plan)):
                 found[at] = fault

@@ -36,7 +36,11 @@ class Drawing:
             fill = RandomFill() if spec.fill is None else spec.fill
             if space.parameters_behind(spec.names) and not space.reference:
                 continue  # in another shape, the same seed would give other data than the default got
-            if input_set.overrides_fills and (name not in starts or starts == specs.keys()):
+            if input_set.overrides_data:
+                if not (isinstance(fill, DataFill) and plan.buffers[name].element.dtype.kind == "f"):
+                    continue
+                fill = RandomFill()
+            elif input_set.overrides_fills and (name not in starts or starts == specs.keys()):
                 fill = fill if isinstance(fill, RandomFill) else RandomFill()
             elif not isinstance(fill, RandomFill) or (self.is_given(name) and name not in self._taken):
                 continue

@@ -44,6 +44,7 @@ class InputSet:
     is_targeted: bool = False  # the extremes lie wherever one configuration's trace shows no access
     is_broad: bool = False  # and they take any value of the range
     overrides_fills: bool = False  # constants and given data are drawn too, as a last resort
+    overrides_data: bool = False  # given floats are drawn; given whole numbers stay, since they may be indices
 
     @property
     def keeps_updates_large(self) -> bool:
@@ -63,6 +64,8 @@ SETS = (
     InputSet("small values to update in place", Distribution.SMALL, 8, only_in_place=True),
     InputSet("another seed", Distribution.PLAIN, 9, is_generated=True),
 )
+# A program's own data may be constant or symmetric, which would hide a fault in a rewritten kernel or its compiler.
+REDRAWN = InputSet("random floats in place of the given data", Distribution.PLAIN, 14, Reach.USUAL, overrides_data=True)
 TARGETED = (
     InputSet("high values in the elements that it leaves out", Distribution.HIGH_EXTREMES, 10, is_targeted=True),
     InputSet("low values in the elements that it leaves out", Distribution.LOW_EXTREMES, 11, is_targeted=True),
