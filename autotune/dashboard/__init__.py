@@ -31,9 +31,10 @@ def standing(study: Study) -> Standing:
 
 
 def _unchecked(fastest: Trial | None, ending: Ending) -> Trial | None:
-    """An ending times the fastest trial that it knows again, so one that it did not time is newer."""
-    timed = [contender.config for contender in (ending.best, *ending.finalists)]
-    return fastest if fastest and fastest.config not in timed else None
+    """The fastest trial need not be a finalist: on a CPU, it may have lost a preliminary round."""
+    if not fastest or (ending.last_trial is not None and fastest.number <= ending.last_trial):
+        return None
+    return None if any(fastest.config == timed.config for timed in (ending.best, *ending.finalists)) else fastest
 
 
 def _failures(trials: list[Trial]) -> list[Failures]:

@@ -116,6 +116,7 @@ class Ending:
     finalists: list[Contender]  # timed in rounds of their own, fastest first
     recipe: Recipe
     was_busy: bool = False  # other programs were using the device
+    last_trial: int | None = None  # the number of the latest trial that it knew
 
     @property
     def comparison(self) -> Comparison:

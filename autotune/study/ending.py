@@ -49,7 +49,8 @@ class WinnerSelection:
             if won.best.may_win and self._comparator.eligible([won.best.config], Depth.WINNER):
                 recipe = self._problem.recipe(won.best.config)
                 was_busy = self._evaluator.repeats and self._evaluator.beside_device(is_busy)
-                return Ending(basis, won.best, won.other, won.moves, won.pairs, finalists, recipe, was_busy)
+                last = max(trial.number for trial in self._trials.all)
+                return Ending(basis, won.best, won.other, won.moves, won.pairs, finalists, recipe, was_busy, last)
 
     def _time_finalists(self, incumbent: Config | None) -> list[Contender]:
         """Those that may win, fastest first."""

@@ -5,6 +5,7 @@ import signal
 import socket
 import sqlite3
 import urllib.request
+from dataclasses import replace
 
 import pytest
 from typer.testing import CliRunner
@@ -80,6 +81,14 @@ def test_a_winner_that_newer_trials_have_passed_is_said_to_be_old(tmp_path):
     with Store("a.db", writable=True) as store:
         store.save_trial(study.name, Trial(1, {"A": 3}, autotune.profile("r.csv", [{"A": 3}])[0].measurement))
     assert "The search has gone on" in client.get("/").text
+
+
+def test_a_fastest_trial_that_lost_before_the_final_does_not_make_the_winner_old(tmp_path):
+    (tmp_path / "r.csv").write_text("p.A,status,time_ms\n1,ok,4\n2,ok,3\n3,ok,1\n")
+    study = autotune.tune("r.csv", db="a.db")
+    with Store("a.db", writable=True) as store:
+        store.save_ending(study.name, replace(study.finished, best=study.finished.default, finalists=[]))
+    assert "The search has gone on" not in create_app(tmp_path / "a.db").test_client().get("/").text
 
 
 def test_the_command_shown_repeats_the_study(db, client):
