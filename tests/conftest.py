@@ -15,6 +15,7 @@ from hypothesis import settings
 
 import autotune
 from autotune.device.selection import choose_device, list_devices
+from autotune.measure.evaluator import DeviceEvaluator
 from autotune.measure.runner import Runner
 from autotune.measure.setup import Setup
 from autotune.space.enumeration import Enumeration
@@ -53,6 +54,20 @@ def cli():
 
     run.command = [sys.executable, str(Path(__file__).parents[1] / "cli.py")]
     return run
+
+
+@pytest.fixture(scope="session")
+def favour_rewrites():
+    """Kernels still run and are verified, but `fold` and `restrict` each halve a made-up time, so noise picks none."""
+    measure = DeviceEvaluator._measure
+
+    def timed(self, config, *arguments, **keys):
+        measured = measure(self, config, *arguments, **keys)
+        time_ms = 4 / 2 ** (config.get("fold", 0) + config.get("restrict", 0))
+        samples_ms = [time_ms] * len(measured.samples_ms)
+        return replace(measured, time_ms=time_ms, samples_ms=samples_ms) if measured.ok else measured
+
+    return lambda patch: patch.setattr(DeviceEvaluator, "_measure", timed)
 
 
 @pytest.fixture(scope="session")

@@ -80,7 +80,7 @@ print("to standard error", file=sys.stderr)
 
 
 @pytest.fixture(scope="session")
-def tuned_folder(tmp_path_factory, device):
+def tuned_folder(tmp_path_factory, device, favour_rewrites):
     if not c_compiler():
         pytest.skip("needs a C compiler")
     folder = tmp_path_factory.mktemp("tuned")
@@ -90,9 +90,9 @@ def tuned_folder(tmp_path_factory, device):
         Path("program.py").write_text(PROGRAM)
         Path("factor.h").write_text("#define FACTOR 2\n")
         autotune.capture_program([sys.executable, "program.py", device.name, "usual"])
-        # Of two trials, the second is the first opening. Then a tie takes `fold` back, unless it gains.
+        favour_rewrites(patch)  # of two trials, the second is the first opening
         [result] = autotune.tune_folder("captured", trials=2, counters="none", db="a.db", rewrites="fold,restrict")
-    assert result.study.best["restrict"], result.error
+    assert result.study.best == {"fold": 1, "restrict": 1}, result.error
     return folder, result.study
 
 
@@ -123,10 +123,9 @@ def test_the_winner_stands_in_and_the_program_sees_no_change(run):
     assert run("usual", "step", "fewer", "apart", "gated", "threads", "exit", status=7) == (92, 92, None)
 
 
-def test_a_launch_that_breaks_an_assumption_runs_as_written(run, tuned_folder):
-    folds = tuned_folder[1].best["fold"]
+def test_a_launch_that_breaks_an_assumption_runs_as_written(run):
     launches, replaced, reason = run("overlap", "scalar", "step", "refused")
-    assert (launches - replaced, "overlap" in reason, "a scalar differs" in reason) == (1 + folds, True, bool(folds))
+    assert launches - replaced == 2 and "overlap" in reason and "a scalar differs" in reason
 
 
 def test_other_options_or_an_edited_include_get_no_winner(run):
@@ -175,7 +174,7 @@ def test_a_demanding_program_gets_its_winners_under_the_sanitizers(app, tmp_path
     assert (result.status, replaced) == (0, {"threaded": 400, "spin": 43, "gated": 1, "called": 1, "linked": 1})
 
 
-def test_a_space_whose_launch_was_edited_gets_no_winner(run, device, cli):
+def test_a_space_whose_launch_was_edited_gets_no_winner(run, cli, favour_rewrites, monkeypatch):
     space = Path("captured/rows.toml")
     text = space.read_text().partition("[[also]]")[0].replace("global_x = 256", "global_x = 128")
     space.write_text(
@@ -183,6 +182,8 @@ def test_a_space_whose_launch_was_edited_gets_no_winner(run, device, cli):
     )
     source = next(Path("captured/rows").glob("rows.cl"))
     source.write_text(source.read_text().replace("get_global_id(0)", "get_global_id(0) + 128 * get_global_id(1)"))
+    favour_rewrites(monkeypatch)
+    autotune.tune(space, trials=2, counters="none")
     assert "no longer the program's" in cli("tune", space, "--trials", 2, "--counters", "none").stderr
     assert "has no winner" in run("step")[2]
 

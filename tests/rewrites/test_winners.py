@@ -19,7 +19,6 @@ from autotune.build.job import StaleError
 from autotune.measurement import Depth
 from autotune.study.problem import DeviceProblem, Target
 
-# Without `restrict`, each step stores to `y` and loads it again, so the rewrites win on any device.
 KERNEL = """// The sum of each row.
 __kernel void rows(__global const float *x, __global float *y, int n) {
     int i = get_global_id(0);
@@ -66,18 +65,25 @@ def files():
 
 
 @pytest.fixture
+def rewrites_win(favour_rewrites, monkeypatch):
+    favour_rewrites(monkeypatch)
+
+
+@pytest.fixture
 def queue(device):
     context = cl.Context([handles()[device.index]])
     yield cl.CommandQueue(context)
 
 
+@pytest.mark.usefixtures("rewrites_win")
 def test_the_commands_name_each_rewrite_at_the_users_line(cli, calibrated_db):
     listed = cli("check", "rows.toml", "--rewrites", "all").stdout
     assert re.search(r"restrict +restrict = 0, 1", listed) and "does not apply: it declares no local array" in listed
     assert cli("check", "rows.toml", "--rewrites", "none", "--json").json["rewrites"] == []
     assert "did you mean 'fold'" in cli("check", "rows.toml", "--rewrites", "folds", status=2).stderr
 
-    told = cli("tune", "rows.toml", "--trials", 2).stdout
+    autotune.tune("rows.toml", trials=2)
+    told = cli("tune", "rows.toml", "--trials", 2).stdout  # which finds the study finished
     assert "keeps the element of y that the loop updates in a register (line 5)" in told
     assert "y does not overlap x" in told
     explained = cli("explain", "--json").json
@@ -95,6 +101,7 @@ def test_the_commands_name_each_rewrite_at_the_users_line(cli, calibrated_db):
     assert "--format source" in header.stderr and "restrict" not in header.stdout
 
 
+@pytest.mark.usefixtures("rewrites_win")
 def test_an_exported_kernel_runs_as_its_comment_says(queue):
     text = autotune.export_study(autotune.tune("rows.toml", **OPTIONS), "source", "tuned.cl")
     assert "y does not overlap x" in text and Path("tuned.cl").read_text() == text
@@ -107,6 +114,7 @@ def test_an_exported_kernel_runs_as_its_comment_says(queue):
 
 
 @pytest.mark.parametrize("kept_in", ["lock", "database"])
+@pytest.mark.usefixtures("rewrites_win")
 def test_the_loader_runs_the_original_where_buffers_overlap(queue, kept_in):
     if kept_in == "lock":
         build_header(Job("rows.toml"), "rows.h", autotune.TuneOptions(**OPTIONS, db="other.db"))
@@ -128,6 +136,7 @@ def test_the_loader_runs_the_original_where_buffers_overlap(queue, kept_in):
     assert load_kernel("rows.toml", queue, {"n": 64}).plan.rewritten is None
 
 
+@pytest.mark.usefixtures("rewrites_win")
 def test_a_header_carries_the_winner_and_its_guard(cli, device):
     job = Job("rows.toml", verify_sizes={"n": 64})
     built = build_header(job, "rows.h", autotune.TuneOptions(**OPTIONS))
@@ -144,7 +153,7 @@ def test_a_header_carries_the_winner_and_its_guard(cli, device):
     Path("main.c").write_text(PROGRAM)
     subprocess.run(["cc", "-std=c99", "-Wall", "-Wextra", "-Werror", "main.c", "-o", "main"], check=True)
     said = subprocess.run(["./main", device.name], capture_output=True, text=True, check=True).stdout
-    assert said == f"110{int(not built.winners[0].formula.rewrites['fold'])} 256 []\n{source}"
+    assert said == f"1100 256 []\n{source}"
 
     Path("autotune.lock").write_text(Path("autotune.lock").read_text().replace("y_value = 0", "y_value = 1"))
     assert "was edited" in cli("build", "rows.toml", "-o", "rows.h", "--locked", status=2).stderr
