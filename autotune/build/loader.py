@@ -92,13 +92,10 @@ class TunedKernel:
     @functools.cached_property
     def _apart(self) -> set[tuple[str, str]]:
         """The one assumption that a caller can break, since the space gives the scalars and sizes."""
-        rewritten = self.plan.rewritten
-        launches = (x for x in self.plan.launches if rewritten and x.table == rewritten.table)
-        pairs = (
-            (x.arguments[i], x.arguments[j])
-            for x in launches
-            for i, j in (rewritten.assumptions.apart if rewritten else ())
-        )
+        if not (rewritten := self.plan.rewritten):
+            return set()
+        launches = (x for x in self.plan.launches if x.table == rewritten.table)
+        pairs = ((x.arguments[i], x.arguments[j]) for x in launches for i, j in rewritten.assumptions.apart)
         named = ((a.name, b.name) for a, b in pairs if isinstance(a, BufferArgument) and isinstance(b, BufferArgument))
         return {(one, two) for one, two in named if one != two}
 
@@ -148,11 +145,9 @@ def _extent(memory: Any) -> tuple[int, int, int]:
     """The buffer that it lies in, or 0 for the host's memory, and its first byte and its end there."""
     if parent := memory.associated_memobject:
         root, begin, end = _extent(parent)
-        return (
-            (root, begin, end)
-            if isinstance(memory, cl.Image)
-            else (root, begin + memory.offset, begin + memory.offset + memory.size)
-        )
+        if isinstance(memory, cl.Image):
+            return root, begin, end
+        return root, begin + memory.offset, begin + memory.offset + memory.size
     if memory.flags & cl.mem_flags.USE_HOST_PTR:
         begin = memory.get_host_array((1,), np.uint8).ctypes.data
         return 0, begin, begin + memory.size

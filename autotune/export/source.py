@@ -39,12 +39,10 @@ def _about(study: Study) -> Iterator[str]:
         )
     yield ""
     for at, launch in enumerate(recipe.launches):
-        is_replaced = rewritten and recipe.written_launch and at == rewritten.table
-        yield from (
-            _launch(launch)
-            if not (is_replaced and rewritten)
-            else _new_launch(rewritten, recipe.written_launch or launch)
-        )
+        if rewritten and recipe.written_launch and at == rewritten.table:
+            yield from _new_launch(rewritten, recipe.written_launch)
+        else:
+            yield from _launch(launch)
     flags = (
         rewritten.options
         if rewritten and rewritten.source

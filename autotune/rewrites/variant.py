@@ -10,7 +10,7 @@ from autotune.device import Device
 from autotune.rewrites.ir import NotApplicableError
 from autotune.rewrites.ir.facts import POSITION, SYNCHRONISES, Facts
 from autotune.rewrites.ir.reading import FreshNames
-from autotune.rewrites.ir.tree import INT, Body, Expr, Stmt, call, cast, declared, expressions, number, statements
+from autotune.rewrites.ir.tree import INT, Body, Expr, Stmt, call, cast, declared, edited, number, statements
 from autotune.rewrites.ir.unit import KernelUnit
 from autotune.rewritten import Change
 from autotune.source import Location
@@ -143,8 +143,4 @@ class Variant:
             value = by_call.get(call(node.text, node.operands[0].value or 0)) if is_query else None
             return value and cast(value, node.type)
 
-        return tuple(statement.changed(replaced) for statement in body)
-
-    def asks_for(self, function: str, axis: int) -> bool:
-        calls = (node for node in expressions(self.body) if (node.kind, node.text) == ("call", function))
-        return any(node.operands[0].value == axis for node in calls)
+        return edited(body, replaced)
