@@ -44,6 +44,36 @@ class LineCounters:
 
 
 @dataclass(frozen=True)
+class AccessPattern:
+    """How one access in the source walks through a buffer. Steps are in bytes."""
+
+    file: str
+    line: int
+    buffer: str
+    operation: Literal["load", "store", "update", "atomic"]  # an update, such as +=, loads and then stores
+    bytes: int
+    count: float  # by all work-items
+    repeats: float  # by each work-item that makes it
+    steps: tuple[float, float, float]  # to the next work-item in x, y and z
+    loop_step: float  # to the same work-item's next
+
+    @property
+    def is_in_loop(self) -> bool:
+        return self.repeats > 1.5
+
+
+@dataclass(frozen=True)
+class CounterChange:
+    """A counter that a rewrite moves, by the forecast."""
+
+    counter: str
+    before: float
+    after: float
+    file: str | None = None  # of the access that it is mostly about
+    line: int | None = None
+
+
+@dataclass(frozen=True)
 class Finding:
     """A fault in the kernel that its output did not show. A certain one bars it from winning."""
 
@@ -66,6 +96,7 @@ class Reading:
     lines: list[LineCounters] = field(default_factory=list)
     findings: list[Finding] = field(default_factory=list)
     note: str = ""  # why counters are missing or less than exact
+    patterns: list[AccessPattern] = field(default_factory=list)  # of the largest launch
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from autotune.backends import DeviceError
 from autotune.counters.sources import Launchable, UnavailableError
 from autotune.device import Device
-from autotune.measurement import Finding, LineCounters, Reading
+from autotune.measurement import AccessPattern, Finding, LineCounters, Reading
 from autotune.source import SourceError
 from autotune.source.front_end import FrontEnd
 from autotune.source.syntax import Node, Parsed, deep_trees, reachable
@@ -16,6 +16,7 @@ from autotune.trace.checking import CheckedTrace, checked_trace, one_per_line
 from autotune.trace.counting import LaunchCounter, Tally
 from autotune.trace.coverage import AccessMarks, CoverageLauncher, coverage_of
 from autotune.trace.launcher import Launcher, TracedKernels
+from autotune.trace.patterns import access_patterns
 from autotune.trace.rewrite import Rewritten, rewrite
 from autotune.trace.sampling import sampled_launches
 
@@ -83,6 +84,7 @@ def _without_errors(parsed: Parsed, kernels: Iterable[str]) -> list[Node]:
 def _read(instance: Launchable, kernels: TracedKernels) -> Reading:
     tally, findings, notes = Tally(), list[Finding](), list[str]()
     weights, totals = sampled_launches(instance.plan.launches), dict[int, dict[str, float]]()
+    patterns, largest = list[AccessPattern](), instance.plan.launches[instance.plan.largest_launch].table
     instance.restore()
     for index in range(len(instance.plan.launches)):
         if index not in weights:
@@ -95,10 +97,13 @@ def _read(instance: Launchable, kernels: TracedKernels) -> Reading:
         own = LaunchCounter(checked.trace, launcher.local_size, instance.device, launcher.pixel_bytes).tally()
         tally.include(own, weights[index])
         totals[index] = own.totals
+        if launcher.plan.table == largest and not patterns:
+            repeats = sum(launch.table == largest for launch in instance.plan.launches)
+            patterns = list(access_patterns(checked.trace, launcher, repeats))
         notes += [f"{launcher.plan.kernel}: {note}" for note in _notes(launcher, checked, own)]
     lines = [LineCounters(*location, tally.counters_of_line(location)) for location in sorted(tally.lines)]
     notes += _notes_on_repeats(instance.plan, totals)
-    return Reading(tally.counters(instance.device), lines, findings, "; ".join(dict.fromkeys(notes)))
+    return Reading(tally.counters(instance.device), lines, findings, "; ".join(dict.fromkeys(notes)), patterns)
 
 
 def _notes_on_repeats(plan: Plan, totals: dict[int, dict[str, float]]) -> Iterator[str]:

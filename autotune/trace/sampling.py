@@ -90,6 +90,7 @@ def _near_centre(low: int, high: int, turn: int) -> int:
 @dataclass(frozen=True)
 class Trace:
     log: Log
+    groups: Array  # the logged ones, as [group, dimension]
     weights: Array  # how many groups of the launch each logged group stands for
     runs: Array  # of each region, in the whole launch
     strays: dict[int, int]
@@ -109,7 +110,7 @@ def trace_launch(launcher: Launcher) -> Trace:
         logged = _extended(logged, counted, missed)
         log = _logged_run(launcher, logged, census)
     runs, strays = census.runs_by_group @ counted.weights, census.strays | log.strays
-    return Trace(log, logged.weights, runs, strays, len(counted), _is_uniform(census))
+    return Trace(log, logged.groups, logged.weights, runs, strays, len(counted), _is_uniform(census))
 
 
 def _survey(launcher: Launcher) -> tuple[GroupSample, Log, GroupSample]:
