@@ -5,7 +5,7 @@ EXTRAS ?=
 BIN := $(VENV)/bin
 AUTOTUNE := "$(abspath $(BIN))/autotune"
 
-.PHONY: demo test lint setup clean
+.PHONY: demo test lint prior setup clean
 
 demo: setup
 	cd examples/plain && $(AUTOTUNE) capture -- "$(abspath $(BIN))/python" heat.py
@@ -20,6 +20,10 @@ lint: setup $(VENV)/dev-installed
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
+
+# After a change to the forecast, or with more recordings.
+prior: setup
+	$(BIN)/python -m autotune.prior.training studies/rewrites
 
 # If pip has no runtime for this machine, the last line stops with the command that installs one.
 setup: $(VENV)/installed

@@ -10,6 +10,7 @@ import tempfile
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 from hypothesis import settings
 
@@ -18,6 +19,7 @@ from autotune.device.selection import choose_device, list_devices
 from autotune.measure.evaluator import DeviceEvaluator
 from autotune.measure.runner import Runner
 from autotune.measure.setup import Setup
+from autotune.prior.model import RewritePrior
 from autotune.space.enumeration import Enumeration
 from autotune.space.model import Space
 from autotune.space.reader import load_space, read_space
@@ -58,7 +60,10 @@ def cli():
 
 @pytest.fixture(scope="session")
 def favour_rewrites():
-    """Kernels still run and are verified, but `fold` and `restrict` each halve a made-up time, so noise picks none."""
+    """Kernels still run and are verified, but `fold` and `restrict` each halve a made-up time, so noise picks none.
+
+    The prior expects as much, so the first pick has both.
+    """
     measure = DeviceEvaluator._measure
 
     def timed(self, config, *arguments, **keys):
@@ -67,7 +72,17 @@ def favour_rewrites():
         samples_ms = [time_ms] * len(measured.samples_ms)
         return replace(measured, time_ms=time_ms, samples_ms=samples_ms) if measured.ok else measured
 
-    return lambda patch: patch.setattr(DeviceEvaluator, "_measure", timed)
+    def expected(prior, rows):
+        moved = dict(zip(prior.default, (rows != prior.default_row).T, strict=True))
+        return sum(
+            np.where(is_moved, 1.0 if name in ("fold", "restrict") else -1.0, 0) for name, is_moved in moved.items()
+        )
+
+    def favour(patch):
+        patch.setattr(DeviceEvaluator, "_measure", timed)
+        patch.setattr(RewritePrior, "__call__", expected)
+
+    return favour
 
 
 @pytest.fixture(scope="session")

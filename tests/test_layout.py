@@ -10,8 +10,8 @@ import pytest
 ROOT = Path(__file__).parents[1]
 # Each may import those before it. Modules at the package's top are plain data, and come first.
 STEPS = [
-    "workers", "device", "source", "space", "rewrites", "capture", "search", "backends", "counters", "formats", "trace",
-    "measure", "calibration", "store", "study", "cluster", "explain", "export", "build", "dashboard", "api",
+    "workers", "device", "source", "space", "rewrites", "capture", "search", "backends", "counters", "formats", "prior",
+    "trace", "measure", "calibration", "store", "study", "cluster", "explain", "export", "build", "dashboard", "api",
     "cli",
 ]  # fmt: skip
 

@@ -7,9 +7,11 @@ from autotune.config import config_text
 from autotune.counters.catalogue import CATALOGUE
 from autotune.counters.derived import line_counters, share_of_peak
 from autotune.counters.occupancy import occupancy_limiter
-from autotune.export.documents import Document, trial_document
+from autotune.export.documents import Document, evidence_document, trial_document
 from autotune.measure.samples import median_interval
 from autotune.measurement import LineCounters, Status
+from autotune.prior.advice import Advice
+from autotune.prior.evidence import evidence_text
 from autotune.study.profiling import Profile
 from autotune.wording import amount, digits, milliseconds, quantity
 
@@ -37,7 +39,13 @@ def show_profiles(by_size: Sequence[Sequence[Profile]], size_names: Sequence[str
 def _document(number: int, profile: Profile) -> Document:
     lines = [{"file": at.file, "line": at.line, "counters": line_counters(at.counters)} for at in _lines(profile)]
     trial = trial_document(number, profile.config, profile.measurement, profile.device)
-    return trial | {"sizes": profile.description.sizes, "lines": lines}
+    advice = None if profile.advice is None else list(map(_advice_document, profile.advice))
+    return trial | {"sizes": profile.description.sizes, "lines": lines, "advice": advice}
+
+
+def _advice_document(one: Advice) -> Document:
+    about = {"rewrite": one.rewrite, "changes": one.changes, "config": one.config, "predicted_gain": one.gain}
+    return about | {"evidence": evidence_document(one.evidence), "file": one.file, "line": one.line}
 
 
 def _lines(profile: Profile) -> list[LineCounters]:
@@ -74,6 +82,21 @@ def _show_profile(profile: Profile) -> None:
     for file in dict.fromkeys(line.file for line in _lines(profile)):
         _show_source(file, profile)
     _show_notes(profile)
+    if profile.advice is not None:
+        _show_advice(profile.advice, about.source)
+
+
+def _show_advice(advice: Sequence[Advice], main_file: str | None) -> None:
+    heading("Rewrites worth trying")
+    if not advice:
+        return say("None is predicted to gain 5%. `autotune tune` measures them.")
+    rows = []
+    for one in advice:
+        line = one.line if one.file in (None, main_file) else f"{one.line} of {one.file}"
+        why = evidence_text(one.evidence) if one.evidence else "it helped similar kernels"
+        rows.append((one.rewrite, f"{digits(one.gain, 2)}x", line, why, config_text(one.changes)))
+    show_table(["rewrite", ">gain", ">line", "evidence", "settings"], rows)
+    return say("Gains and evidence are modelled, and each row includes those above it. `autotune tune` measures them.")
 
 
 def _peak(name: str, profile: Profile) -> str | None:

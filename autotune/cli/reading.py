@@ -70,9 +70,9 @@ def explain(
     quiet: o.Quiet = False,
 ) -> None:
     """Say why the winner beats the default, or a rival."""
-    from autotune.cli.results import show_diff, show_pair, show_reasons, show_rewrites
+    from autotune.cli.results import show_diff, show_pair, show_reasons, show_rewrites, show_steps
     from autotune.cli.terminal import say, set_up_logs, show_json
-    from autotune.export.documents import explanation_document, result_document
+    from autotune.export.documents import explanation_document, rewrites_document
     from autotune.export.source import source_diff
 
     set_up_logs(verbose, quiet)
@@ -80,11 +80,12 @@ def explain(
     other = None if against == "default" else o.assignments([against], "--against")
     explanation = autotune.explain_study(found, other, db=db)
     if json:
-        rewrites = {"rewrites": result_document(found)["rewrites"], "diff": "\n".join(source_diff(found)) or None}
+        rewrites = {"rewrites": rewrites_document(found.finished), "diff": "\n".join(source_diff(found)) or None}
         return show_json({"study": found.name} | explanation_document(explanation) | rewrites)
     say(f"Study {found.name} on {found.device.name}\n")
     show_pair(found, explanation)
     show_rewrites(found)
+    show_steps(found)
     show_reasons(explanation, in_full=True)
     return show_diff(found)
 

@@ -18,6 +18,7 @@ from autotune.measure.samples import median_interval
 from autotune.rewritten import PARAMETERS_OF, rewrite_of
 from autotune.store.records import Contender, Description, Study, by_time
 from autotune.study import Progress
+from autotune.study.steps import step_text
 from autotune.wording import counted, digits, factor, milliseconds, percentages
 
 if TYPE_CHECKING:
@@ -166,6 +167,16 @@ def show_rewrites(study: Study) -> None:
     show_table(["", ""], [change.told(study.description.source).split(" ", 1) for change in kernel.changes])
     if conditions := kernel.conditions():
         say(f"It assumes that {'; '.join(conditions)}.")
+
+
+def show_steps(study: Study) -> None:
+    if steps := study.finished.steps:
+        heading("From the kernel as written to the winner")
+        rows = [
+            (config_text(s.changes), milliseconds(s.time_ms), s.gain and factor(s.gain.value), step_text(s))
+            for s in steps
+        ]
+        show_table(["step", ">time", ">gain", "what it moved (modelled)"], rows)
 
 
 def show_diff(study: Study) -> None:

@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
 
 from autotune.device import Device
 
@@ -18,6 +21,17 @@ class ComputeUnit:
     registers: int = 512  # for each lane of each scheduler
     register_step: int = 8
     local_overhead_bytes: int = 0  # for each group
+
+    def groups_by_limit(self, waves: Any, counters: Mapping[str, Any]) -> dict[str, Any]:
+        """How many work-groups of that many waves fit, by each limit that is known. Numbers may be columns of them."""
+        groups = {"group_size": np.minimum(self.groups, self.waves // waves)}
+        if "registers" in counters:
+            allocated = np.maximum(1, -(-counters["registers"] // self.register_step)) * self.register_step
+            groups["registers"] = self.registers // allocated * _SCHEDULERS // waves
+        if "local_mem_bytes" in counters:
+            needed = np.maximum(1, counters["local_mem_bytes"] + self.local_overhead_bytes)
+            groups["local_mem"] = self.local_bytes // needed
+        return groups
 
 
 # From NVIDIA's cuda_occupancy.h and programming guide, and LLVM's AMDGPU target. RDNA's unit is a pair of CUs.
@@ -50,13 +64,8 @@ def occupancy_bounds(counters: Mapping[str, float], device: Device) -> dict[str,
         return {}
     waves = -(-counters["group_size"] // device.wave_width)
     has_group_limit = waves > 1 or device.is_nvidia  # AMD's counts barriers, which one wave does without
-    groups = {"group_size": min(unit.groups if has_group_limit else unit.waves, unit.waves // waves)}
-    if "registers" in counters:
-        allocated = max(1, -(-counters["registers"] // unit.register_step)) * unit.register_step
-        groups["registers"] = unit.registers // allocated * _SCHEDULERS // waves
-    if "local_mem_bytes" in counters:
-        groups["local_mem"] = unit.local_bytes // max(1, counters["local_mem_bytes"] + unit.local_overhead_bytes)
-    bounds = {f"occupancy_by_{limit}": min(1.0, count * waves / unit.waves) for limit, count in groups.items()}
+    groups = (unit if has_group_limit else replace(unit, groups=unit.waves)).groups_by_limit(waves, counters)
+    bounds = {f"occupancy_by_{limit}": min(1.0, float(count) * waves / unit.waves) for limit, count in groups.items()}
     return bounds | {"theoretical_occupancy": min(bounds.values())} if len(bounds) == 3 else bounds
 
 

@@ -9,8 +9,8 @@ from autotune.counters.derived import figures
 from autotune.device import Device
 from autotune.explain import Explanation
 from autotune.measure.samples import Ratio, median_interval
-from autotune.measurement import Measurement
-from autotune.rewritten import RewrittenKernel
+from autotune.measurement import CounterChange, Measurement
+from autotune.prior.evidence import evidence_text
 from autotune.store import Summary
 from autotune.store.records import Contender, Ending, Study, by_time
 
@@ -103,16 +103,33 @@ def _ending(ending: Ending) -> Document:
         "noisy": ending.is_noisy,
         "ties": _configs(ending.ties),
         "parameters": moves,
-        "rewrites": _rewrites(ending.recipe.rewritten) if ending.recipe.rewritten else None,
+        "rewrites": rewrites_document(ending),
     }
 
 
-def _rewrites(kernel: RewrittenKernel) -> Document:
+def rewrites_document(ending: Ending) -> Document | None:
+    if not (kernel := ending.recipe.rewritten):
+        return None
+    steps = [
+        {
+            "changes": s.changes,
+            "time_ms": s.time_ms,
+            **_ratio(s.gain, "gain"),
+            "evidence": evidence_document(s.evidence),
+            "accounted_for": s.is_accounted_for,
+        }
+        for s in ending.steps
+    ]
     return {
+        "steps": steps,
         "changes": list(map(asdict, kernel.changes)),
         "assumptions": kernel.conditions(),
         "reorders_sum": kernel.reorders_sum,
     }
+
+
+def evidence_document(evidence: CounterChange | None) -> Document | None:
+    return asdict(evidence) | {"text": evidence_text(evidence), "modelled": True} if evidence else None
 
 
 def _contender(contender: Contender) -> Document:

@@ -167,7 +167,7 @@ def _status(table: Sheet, at: int) -> Status:
         raise table.error(at, "status", f"unknown status {text!r}; {suggestion(text, map(str, Status))}") from None
 
 
-def _numbers(table: Sheet, heading: str) -> NDArray[np.float64]:
+def _numbers(table: Sheet, heading: str) -> NDArray[np.floating]:
     return np.array([_number(table, at, heading) for at in range(len(table.line_numbers))])
 
 

@@ -35,7 +35,7 @@ class Recording:
     candidates: Candidates
     _positions: Mapping[bytes, int]
     _statuses: Sequence[Status]
-    _times_ms: NDArray[np.float64]  # NaN unless the status is ok
+    times_ms: NDArray[np.float64]  # NaN unless the status is ok
     _counters: Columns  # NaN where unknown
 
     @classmethod
@@ -76,7 +76,7 @@ class Recording:
     @property
     def optimum_ms(self) -> float | None:
         """None when every configuration failed."""
-        return None if np.isnan(self._times_ms).all() else float(np.nanmin(self._times_ms))
+        return None if np.isnan(self.times_ms).all() else float(np.nanmin(self.times_ms))
 
     def lookup(self, config: Mapping[str, Value]) -> tuple[Status, float | None, dict[str, float]]:
         """The status, the time in ms, and the `s.` and `c.` columns under their recorded names."""
@@ -85,7 +85,7 @@ class Recording:
             raise InputError(f"{self.name} has no row for {config_text(config)}; choose a recorded configuration")
         status = self._statuses[at]
         counters = {name: float(column[at]) for name, column in self._counters.items() if not math.isnan(column[at])}
-        return status, float(self._times_ms[at]) if status is Status.OK else None, counters
+        return status, float(self.times_ms[at]) if status is Status.OK else None, counters
 
 
 def recorded_counters(columns: Mapping[str, float]) -> dict[str, float]:

@@ -77,7 +77,7 @@ class Runner:
         (folder := self._setup.folder / f"also{at}").mkdir(exist_ok=True)
         workload = Workload(self.space.also[at], self._compiler, folder, self._workload.kernels)
         for plan in plans:
-            KernelInstance(self._setup, self.clock(plan), workload, plan, self._program(plan), timeout_s, None).verify()
+            KernelInstance(self._setup, self.clock(plan), workload, plan, self.program(plan), timeout_s, None).verify()
 
     def files_read(self) -> dict[str, str]:
         return self.space.files_read()
@@ -99,13 +99,13 @@ class Runner:
     def measure(
         self, plan: Plan, timeout_s: float, binary: Binary | None, best_ms: float | None, samples: int | None
     ) -> Measurement:
-        log = self._program(plan, binary).log
+        log = self.program(plan, binary).log
         try:
             instance = self.instance(plan, timeout_s)
             samples_ms = instance.time(best_ms, samples)
         except TrialError as error:
             raise type(error)(error.status, error.reason, log) from None
-        readings = {"build": Reading(_build_counters(instance))}
+        readings = {"build": Reading(build_counters(instance))}
         return Measurement(
             Status.OK, None, statistics.median(samples_ms), samples_ms, readings, instance.timeline(), log
         )
@@ -142,10 +142,10 @@ class Runner:
 
     def _instance(self, plan: Plan, timeout_s: float) -> KernelInstance:
         """On whichever inputs are in place."""
-        program = self._program(plan)
+        program = self.program(plan)
         return KernelInstance(self._setup, self.clock(plan), self._workload, plan, program, timeout_s, self._sweep)
 
-    def _program(self, plan: Plan, binary: Binary | None = None) -> Program:
+    def program(self, plan: Plan, binary: Binary | None = None) -> Program:
         key = _build_key(plan)
         if key not in self._programs:
             self._programs[key] = self._compiler.load(binary) if binary else self._compiler.build(plan)
@@ -159,7 +159,7 @@ def _build_key(plan: Plan) -> tuple[str, ...]:
     return plan.own_source, *plan.build_options
 
 
-def _build_counters(instance: KernelInstance) -> dict[str, float]:
+def build_counters(instance: KernelInstance) -> dict[str, float]:
     """For a pipeline, those of its largest launch."""
     at, reported = instance.plan.largest_launch, dict[str, float]()
     kernel, launch = instance.kernels[at], instance.plan.launches[at]

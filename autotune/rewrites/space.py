@@ -15,7 +15,6 @@ from autotune.errors import InputError
 from autotune.rewrites import Choices
 from autotune.rewrites.constraints import LaunchRules
 from autotune.rewrites.ir.unit import KernelUnit
-from autotune.rewrites.openings import openings
 from autotune.rewrites.rewriter import Applicable, applicable, as_written, finished, rewritten
 from autotune.rewrites.variant import Variant, WrittenLaunch
 from autotune.rewritten import PARAMETERS_OF, RewrittenKernel
@@ -159,25 +158,12 @@ def with_rewrites(space: Space, device: Device, predefined: Predefined) -> Space
         offered = {name: offer for name, offer in found.items() if isinstance(offer, Applicable)}
         space = replace(space, declined=declined | {name: why for name, why in found.items() if isinstance(why, str)})
         rules = LaunchRules(kernel, space.launches[rewriting.table], offered, "fold" in space.rewrites)
-        return _extended(space, rewriting, offered, rules, device) if offered else space
+        return _extended(space, rewriting, offered, rules) if offered else space
 
 
-def _is_number(name: str, space: Space) -> bool:
-    return all(isinstance(value, int) and value >= 0 for value in space.parameters.get(name, [None]))
-
-
-def _extended(
-    space: Space, rewriting: Rewriting, offered: Mapping[str, Applicable], rules: LaunchRules, device: Device
-) -> Space:
+def _extended(space: Space, rewriting: Rewriting, offered: Mapping[str, Applicable], rules: LaunchRules) -> Space:
     values = {name: listed for offer in offered.values() for name, listed in offer.choices.items()}
     idle: Config = {name: listed[0] for name, listed in values.items()}
-    local = space.launches[rewriting.table].local_size or ()
-    renamed = {
-        name: size.text
-        for name, size in zip(PARAMETERS_OF["group"], local, strict=False)
-        if _is_number(size.text, space)
-    }
-    own_group = {name: space.parameters[own] for name, own in renamed.items()}
 
     def extended(plain: Space, **changes: Any) -> RewrittenSpace:
         parts = {part.name: getattr(plain, part.name) for part in fields(Space)} | changes
@@ -192,5 +178,4 @@ def _extended(
         default=rewriting.default | idle,
         constraints=(*space.constraints, *rules.constraints()),
         also=tuple(map(extended, space.also)),
-        openings=tuple(openings(values | own_group, list(offered), device.kind == "gpu", renamed)),
     )

@@ -3,8 +3,13 @@
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from enum import StrEnum
+from typing import TYPE_CHECKING, Protocol
 
 from autotune.config import Config
+
+if TYPE_CHECKING:
+    from autotune.search.history import Floats
+    from autotune.space.candidates import Rows
 
 
 class Strategy(StrEnum):
@@ -13,6 +18,22 @@ class Strategy(StrEnum):
     TPE = "tpe"
     RANDOM = "random"
     EXHAUSTIVE = "exhaustive"
+
+    @property
+    def has_model(self) -> bool:
+        return self in (Strategy.COUNTERS, Strategy.BLIND)
+
+
+class Prior(Protocol):
+    """What other kernels teach about a space of rewrites."""
+
+    knows_every_parameter: bool
+
+    def __call__(self, rows: "Rows") -> "Floats":
+        """The `history.nearness` to the optimum that it expects."""
+
+    def relief(self, leader: "Rows", counters: Mapping[str, float], rows: "Rows") -> "Floats":
+        """The log of how far each eases the bottleneck that the leader's counters show; 0 without those."""
 
 
 @dataclass(frozen=True)

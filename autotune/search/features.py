@@ -3,10 +3,9 @@
 from collections.abc import Callable, Sequence
 
 import numpy as np
-from numpy.typing import NDArray
 
 from autotune.config import Value
-from autotune.search.history import Floats
+from autotune.search.history import Floats, spread_evenly
 from autotune.space.candidates import Candidates, Columns, Rows
 
 MOST_CATEGORIES = 16
@@ -70,11 +69,6 @@ class GeometryPrior:
 
     def __call__(self, rows: Rows) -> Floats:
         return np.asarray(self._faults(rows) @ [-MANY_GROUPS_PENALTY, -GROUP_SIZE_PENALTY])
-
-
-def spread_evenly(count: int, most: int) -> NDArray[np.intp]:
-    """At most `most` of the positions below `count`, from the first to the last."""
-    return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
 
 
 def nearest_position(value: Value, values: Sequence[Value]) -> int:

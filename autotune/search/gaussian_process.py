@@ -8,8 +8,7 @@ from scipy.stats import rankdata
 from sklearn.gaussian_process import GaussianProcessRegressor
 from sklearn.gaussian_process.kernels import Kernel
 
-from autotune.search.features import spread_evenly
-from autotune.search.history import Floats
+from autotune.search.history import Floats, spread_evenly
 from autotune.space.candidates import Rows
 
 MOST_FITTED = 250  # trials; it bounds the cost of a proposal however long the study
@@ -113,6 +112,14 @@ class Posterior:
         gain = np.maximum((self.mean - best) / deviation, -30).astype(float)
         improvement = gain * ndtr(gain) + np.exp(-(gain**2) / 2) / np.sqrt(2 * np.pi)
         return np.asarray(np.log(deviation * improvement))
+
+
+def trust_in(guesses: Floats, targets: Floats, process: Hyperparameters, features: Floats, doubt: float) -> float:
+    """The most probable slope of the targets against the guesses. It starts at 1, with `doubt` as its deviation."""
+    terms = np.column_stack([np.ones(len(guesses)), guesses])
+    weighted = process.regressor(features, terms).alpha_.T
+    shifts = np.linalg.solve(weighted @ terms + np.diag([0, doubt**-2]), weighted @ (targets - guesses))
+    return 1 + float(shifts[1])
 
 
 def left_out_errors(regressor: GaussianProcessRegressor) -> Floats:

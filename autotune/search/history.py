@@ -12,6 +12,8 @@ Floats = NDArray[np.floating]
 Key = tuple[int, ...]  # one row of `Candidates`, as a dictionary key
 
 GAIN = 0.02  # anything smaller is within a timer's noise
+LEAN = 3  # how strongly a scattered pick favours neglected values
+NEAR = 0.05  # of the best time: closer than this is all much the same
 RANDOM_ROWS = 4000
 NEAR_ROWS = 2000
 SCANNED_ROWS = 20_000  # searched for those nearest the best; a larger space is also searched by mutation
@@ -20,6 +22,20 @@ MOST_MOVES = 3
 
 def key(row: Rows) -> Key:
     return tuple(row.tolist())
+
+
+def spread_evenly(count: int, most: int) -> NDArray[np.intp]:
+    """At most `most` of the positions below `count`, from the first to the last."""
+    return np.linspace(0, count - 1, min(count, most)).round().astype(np.intp)
+
+
+def nearness(costs: Floats) -> Floats:
+    """How near each time is to the best, on a scale that tells 2% from 10% as well as 2x from 10x.
+
+    A failure counts as twice the slowest.
+    """
+    finite = costs[np.isfinite(costs)]
+    return np.asarray(-np.log(np.log(np.minimum(costs, 2 * finite.max()) / finite.min()) + NEAR))
 
 
 def moves_from(rows: Rows, origin: Rows) -> NDArray[np.intp]:
@@ -87,12 +103,21 @@ class Untried:
         drawn = self.among(self._drawn(count))
         return drawn if len(drawn) else self._rng.permutation(self.among(self._candidates.rows))[:count]
 
-    def pool(self, best: Rows) -> Rows:
+    def neglected(self, tried: Rows) -> Rows:
+        """A random one, leaning towards values that the trials have less of than the space has."""
+        rows = self.sample(RANDOM_ROWS)
+        log_odds = self._rng.gumbel(size=len(rows))
+        for size, own, theirs in zip(self._sizes, rows.T, tried.T, strict=True):
+            due = np.bincount(own, minlength=size) * len(tried) / len(rows)
+            log_odds += LEAN * np.log((due + 2) / (np.bincount(theirs, minlength=size) + 2))[own]
+        return np.asarray(rows[log_odds.argmax()])
+
+    def pool(self, best: Rows, thinning: int = 1) -> Rows:
         """The few thousand that are worth scoring: some at random, and those nearest to `best`."""
-        drawn, scanned = np.split(self._drawn(SCANNED_ROWS), [RANDOM_ROWS])
-        parts = [drawn, scanned[np.argsort(moves_from(scanned, best), kind="stable")[:NEAR_ROWS]]]
+        drawn, scanned = np.split(self._drawn(SCANNED_ROWS), [RANDOM_ROWS // thinning])
+        parts = [drawn, scanned[np.argsort(moves_from(scanned, best), kind="stable")[: NEAR_ROWS // thinning]]]
         if len(drawn) + len(scanned) < self._candidates.count:
-            parts.append(self._mutants(best))
+            parts.append(self.mutants(best[None])[::thinning])
         pool = self.among(np.concatenate(parts))
         return pool if len(pool) else self.sample(RANDOM_ROWS)
 
@@ -108,9 +133,9 @@ class Untried:
         rows = self._candidates.rows
         return rows.take(self._rng.choice(len(rows), min(count, len(rows)), replace=False), axis=0)
 
-    def _mutants(self, best: Rows) -> Rows:
-        """Valid configurations up to MOST_MOVES moves from the best."""
-        rows = np.tile(best, (NEAR_ROWS, 1))
+    def mutants(self, parents: Rows) -> Rows:
+        """Valid configurations up to MOST_MOVES moves from one of these."""
+        rows = parents[np.arange(NEAR_ROWS) % len(parents)]
         varying = np.flatnonzero(self._sizes > 1)
         for moved in range(MOST_MOVES):
             which = np.arange(NEAR_ROWS * moved // MOST_MOVES, NEAR_ROWS)

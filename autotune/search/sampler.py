@@ -17,7 +17,7 @@ from optuna.trial import FrozenTrial, TrialState
 from threadpoolctl import ThreadpoolController
 
 from autotune.config import Config
-from autotune.search import Hint
+from autotune.search import Hint, Prior
 from autotune.search.features import nearest_position
 from autotune.search.history import History, Key, Untried, key
 from autotune.search.planner import Planner
@@ -141,15 +141,16 @@ class CounterSampler(ConfigSampler):
         *,
         use_counters: bool = True,
         earlier: Sequence[Sequence[Hint]] = (),
+        prior: Prior | None = None,
     ) -> None:
         super().__init__(candidates, seed)
-        self._use_counters, self._earlier = use_counters, earlier
+        self._knowledge = use_counters, earlier, prior
         self._planner: Planner | None = None
 
     def choose(self, tracker: TrialTracker, study: Study, trial: FrozenTrial) -> Key:
         # BLAS threads gain nothing at these sizes, and they spin afterwards, which disturbs the timing of kernels.
         with _thread_pools().limit(limits=1):
-            self._planner = self._planner or Planner(tracker.candidates, self._rng, self._use_counters, self._earlier)
+            self._planner = self._planner or Planner(tracker.candidates, self._rng, *self._knowledge)
             return self._planner.propose(tracker.history, tracker.untried)
 
 

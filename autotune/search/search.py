@@ -11,14 +11,14 @@ from optuna.samplers import TPESampler
 from optuna.trial import FrozenTrial, TrialState, create_trial
 
 from autotune.config import Config
-from autotune.search import Hint, Strategy
+from autotune.search import Hint, Prior, Strategy
 from autotune.search.history import Key, key, moves_from
 from autotune.search.sampler import ConfigSampler, CounterSampler, TrialTracker
 from autotune.space.candidates import Candidates
 
 LEAST_PATIENCE = 20  # trials without a gain
 PATIENCE_PER_DOUBLING = 5  # trials, for each doubling of the space
-PATIENCE_AFTER_OPENINGS = 2.5  # which have already tried what suits each kind of kernel
+PATIENCE_WITH_A_PRIOR = 2.5  # which leads straight to what suits this kind of kernel
 # How much longer than the model-based strategies the others need before a lull means anything.
 PATIENCE_FACTORS = {Strategy.COUNTERS: 1, Strategy.BLIND: 1, Strategy.TPE: 2, Strategy.RANDOM: 4}
 
@@ -31,10 +31,12 @@ class Search:
         seed: int,
         default: Config,
         earlier: Sequence[Sequence[Hint]] = (),
+        prior: Prior | None = None,
     ) -> None:
         """`earlier` holds the trials of each earlier study, most relevant first."""
         self._candidates, self._strategy, self._space = candidates, Strategy(strategy), _categorical(candidates)
-        self._sampler = _sampler(candidates, self._strategy, seed, earlier)
+        self._sampler = _sampler(candidates, self._strategy, seed, earlier, prior)
+        self._has_prior = prior is not None
         self._study = _quiet_study(self._sampler)
         self._default = self._key(default) if default in candidates else None
         self._asked: dict[Key, optuna.Trial] = {}
@@ -71,7 +73,7 @@ class Search:
             return True
         if self._strategy not in PATIENCE_FACTORS or not np.isfinite(tracker.history.all_costs()).any():
             return False
-        per_doubling = PATIENCE_AFTER_OPENINGS if self._candidates.openings else PATIENCE_PER_DOUBLING
+        per_doubling = PATIENCE_WITH_A_PRIOR if self._has_prior else PATIENCE_PER_DOUBLING
         patience = max(LEAST_PATIENCE, per_doubling * math.log2(self._candidates.count))
         return tracker.history.trials_since_gain() > PATIENCE_FACTORS[self._strategy] * patience
 
@@ -138,10 +140,14 @@ def _categorical(candidates: Candidates) -> dict[str, BaseDistribution]:
     return {name: CategoricalDistribution(values) for name, values in candidates.parameters.items()}
 
 
-def _sampler(candidates: Candidates, strategy: Strategy, seed: int, earlier: Sequence[Sequence[Hint]]) -> ConfigSampler:
+def _sampler(
+    candidates: Candidates, strategy: Strategy, seed: int, earlier: Sequence[Sequence[Hint]], prior: Prior | None
+) -> ConfigSampler:
     match strategy:
         case Strategy.COUNTERS | Strategy.BLIND:
-            return CounterSampler(candidates, seed, use_counters=strategy is Strategy.COUNTERS, earlier=earlier)
+            return CounterSampler(
+                candidates, seed, use_counters=strategy is Strategy.COUNTERS, earlier=earlier, prior=prior
+            )
         case Strategy.TPE:
             return ValidTPESampler(candidates, seed)
         case Strategy.RANDOM:

@@ -10,7 +10,7 @@ from autotune.config import Config, Value
 
 Rows = NDArray[np.int32]  # one row per configuration; each column is a position in that parameter's values
 Mask = NDArray[np.bool_]
-Columns = dict[str, NDArray[np.float64]]
+Columns = dict[str, NDArray[np.floating]]
 
 
 def nothing_known(rows: Rows) -> Columns:
@@ -24,7 +24,6 @@ class Candidates:
     count: int  # how many are valid; an estimate when `rows` is a sample
     valid: Callable[[Rows], Mask]  # answers for any rows, listed or not
     known: Callable[[Rows], Columns] = nothing_known  # counters known before compiling, such as work_groups
-    openings: Sequence[Config] = ()  # worth trying first
 
     @property
     def complete(self) -> bool:

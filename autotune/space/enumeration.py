@@ -80,24 +80,7 @@ class Enumeration:
     @functools.cached_property
     def candidates(self) -> Candidates:
         rows, count = self._rows({})
-        return Candidates(self.space.parameters, rows, count, self._valid, self._geometry, self._openings(rows))
-
-    def _openings(self, rows: Rows) -> tuple[Config, ...]:
-        """For each of the space's, the valid configuration whose values lie the fewest doublings away."""
-        found = {}
-        for wish in self.space.openings:
-            costs = []
-            for name, values in self.space.parameters.items():
-                own = self._values[name]
-                costs.append(
-                    np.abs(np.log2(own + 0.5) - np.log2(float(wish[name]) + 0.5)) if name in wish
-                    else 4.0 * (np.arange(len(values)) != values.index(self.default[name]))
-                )  # fmt: skip
-            row = rows[np.argmin(sum(cost[rows[:, at]] for at, cost in enumerate(costs)))]
-            found[row.tobytes()] = {
-                n: values[at] for (n, values), at in zip(self.space.parameters.items(), row, strict=True)
-            }
-        return tuple(found.values())
+        return Candidates(self.space.parameters, rows, count, self._valid, self._geometry)
 
     @functools.cached_property
     def default(self) -> Config:

@@ -241,7 +241,6 @@ class Space:
     varies: dict[str, int] = field(default_factory=dict)  # sizes that other launches change, and what divides them all
     rewrites: tuple[str, ...] = ()  # those turned on
     declined: dict[str, str] = field(default_factory=dict)  # why some of them do not apply, once that is known
-    openings: tuple[Config, ...] = ()  # changes to the default that are worth trying first
 
     @property
     def written(self) -> "Space":

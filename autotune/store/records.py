@@ -9,8 +9,15 @@ from autotune.counters.derived import counters
 from autotune.device import Device
 from autotune.errors import NoResultError
 from autotune.measure.samples import Ratio, Verdict, ratio
-from autotune.measurement import Measurement
+from autotune.measurement import CounterChange, Measurement
 from autotune.rewritten import RewrittenKernel
+
+
+@dataclass(frozen=True)
+class LaunchSizes:
+    kernel: str
+    global_size: list[int]
+    local_size: list[int] | None
 
 
 @dataclass(frozen=True)
@@ -31,6 +38,7 @@ class Description:
     has_own_answer: bool = True  # False when the default's output is the answer
     files_read: dict[str, str] = field(default_factory=dict)  # by its functions: hashes, by path from its folder
     rewrites: dict[str, str | None] = field(default_factory=dict)  # those turned on, and why one does not apply
+    launch: LaunchSizes | None = None  # the one that they change, as written
 
 
 @dataclass(frozen=True)
@@ -86,13 +94,18 @@ class Comparison:
     other: Contender
     moves: list[Move]  # one for each parameter in which they differ
     pairs: list[Move]  # the costliest moved two at a time: `name` with `also`
+    between: list[Contender] = field(default_factory=list)  # on the way from `other` to `best`; timed but not counted
 
 
 @dataclass(frozen=True)
-class LaunchSizes:
-    kernel: str
-    global_size: list[int]
-    local_size: list[int] | None
+class Step:
+    """One on the way from the default to a rewritten winner. All were timed in the same rounds as those two."""
+
+    changes: Config
+    time_ms: float
+    gain: Ratio | None  # the time before it over the time after
+    evidence: CounterChange | None = None  # modelled
+    is_accounted_for: bool = False  # the forecast has most of the gain
 
 
 @dataclass(frozen=True)
@@ -117,6 +130,7 @@ class Ending:
     recipe: Recipe
     was_busy: bool = False  # other programs were using the device
     last_trial: int | None = None  # the number of the latest trial that it knew
+    steps: list[Step] = field(default_factory=list)
 
     @property
     def comparison(self) -> Comparison:

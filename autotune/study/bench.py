@@ -14,6 +14,8 @@ from autotune.counters.catalogue import search_counters
 from autotune.errors import InputError, NoResultError
 from autotune.formats import read_any_recording
 from autotune.formats.recording import Recording, recorded_counters
+from autotune.prior.recorded import recorded_prior
+from autotune.prior.trees import Models
 from autotune.search import Hint, Strategy
 from autotune.search.search import Search
 
@@ -30,6 +32,18 @@ class Score:
     f100: float | None
     f200: float | None
     evals_to_5pct: float  # the median; a run that never comes within 5% counts as twice the budget
+
+
+def search_of(
+    recording: Recording,
+    strategy: Strategy,
+    seed: int,
+    earlier: Sequence[Sequence[Hint]] = (),
+    models: Models | None = None,
+) -> Search:
+    """`models` stand in for the shipped prior's."""
+    prior = recorded_prior(recording, strategy is Strategy.COUNTERS, models) if strategy.has_model else None
+    return Search(recording.candidates, strategy, seed, recording.default, earlier, prior)
 
 
 def replay(recording: Recording, search: Search, batch: int = 1) -> Iterator[Hint]:
@@ -103,5 +117,4 @@ def _read_once(path: Path, digest: str) -> Recording:
 
 def _run(path: Path, digest: str, strategy: Strategy, seed: int, trials: int) -> NDArray[np.float64]:
     recording = _read_once(path, digest)
-    search = Search(recording.candidates, strategy, seed, recording.default)
-    return shares_of_optimum(recording, replay(recording, search), trials)
+    return shares_of_optimum(recording, replay(recording, search_of(recording, strategy, seed)), trials)

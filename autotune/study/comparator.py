@@ -49,16 +49,18 @@ class Comparator:
         self._checked: dict[str, Contender] = {}
         self._untried: dict[str, Measurement] = {}
 
-    def compare(self, best: Config, other: Config) -> Comparison:
+    def compare(self, best: Config, other: Config, between: Sequence[Config] = ()) -> Comparison:
         moved = {name: moved_back(best, name, other, self._candidates) for name in best if best[name] != other[name]}
         entrants = self.contenders([best, other, *moved.values()])
         pairs = self._pairs(best, dict(zip(moved, entrants[2:], strict=True)), entrants[0])
-        timed = self.time_interleaved([*entrants, *self.contenders(list(pairs.values()))])
+        uncounted = [Contender(*measured) for measured in self.measured(between)]
+        timed = self.time_interleaved([*uncounted, *entrants, *self.contenders(list(pairs.values()))])
         return Comparison(
             best=timed[config_key(best)],
             other=timed[config_key(other)],
             moves=[Move(name, timed[config_key(c)], _others_changed(name, c, best)) for name, c in moved.items()],
             pairs=[Move(one, timed[config_key(config)], [two]) for (one, two), config in pairs.items()],
+            between=[timed[config_key(config)] for config in between],
         )
 
     def contenders(self, configs: Sequence[Config]) -> list[Contender]:

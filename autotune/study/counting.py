@@ -108,6 +108,9 @@ class Counting:
         """Each with a reading from every source."""
         return self._counted(measured, self.sources)
 
+    def traced(self, measured: Measured) -> Measurement:
+        return self._counted([measured], [name for name in self.sources if name == "trace"])[0]
+
     def _can_afford(self, search_s: float) -> bool:
         return self._spent_s + self._set_up_s <= _SHARE_OF_SEARCH * search_s
 

@@ -10,10 +10,12 @@ from autotune.device.sharing import is_busy
 from autotune.measure import Evaluator
 from autotune.measure.samples import Verdict
 from autotune.measurement import Depth
+from autotune.prior.model import RewritePrior
 from autotune.store.records import Comparison, Contender, Ending, by_time
 from autotune.study import Progress, Report
 from autotune.study.comparator import PRELIMINARY, Comparator, moved_back
 from autotune.study.problem import Problem
+from autotune.study.steps import steps, way
 from autotune.study.trials import Trials, nothing_correct
 from autotune.study.verifier import Verifier
 
@@ -41,7 +43,7 @@ class WinnerSelection:
         # A CPU shares its cores and caches with other programs, and with other virtual machines.
         self._selection = FinalistSelection(trials, self._comparator, speed_drifts=problem.device.kind == "cpu")
 
-    def run(self, basis: str, incumbent: Config | None) -> Ending:
+    def run(self, basis: str, incumbent: Config | None, prior: RewritePrior | None) -> Ending:
         """`incumbent` won an earlier ending of this study, perhaps as a neighbour and not as a trial."""
         while True:  # each round that ends without a winner has failed one more configuration
             finalists = self._time_finalists(incumbent)
@@ -50,7 +52,10 @@ class WinnerSelection:
                 recipe = self._problem.recipe(won.best.config)
                 was_busy = self._evaluator.repeats and self._evaluator.beside_device(is_busy)
                 last = max(trial.number for trial in self._trials.all)
-                return Ending(basis, won.best, won.other, won.moves, won.pairs, finalists, recipe, was_busy, last)
+                taken = steps(won.other, won.between, prior) if recipe.rewritten else []
+                return Ending(
+                    basis, won.best, won.other, won.moves, won.pairs, finalists, recipe, was_busy, last, taken
+                )
 
     def _time_finalists(self, incumbent: Config | None) -> list[Contender]:
         """Those that may win, fastest first."""
@@ -93,11 +98,12 @@ class WinnerSelection:
 
     def _time_neighbours(self, leader: Config) -> Comparison:
         """A faster neighbour takes the lead, and has its own parameters moved back."""
-        led = [leader]
+        led, default, rewrites = [leader], self._problem.default, self._problem.description.rewrites
         while True:
             self._tell("moving each parameter back")
-            timed = self._comparator.compare(led[-1], self._problem.default)
-            rivals = [timed.other, *(move.contender for move in (*timed.moves, *timed.pairs))]
+            between = way(default, led[-1], self._problem.candidates, rewrites)
+            timed = self._comparator.compare(led[-1], default, between)
+            rivals = [timed.other, *timed.between, *(move.contender for move in (*timed.moves, *timed.pairs))]
             faster = [rival for rival in rivals if rival.config not in led and _beats(rival, timed)]
             faster = faster or [rival for rival in self._simpler(timed) if rival.config not in led]
             if not faster or len(led) > _MAX_CHANGES_OF_LEAD:

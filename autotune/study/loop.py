@@ -23,6 +23,7 @@ from autotune.study.trials import Trials, nothing_correct
 from autotune.study.verifier import Verifier
 
 if TYPE_CHECKING:
+    from autotune.prior.model import RewritePrior
     from autotune.search.search import Search
 
 _FAILURES_BEFORE_GIVING_UP = 20
@@ -50,17 +51,22 @@ class SearchLoop:
         self._best_ms: float | None = None
         self._failed = 0
         self._uncounted: list[Trial] = []
+        self._bottlenecks: set[str] = set()
         self._earlier_s = max((trial.elapsed_s for trial in trials.all), default=0.0)
         for trial in trials.all:
             self._tell(trial)
 
-    def run(self, options: TuneOptions) -> str:
+    def run(self, options: TuneOptions, prior: RewritePrior | None) -> str:
         """Returns why it stopped."""
         self._started, stopped = time.monotonic(), None
         while (stopped := stopped or self._propose(options)) is None or self._pending:
             self._report(self._progress(options))
             self._commit_finished()
-            if due := self._counting.due(len(self._uncounted), self._elapsed_s):
+            if prior and prior.uses_counters:
+                self._profile_again(prior)
+            # A prior has no use for the counters of other trials.
+            is_wanted = not prior or self._counting.coverage is Coverage.ALL
+            if is_wanted and (due := self._counting.due(len(self._uncounted), self._elapsed_s)):
                 self._count(due)
         if self._counting.coverage is Coverage.ALL:
             self._count(len(self._uncounted))
@@ -105,6 +111,17 @@ class SearchLoop:
         logger.debug("trial {}: {}: {}: {}", number, config_text(config), trial.measurement.status, outcome)
         if self._evaluator.repeats and self._failed == len(self._trials) >= _FAILURES_BEFORE_GIVING_UP:
             raise nothing_correct(self._trials.all)
+
+    def _profile_again(self, prior: RewritePrior) -> None:
+        """Count the leader when its bottleneck is forecast to be one that no leader before it had."""
+        leader = min(self._uncounted, key=lambda trial: trial.measurement.time_ms or 0, default=None)
+        if not leader or leader.measurement.time_ms != self._best_ms:
+            return
+        if (bottleneck := prior.bottleneck(leader.config)) not in self._bottlenecks | {prior.bottleneck(prior.default)}:
+            logger.debug("the bottleneck has moved to {}, so the leader is profiled", bottleneck)
+            self._bottlenecks.add(bottleneck)
+            self._uncounted.sort(key=lambda trial: trial is leader)
+            self._count(1)
 
     def _count(self, count: int) -> None:
         """The latest trials, which are where the search is looking."""

@@ -22,12 +22,15 @@ from autotune.measure.evaluator import DeviceEvaluator
 from autotune.measure.rewriting import rewritable
 from autotune.measurement import Depth, Measurement, Reading, Status
 from autotune.options import COMPILE_TIMEOUT_S, Rewrites
+from autotune.prior.model import RewritePrior
+from autotune.prior.recorded import recorded_prior
 from autotune.space.candidates import Candidates
 from autotune.space.enumeration import Enumeration
 from autotune.space.model import Space
 from autotune.space.plan import LaunchPlan
 from autotune.space.reader import Overrides, bundled_spaces, listed_value
 from autotune.store.records import Description, LaunchSizes, Recipe
+from autotune.study.priors import rewrite_prior
 
 _ASSORTED = 24
 
@@ -60,7 +63,7 @@ class DeviceProblem:
         self._enumeration = Enumeration(space, self.device)
         self.candidates: Candidates = self._enumeration.candidates
         self.default = self._enumeration.default
-        require_room(space, space.plan(self.default, self.device), self.device)
+        require_room(space, plan := space.plan(self.default, self.device), self.device)
         self.identity = space.identity(self.device)
         self.description = replace(
             _description(space.name, self.candidates, self.default, given),
@@ -71,7 +74,11 @@ class DeviceProblem:
             cache="cold" if space.is_cold(self.device) else "warm",
             has_own_answer=bool(space.reference or space.verify or space.has_recorded_answer),
             rewrites={name: space.declined.get(name) for name in space.rewrites},
+            launch=_sizes(plan.launches[plan.largest_launch]) if space.rewrites else None,
         )
+
+    def prior(self, as_written: Measurement, peaks: Mapping[str, float], use_counters: bool) -> RewritePrior | None:
+        return rewrite_prior(self.description, self.candidates, self.device, peaks, as_written, use_counters)
 
     def evaluator(self) -> Evaluator:
         rows = self.candidates.rows
@@ -161,6 +168,9 @@ class RecordedProblem:
         self.device = Device(f"recording of {recording.name}", "recording")
         self.candidates, self.default, self.identity = recording.candidates, recording.default, recording.digest
         self.description = _description(recording.name, self.candidates, self.default, target.space)
+
+    def prior(self, as_written: Measurement, peaks: Mapping[str, float], use_counters: bool) -> RewritePrior | None:
+        return recorded_prior(self._recording, use_counters)
 
     def evaluator(self) -> Evaluator:
         return RecordingEvaluator(self._recording)

@@ -17,6 +17,7 @@ from autotune.device.sharing import device_lock
 from autotune.errors import NoResultError
 from autotune.measure.evaluator import default_failure
 from autotune.measurement import Measurement
+from autotune.prior.advice import Advice, advice
 from autotune.store import Store
 from autotune.store.records import Contender, Description
 from autotune.study.comparator import time_interleaved
@@ -32,6 +33,7 @@ class Profile:
     description: Description
     calibration: Calibration
     unused_sources: dict[str, str]  # and why
+    advice: list[Advice] | None = None  # for a kernel as written that is traced and has rewrites
 
     @property
     def counters(self) -> dict[str, float]:
@@ -71,7 +73,24 @@ def profile(
         )
         counting.check_peaks(min(counted, key=lambda m: m.time_ms or math.inf), problem.description.cache == "warm")
         context = problem.device, problem.description, counting.calibration, counting.faults
-    return [Profile(config, measurement, *context) for config, measurement in zip(configs, counted, strict=True)]
+    return [
+        Profile(config, measured, *context, _advice(problem, measured, counting) if config == problem.default else None)
+        for config, measured in zip(configs, counted, strict=True)
+    ]
+
+
+def _advice(problem: Problem, as_written: Measurement, counting: Counting) -> list[Advice] | None:
+    prior = problem.prior(as_written, counting.calibration.peaks, use_counters=True)
+    return [_placed(one, problem) for one in advice(prior)] if prior and prior.uses_counters else None
+
+
+def _placed(one: Advice, problem: Problem) -> Advice:
+    """Where the evidence has no line, the one that the rewrite changes, or else the kernel's first."""
+    if one.line or not (kernel := problem.recipe(one.config).rewritten):
+        return one
+    places = [(change.file, change.line) for change in kernel.changes if change.rewrite == one.rewrite and change.line]
+    file, line = next(iter(places), (kernel.file, kernel.line))
+    return replace(one, file=file, line=line)
 
 
 def calibrate(device: Device, store: Store, quick: bool) -> Calibration:

@@ -14,17 +14,20 @@ from autotune.errors import InputError, NoAnswerError, NoResultError
 from autotune.files import real_path
 from autotune.log import logger
 from autotune.measure import Evaluator
-from autotune.measurement import Status
+from autotune.measurement import Measurement, Status
 from autotune.options import TuneOptions
+from autotune.prior.model import RewritePrior
+from autotune.rewritten import rewrite_of
 from autotune.search import Hint, Strategy
 from autotune.store import Store, Summary
-from autotune.store.records import Contender, Ending, Interrupted, Settings, Study
+from autotune.store.records import Contender, Ending, Interrupted, Settings, Study, Trial
 from autotune.study import Progress, Report
 from autotune.study.comparator import Comparator
-from autotune.study.counting import Counting
+from autotune.study.counting import Counting, failed_if_faulty
 from autotune.study.ending import WinnerSelection
 from autotune.study.hints import hints, related_studies
 from autotune.study.loop import SearchLoop
+from autotune.study.priors import lessons
 from autotune.study.problem import Problem
 from autotune.study.trials import Trials
 from autotune.study.verifier import Verifier
@@ -103,7 +106,7 @@ class _Tuning:
         warm_start = self._options.warm_start
         if not isinstance(warm_start, bool):
             return list(warm_start)
-        if self._options.fresh or not warm_start or self._options.strategy not in (Strategy.COUNTERS, Strategy.BLIND):
+        if self._options.fresh or not warm_start or not self._options.strategy.has_model:
             return []
         related = related_studies(self._store, self._problem, stored.name if stored else None)
         # A study that began without hints, or with others, goes on as it began.
@@ -147,12 +150,29 @@ class _Tuning:
             return "the time is up"
         if origins and not self._searched_s:
             logger.info("warm start from {}", ", ".join(origins))
-        search = Search(problem.candidates, options.strategy, options.seed, problem.default, earlier)
+        prior = self._prior(trials, options.strategy is Strategy.COUNTERS) if options.strategy.has_model else None
+        if prior and problem.description.rewrites and options.warm_start and not options.fresh:
+            prior.learn_from(list(lessons(self._store, problem.device, trials.study, prior.uses_counters)))
+        search = Search(problem.candidates, options.strategy, options.seed, problem.default, earlier, prior)
         started = time.monotonic()
         loop = SearchLoop(problem, self._evaluator, self._counting, self._verifier, search, trials, self._report)
-        stopped = loop.run(replace(options, time_s=seconds and seconds - self._searched_s))
+        stopped = loop.run(replace(options, time_s=seconds and seconds - self._searched_s), prior)
         self._searched_s += time.monotonic() - started
         return stopped
+
+    def _prior(self, trials: Trials, use_counters: bool) -> RewritePrior | None:
+        """The default of a space with rewrites becomes its first trial here, since all others are forecast from it."""
+        problem = self._problem
+        if not any(rewrite_of(name, problem.description.rewrites) for name in problem.default):
+            return problem.prior(Measurement(Status.OK), {}, use_counters)
+        self._report(Progress("profiling the default"))
+        if not (trial := trials.get(problem.default)):
+            measured = self._verifier.screened(problem.default, self._evaluator.submit(problem.default).result())
+            trials.save(trial := Trial(trials.next_number, problem.default, measured))
+            trials.next_number += 1
+        as_written = self._counting.traced((trial.config, trial.measurement)) if use_counters else trial.measurement
+        trials.remeasured(trial.config, failed_if_faulty(as_written))
+        return problem.prior(as_written, self._counting.calibration.peaks, use_counters)
 
     def _end(self, trials: Trials, comparator: Comparator, earlier: Ending | None) -> Ending:
         problem, options = self._problem, self._options
@@ -167,7 +187,7 @@ class _Tuning:
         incumbent = earlier.best.config if earlier and earlier.best.config in problem.candidates else None
         try:
             ending = WinnerSelection(problem, self._evaluator, comparator, self._verifier, trials, self._report).run(
-                basis, incumbent
+                basis, incumbent, self._prior(trials, use_counters=True)
             )
         except NoResultError:
             self._store.save_ending(trials.study, None)

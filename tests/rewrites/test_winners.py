@@ -17,7 +17,9 @@ from autotune.backends.opencl.discovery import handles
 from autotune.build import Job, build_header, load_kernel
 from autotune.build.job import StaleError
 from autotune.measurement import Depth
+from autotune.prior.model import RewritePrior
 from autotune.study.problem import DeviceProblem, Target
+from autotune.study.steps import way
 
 KERNEL = """// The sum of each row.
 __kernel void rows(__global const float *x, __global float *y, int n) {
@@ -41,7 +43,7 @@ global = [256]
 local = [16]
 arguments = ["x", "y", "int32(n)"]
 """
-OPTIONS = {"trials": 2, "counters": "none"}  # the kernel as written, and the first opening
+OPTIONS = {"trials": 2, "counters": "none"}  # the kernel as written, and the prior's first pick
 PROGRAM = r"""
 #include "rows.h"
 int main(int argc, char **argv) {
@@ -90,6 +92,10 @@ def test_the_commands_name_each_rewrite_at_the_users_line(cli, calibrated_db):
     assert "-        y[i] += x[k * 256 + i];  // <b>" in explained["diff"].splitlines()
     assert "     int i = get_global_id(0);" in explained["diff"].splitlines()
     assert not explained["rewrites"]["reorders_sum"]
+    steps = [(step["changes"], step["time_ms"], step["gain"]) for step in explained["rewrites"]["steps"]]
+    assert steps == [({"restrict": 1}, 2, 2), ({"fold": 1}, 1, 2)]
+    assert explained["rewrites"]["steps"][0]["evidence"]["modelled"]
+    assert re.search(r"restrict=1 +2.00 ms +2.00x +\w", cli("explain").stdout)
     traced = autotune.load_study().finished.best.measurement.readings["trace"].lines
     assert {(line.file, line.line) for line in traced if line.counters.get("global_load_bytes")} == {("rows.cl", 6)}
 
@@ -97,8 +103,39 @@ def test_the_commands_name_each_rewrite_at_the_users_line(cli, calibrated_db):
     page = Path("report.html").read_text()
     assert '<span class="removed">-        y[i] += x[k * 256 + i];  // &lt;b&gt;' in page
     assert '<a href="#line-0-5">Line 5</a>' in page
+    assert re.search(r'id="steps".*As written.*restrict=1.*2.00x.*fold=1.*1.00 ms', page, re.DOTALL)
     header = cli("export")
     assert "--format source" in header.stderr and "restrict" not in header.stdout
+
+
+def test_profile_ranks_the_rewrites(cli, calibrated_db):
+    told = cli("profile", "rows.toml", "--source", "trace").stdout
+    assert re.search(r"Rewrites worth trying.*(restrict|coarsen) +[\d.]+x +[56] .*are modelled", told, re.DOTALL)
+    assert cli("profile", "rows.toml", "--counters", "none", "--json").json["advice"] is None
+
+
+@pytest.mark.usefixtures("rewrites_win")
+def test_a_study_profiles_first_and_learns_from_others_unless_it_is_fresh(calibrated_db, monkeypatch):
+    lessons = []
+    monkeypatch.setattr(RewritePrior, "learn_from", lambda _, studies: lessons.append([len(ms) for _, ms in studies]))
+    monkeypatch.setattr("autotune.study.priors._FEWEST_TRIALS", 2)
+    options = {"trials": 2, "sources": ["trace"], "rewrites": "restrict"}
+    first = autotune.tune("rows.toml", **options)
+    assert first.new_trials == 2 and len(first.trials[0].measurement.readings["trace"].patterns) == 3
+    autotune.tune("rows.toml", sizes={"n": 32}, **options)
+    autotune.tune("rows.toml", sizes={"n": 32}, fresh=True, **options | {"counters": "none"})
+    assert lessons == [[], [2]]
+
+
+def test_the_way_to_a_winner_is_valid_at_every_step(plain):
+    problem = plain(
+        "float s = 0; for (int k = 0; k < n; k++) s += a[k * m + get_global_id(0)]; c[get_global_id(0)] = s;"
+    )
+    candidates, rewrites = problem.candidates, problem.description.rewrites
+    for winner in map(candidates.config, np.random.default_rng(0).choice(candidates.rows, 30)):
+        steps = way(problem.default, winner, candidates, rewrites)
+        assert all(step in candidates for step in steps)
+        assert [problem.default, *steps][-1] == winner
 
 
 @pytest.mark.usefixtures("rewrites_win")

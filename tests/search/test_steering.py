@@ -102,6 +102,20 @@ def test_launch_geometry_steers_counters_but_not_blind(kernel):
     assert np.median([config["C"] for config in starts]) >= 16
 
 
+def test_a_model_that_has_run_dry_gives_way_to_what_it_neglected(listed):
+    """One form is slower on average, and holds all the winners, which nothing predicts."""
+    space, found = listed({"A": range(24), "B": range(24), "FORM": [0, 1]}), []
+    for seed in SEEDS:
+        luck, search = np.random.default_rng(seed).random((24, 24)), Search(space, Strategy.BLIND, seed, {})
+        for trial in range(1, 121):  # noqa: B007
+            [config] = search.ask()
+            if config["FORM"] and luck[config["A"], config["B"]] < 0.03:
+                break
+            search.tell(config, 1 + math.hypot(config["A"] - 9, config["B"] - 14) / 30 + 4 * config["FORM"], {})
+        found.append(trial)
+    assert np.median(found) < 100  # random draws need 46, and the model alone never looks there
+
+
 def test_a_batch_spreads_out_and_still_converges(kernel):
     assert mean_trials(kernel, batch=8) < mean_trials(kernel, Strategy.RANDOM) / 2
 
