@@ -11,8 +11,7 @@ from autotune.counters.catalogue import work_counts
 from autotune.formats.csv import read_recording
 from autotune.formats.recording import Recording
 from autotune.search import Hint, Strategy
-from autotune.search.search import Search
-from autotune.study.bench import NEAR_OPTIMUM, replay
+from autotune.study.bench import NEAR_OPTIMUM, replay, search_of
 
 TRIALS = 200
 
@@ -38,7 +37,7 @@ def has_work_counts(recording: Recording) -> bool:
 def run(
     recording: Recording, strategy: Strategy, seed: int, earlier: Sequence[Sequence[Hint]] = (), batch: int = 1
 ) -> Iterator[Hint]:
-    return replay(recording, Search(recording.candidates, strategy, seed, recording.default, earlier), batch)
+    return replay(recording, search_of(recording, strategy, seed, earlier), batch)
 
 
 def trials_to_5pct(recording: Recording, trials: Iterator[Hint]) -> int:

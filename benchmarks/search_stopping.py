@@ -5,12 +5,11 @@ from search_common import parser, print_header, print_row, recordings
 
 from autotune.formats.recording import Recording
 from autotune.search import Strategy
-from autotune.search.search import Search
-from autotune.study.bench import NEAR_OPTIMUM, replay
+from autotune.study.bench import NEAR_OPTIMUM, replay, search_of
 
 
 def stop(recording: Recording, strategy: Strategy, seed: int) -> tuple[int, float]:
-    search, times_ms = Search(recording.candidates, strategy, seed, recording.default), []
+    search, times_ms = search_of(recording, strategy, seed), []
     for trial in replay(recording, search):
         times_ms.append(trial.time_ms or np.inf)
         if search.converged():
