@@ -13,7 +13,9 @@ demo: setup
 	cd examples/plain && $(AUTOTUNE) run -- "$(abspath $(BIN))/python" heat.py
 	$(BIN)/autotune dashboard --output studies/report.html
 
+# The tests start hundreds of processes, which would each compile the package where Python writes no bytecode.
 test: lint
+	$(BIN)/python -m compileall -q autotune
 	$(BIN)/pytest -n 2 --dist worksteal
 
 lint: setup $(VENV)/dev-installed

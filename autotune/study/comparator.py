@@ -193,7 +193,7 @@ def time_interleaved(evaluator: Evaluator, contenders: Sequence[Contender], roun
 
 def _settled(all_samples: list[list[float]]) -> bool:
     fastest = min(map(statistics.median, all_samples), default=0)
-    intervals = [median_interval(samples) for samples in all_samples if min(samples) < _HOPELESS * fastest]
+    intervals = (median_interval(samples) for samples in all_samples if min(samples) < _HOPELESS * fastest)
     return all(high / low - 1 < 2 * SMALLEST_DIFFERENCE for low, high in filter(None, intervals))
 
 

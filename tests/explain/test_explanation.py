@@ -104,7 +104,7 @@ def test_a_real_recording_after_ten_trials(cli):
 def test_a_live_study_explains_from_its_record_and_measures_only_what_is_new(cli, twice, calibrated_db, tmp_path):
     body = "float x = src[i];\nfor (int k = 0; k < A; k++) x = fmin(x, sqrt(x + 2) + fabs(x));\ndst[i] = 2 * x;"
     space = twice(body, "GROUP = [64]\nA = [400, 1, 200]", top='bytes = "8 * n"')
-    printed = cli("tune", space, "--size", "n=65536", "--trials", 2, "--strategy", "exhaustive").stdout
+    printed = cli("tune", space, "--size", "n=16384", "--trials", 2, "--strategy", "exhaustive").stdout
     assert "A=1 cuts" in printed
     measured = cli("explain", "--against", "A=200", "--json")
     assert "measuring" in measured.stderr

@@ -122,10 +122,10 @@ def test_when_the_leaders_fall_the_search_goes_on_to_a_true_winner(twice, tune):
 
 
 def test_a_fallen_leader_is_repaired_when_the_budget_is_spent(twice, tune, monkeypatch):
-    proposals = iter([{"GROUP": 16, "ROUNDS": 20000, "CHEAT": 0}, {"GROUP": 16, "ROUNDS": 1, "CHEAT": 1}])
+    proposals = iter([{"GROUP": 16, "ROUNDS": 2000, "CHEAT": 0}, {"GROUP": 16, "ROUNDS": 1, "CHEAT": 1}])
     monkeypatch.setattr(Search, "ask", lambda *_: [next(proposals)])
     body = SLOWED + " if (CHEAT && src[i + 1] == -5.5f) dst[i] = 0;"  # a stray read, which only a trace shows
-    study = tune(twice(body, "GROUP = [16]\nROUNDS = [20000, 1]\nCHEAT = [0, 1]"), trials=2)
+    study = tune(twice(body, "GROUP = [16]\nROUNDS = [2000, 1]\nCHEAT = [0, 1]"), trials=2)
     assert (study.best, len(study.trials)) == ({"GROUP": 16, "ROUNDS": 1, "CHEAT": 0}, 2)
 
 
