@@ -30,15 +30,6 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
-@pytest.fixture(scope="session", autouse=True)
-def one_build_cache(tmp_path_factory, worker_id):
-    """PoCL's builds take much of the run, so all tests, fixtures and workers share them."""
-    folder = tmp_path_factory.getbasetemp()
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("POCL_CACHE_DIR", str((folder if worker_id == "master" else folder.parent) / "pocl"))
-        yield
-
-
 @pytest.fixture(autouse=True)
 def own_folder(tmp_path, tmp_path_factory, monkeypatch):
     """Each test has its own working folder, database and device lock."""
@@ -46,6 +37,7 @@ def own_folder(tmp_path, tmp_path_factory, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setenv("TMPDIR", str(tmp_path / "tmp"))
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path / "tmp"))
+    monkeypatch.setenv("POCL_CACHE_DIR", str(tmp_path_factory.getbasetemp() / "pocl"))  # shared, to build less
     monkeypatch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
     monkeypatch.delenv("AUTOTUNE_DB", raising=False)
 

@@ -74,9 +74,7 @@ class OpenCLRuntime:
         # For the file's name in messages. NVIDIA's compiler would count the directive as a line and ignore it.
         source = ("" if self.device.is_nvidia else f'#line 1 "{path.name}"\n') + path.read_text(encoding="utf-8")
         folders = [self._usable(folder, path.parent / f".include{at}") for at, folder in enumerate(include_folders)]
-        # PoCL's cache is keyed on the options, so a scratch folder that is named needlessly makes it miss.
-        searched = (path.parent, *folders) if "include" in " ".join([source, *options]) else ()
-        includes = [f"-I{quoted(folder.as_posix())}" for folder in searched]
+        includes = [f"-I{quoted(folder.as_posix())}" for folder in (path.parent, *folders)]
         reports = ["-cl-nv-verbose"] * self.device.is_nvidia + ["-cl-kernel-arg-info"] * with_parameters
         tidied = functools.partial(_tidied, path)
         return self._built(lambda: cl.Program(self.context, source), [*includes, *options, *reports], tidied)
