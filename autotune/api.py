@@ -1,8 +1,9 @@
 """The Python API. The command line is a thin layer over it."""
 
+import importlib
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import AbstractContextManager
-from dataclasses import fields
+from dataclasses import asdict, fields
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -32,6 +33,7 @@ from autotune.study.folders import FolderStudy
 from autotune.study.installing import install_winner
 from autotune.study.problem import DeviceProblem, Problem, Target, open_problem
 from autotune.study.profiling import Profile
+from autotune.workers.pool import worker_pool
 
 if TYPE_CHECKING:
     from autotune.space.starter import Starter
@@ -78,6 +80,7 @@ def init_in_full(
     return path, starter
 
 
+@worker_pool()
 def check(
     space: AnySpace,
     *,
@@ -92,6 +95,7 @@ def check(
     return profiling.check(open_problem(Target(space, device, sizes, defines, timeout_s, compile_timeout_s, rewrites)))
 
 
+@worker_pool()
 def tune(
     space: AnySpace,
     *,
@@ -107,13 +111,14 @@ def tune(
 
     `trials` is the study's total, so repeating a call adds nothing.
     """
-    how = TuneOptions(**options)
+    how = TuneOptions(**options).begun()
     wanted = device if isinstance(device, list) else [] if device is None else [device]
     target = Target(space, next(iter(wanted), None), sizes, defines, *how.timeouts_s, rewrites)
     if cluster or len(wanted) > 1:
         with _spread(target, cluster, wanted) as (problem, evaluator), Store(how.db, writable=True) as store:
             study = tuning.tune_with(evaluator, problem, how, store, progress)
     else:
+        importlib.import_module("sqlite_utils")  # while the devices are being found
         problem = open_problem(target)
         with Store(how.db, writable=True) as store:
             study = tuning.tune(problem, how, store, progress)
@@ -126,8 +131,10 @@ def tune_folder(folder: str | Path, **options: Any) -> Iterator[FolderStudy]:
     """Tune each space in it as `tune` would, the largest share first. One that fails has an `error`."""
     if options.get("study"):
         raise InputError("each space in a folder has its own study; leave out --study, or name one space")
-    TuneOptions(**{field.name: options[field.name] for field in fields(TuneOptions) if field.name in options})
-    for space in folder_spaces(Path(folder)):
+    how = TuneOptions(**{field.name: options[field.name] for field in fields(TuneOptions) if field.name in options})
+    how, spaces = how.begun(), folder_spaces(Path(folder))
+    for done, space in enumerate(spaces):
+        options |= asdict(how.shared_among(len(spaces) - done))
         try:
             result = FolderStudy(space.path, space.kernel, tune(space.path, **options))
         except AutotuneError as error:
@@ -147,6 +154,7 @@ def _spread(
     return on_cluster(target, cluster) if cluster else on_devices(target, devices)
 
 
+@worker_pool()
 def profile(
     space: AnySpace,
     configs: Sequence[Mapping[str, Value]] = ({},),
@@ -167,6 +175,7 @@ def profile(
         return profiling.profile(problem, configs, store, choice(Coverage, counters), sources)
 
 
+@worker_pool()
 def calibrate(device: AnyDevice = None, *, db: Database = None, quick: bool = False) -> Calibration:
     """Measure and store the device's peaks, and check each counter source against known answers."""
     chosen = device if isinstance(device, Device) else choose_device(device)
@@ -189,11 +198,11 @@ def explain_study(
     study: Study, against: Mapping[str, Value] | None = None, *, db: Database = None, space: Space | None = None
 ) -> Explanation:
     """Why the winner beats the default, or the winner with these values changed. That may need measuring."""
-    from autotune.explain.explanation import explain  # scikit-learn takes a second to load
+    from autotune.explain.explanation import explain  # scipy is slow to load
 
     if against is None:
         return explain(study)
-    with Store(db) as store:
+    with worker_pool(), Store(db) as store:
         return explain(study, comparison_with(study, against, store, space))
 
 

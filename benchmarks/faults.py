@@ -93,7 +93,7 @@ def soak(count):
     memory_mib = {}
 
     def watch(progress):
-        family = [psutil.Process(), *psutil.Process().children()]
+        family = [psutil.Process(), *psutil.Process().children(recursive=True)]
         with contextlib.suppress(psutil.Error):
             if progress.stage == "searching":
                 memory_mib[progress.trials] = sum(process.memory_info().rss for process in family) / 2**20

@@ -96,7 +96,8 @@ def measure(device, db):
         comparator = Comparator(problem.candidates, evaluator, counting, Trials(store, name), verifier)
         comparator.contenders([{"PAIR": number, "A": a} for number in range(len(PAIRS)) for a in (0, 1)])
         comparisons = {
-            pair: comparator.compare({"PAIR": n, "A": 0}, {"PAIR": n, "A": 1}) for n, pair in enumerate(PAIRS)
+            pair: comparator.counted(comparator.compare({"PAIR": n, "A": 0}, {"PAIR": n, "A": 1}))
+            for n, pair in enumerate(PAIRS)
         }
         return Measured(store.study(name), comparisons)
 

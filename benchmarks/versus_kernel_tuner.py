@@ -27,10 +27,11 @@ from autotune.device.selection import choose_device
 from autotune.measure.inputs import make_inputs, reference_outputs
 from autotune.space.plan import BufferArgument
 from autotune.store.records import Contender
-from autotune.study.comparator import time_interleaved
 from autotune.study.problem import DeviceProblem, Target
+from autotune.study.rounds import time_interleaved
 
-GPU_SIZES = {"transpose": 4096, "matmul": 2048, "convolution": 4096}
+# Kernel Tuner times one launch, and `reduction` has two.
+GPU_SIZES = {"transpose": 4096, "matmul": 2048, "convolution": 4096, "black_scholes": 2**22, "wave3d": 258}
 NEAR = 1.05
 TIMINGS = 20
 
@@ -66,14 +67,20 @@ def run_kernel_tuner(problem, strategy, seed, **budget):
     default = plan(problem.default)
     inputs, _ = make_inputs(space, default)
     answers = reference_outputs(space.reference, default, inputs, must_be_complete=True)
-    arrays = inputs | {name: np.zeros_like(answer) for name, answer in answers.items()}
+    arrays = {name: np.zeros_like(answer) for name, answer in answers.items()} | inputs
     given = default.launches[0].arguments
+    # It launches one name, which a macro gives to whichever kernel a configuration chooses.
+    renamed = {
+        name: lambda values, name=name: "chosen" if plan(values).launches[0].kernel == name else name
+        for name in re.findall(r"void (\w+)\(", space.source.text)
+        if space.launches[0].kernel.names
+    }
     source = space.source.write(Path(tempfile.mkdtemp()))
     random.seed(seed)
     np.random.seed(seed)
     with contextlib.redirect_stdout(io.StringIO()):
         results, _ = kernel_tuner.tune_kernel(
-            default.launches[0].kernel,
+            "chosen" if renamed else default.launches[0].kernel,
             space.source.text,
             groups,
             [
@@ -83,9 +90,10 @@ def run_kernel_tuner(problem, strategy, seed, **budget):
             {name: list(values) for name, values in space.parameters.items()},
             grid_div_x=[],
             grid_div_y=[],
-            block_size_names=["GROUP_X", "GROUP_Y"],
+            grid_div_z=[],
+            block_size_names=[size.text for size in space.launches[0].local_size if size.text in space.parameters],
             restrictions=[spelt_out(c.text) for c in space.constraints if space.parameters_behind(c.names)],
-            defines={name: lambda values, name=name: plan(values).macros[name] for name in default.macros},
+            defines={name: lambda values, name=name: plan(values).macros[name] for name in default.macros} | renamed,
             answer=[answers.get(a.name) if isinstance(a, BufferArgument) else None for a in given],
             atol=1e-3,
             lang="OpenCL",
@@ -100,13 +108,13 @@ def run_kernel_tuner(problem, strategy, seed, **budget):
     return [(r["seconds"], {name: r[name] for name in space.parameters}, r["time"]) for r in timed]
 
 
-def run_autotune(problem, seed, **options):
+def run_autotune(problem, seed, limit_s=np.inf, **options):
     started, search_began = time.monotonic(), []
 
     def progress(report):
         if report.stage == "searching" and not search_began:
             search_began.append(time.monotonic() - started)
-        if report.stage != "searching" and search_began:
+        if search_began and (report.stage != "searching" or time.monotonic() - started > limit_s):
             raise SearchEndedError
 
     db = Path(tempfile.mkdtemp()) / "versus.db"
@@ -136,7 +144,7 @@ def wall_time(device, kernels, seeds, limit_s, strategy):
         theirs = [
             leaders(run_kernel_tuner(problem, strategy, s, time_limit=limit_s, max_fevals=2000)) for s in range(seeds)
         ]
-        ours = [leaders(run_autotune(problem, s, time_s=limit_s, trials=200)) for s in range(seeds)]
+        ours = [leaders(run_autotune(problem, s, limit_s, trials=200)) for s in range(seeds)]
         times_ms = retimed(problem, [config for run in theirs + ours for _, config in run])
         goal_ms = NEAR * min(times_ms.values())
         reached = [

@@ -25,9 +25,17 @@ from autotune.space.model import Space
 from autotune.space.reader import load_space, read_space
 from autotune.store import Store
 from autotune.study.problem import DeviceProblem, Target
+from autotune.workers.forks import fork_server
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True, scope="session")
+def one_fork_server():
+    """So that each test's workers need not load their modules."""
+    with fork_server():
+        yield
 
 
 @pytest.fixture(autouse=True)

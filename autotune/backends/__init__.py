@@ -1,7 +1,6 @@
 """The `Runtime` protocol, behind which each back end keeps its API. Only worker processes load a back end."""
 
 import importlib
-import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,7 +21,7 @@ from autotune.space.plan import (
     ScalarArgument,
 )
 
-BACKENDS = ("opencl",)  # modules of this package, each with `devices()` and `open_runtime(device)`
+BACKENDS = ("opencl",)  # modules of this package, each with `devices()` and `open_runtime`
 
 
 class DeviceError(Exception):
@@ -185,8 +184,9 @@ class Survey:
         return dict(open_runtime(device).predefined_macros(options, names)) if device else None
 
 
-def open_runtime(device: Device) -> Runtime:
-    runtime: Runtime = _backend(device.backend).open_runtime(device)
+def open_runtime(device: Device, shared: Path | None = None) -> Runtime:
+    """What one process builds, another with the same `shared` folder has only to load."""
+    runtime: Runtime = _backend(device.backend).open_runtime(device, shared)
     return runtime
 
 
@@ -213,19 +213,3 @@ def _bound(argument: Argument, buffers: Mapping[str, Buffer]) -> KernelArgument:
 def least_local_bytes(kernel: Kernel, launch: LaunchPlan) -> int:
     """Local memory that is passed as arguments or declared in the kernel. Exact, if the driver knows the latter."""
     return (kernel.local_mem_bytes or 0) + launch.local_argument_bytes
-
-
-def driver_environment(folder: Path) -> dict[str, str]:
-    """What a worker must start with, for the drivers to keep their caches in its study's scratch folder."""
-    return {
-        "PYOPENCL_BUILD_OPTIONS": "",  # no study or header would record them
-        "PYOPENCL_NO_CACHE": "1",
-        "POCL_CACHE_DIR": os.environ.get("POCL_CACHE_DIR", str(folder / "pocl")),  # it never shrinks
-        # NVIDIA's usual cache overlooks edited includes and loses the build log. This one starts empty,
-        # and carries assembled programs from the compiling workers to the one that runs them.
-        "CUDA_CACHE_PATH": str(folder / "nvidia"),
-        "CUDA_CACHE_DISABLE": "0",
-        # Each worker has one queue. NVIDIA's usual eight channels slow its start, and every counting pass.
-        "CUDA_DEVICE_MAX_CONNECTIONS": "1",
-        "CUDA_DEVICE_MAX_COPY_CONNECTIONS": "1",
-    }

@@ -12,8 +12,8 @@ from autotune.formats import is_recording
 from autotune.measure.samples import Verdict
 from autotune.options import TuneOptions
 from autotune.store.records import Contender
-from autotune.study.comparator import time_interleaved
 from autotune.study.problem import Problem, Target, open_problem
+from autotune.study.rounds import time_interleaved
 from autotune.study.verifier import Verifier
 from autotune.wording import factor, milliseconds
 

@@ -1,9 +1,10 @@
-"""For Python applications: the winner for a queue's device, built and ready to launch. It never tunes."""
+"""For Python applications: the winner for a queue's device, built and ready to launch."""
 
 import functools
 import tempfile
+import threading
 import warnings
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal
@@ -14,6 +15,7 @@ import pyopencl as cl
 from autotune.backends import bound_arguments
 from autotune.backends.opencl.arguments import Enqueuer
 from autotune.backends.opencl.discovery import describe
+from autotune.build.first_use import as_workers_see, callers_inputs, on_arrays, require_one_layout, tuned_plan
 from autotune.build.job import Job, StaleError, current_kernel, place
 from autotune.build.lock import NAME, Sizes, distance, read_lock
 from autotune.config import Config, Value, config_key, quoted
@@ -21,7 +23,8 @@ from autotune.device import Device
 from autotune.errors import InputError, NoResultError, suggestion
 from autotune.files import leave_receipt, receipt
 from autotune.formats import load_any_space
-from autotune.measure.inputs import as_stored, filled, host_shape, starts_filled
+from autotune.measure.inputs import Arrays, as_stored, filled, from_stored, host_shape, starts_filled
+from autotune.options import TuneOptions
 from autotune.rewritten import REWRITES, RewrittenKernel, rewrite_of
 from autotune.space.enumeration import Enumeration
 from autotune.space.model import Space
@@ -34,13 +37,25 @@ Tuned = list[tuple[Sizes, Config, RewrittenKernel | None]]
 class TunedKernel:
     """Call it with the space's buffers by name. It supplies scalars, local memory and scratch buffers itself."""
 
-    def __init__(self, queue: cl.CommandQueue, space: Space, plan: Plan, match: Match) -> None:
-        self.queue, self.plan, self.config, self.match = queue, plan, plan.config, match
-        self.context = queue.context  # on Intel's runtime a queue does not keep it alive
-        self._space = space
-        self.program, self.kernels = _built(queue, space, plan)
+    def __init__(
+        self,
+        queue: cl.CommandQueue,
+        space: Space,
+        plan: Plan,
+        match: Match,
+        tune: Callable[[Arrays], Plan] | None = None,
+    ) -> None:
+        """`tune` gives the plan to use instead, from the inputs of the first call."""
+        self.queue, self.context = queue, queue.context  # on Intel's runtime a queue does not keep it alive
+        self._space, self._tune, self._tuning = space, tune, threading.Lock()
         self.fallbacks = 0  # calls whose buffers overlapped, so that the kernel ran as written
-        self._enqueuer = Enqueuer(queue)
+        self._enqueuer, self._has_images = Enqueuer(queue), space.has_images
+        self._last_call: list[cl.Event] = []
+        self._use(plan, match)
+
+    def _use(self, plan: Plan, match: Match) -> None:
+        space, self.plan, self.config, self.match = self._space, plan, plan.config, match
+        self.program, self.kernels = _built(self.queue, space, plan)
         self._scratch = {
             name: cl.Buffer(self.context, cl.mem_flags.READ_WRITE, buffer.bytes)
             for name, buffer in plan.buffers.items()
@@ -57,8 +72,6 @@ class TunedKernel:
             if starts_filled(spec)
             and (spec.access == "scratch" or (spec.access == "write" and isinstance(spec.fill, int | float)))
         }
-        self._last_call: list[cl.Event] = []
-        self._has_images = space.has_images
 
     def __call__(self, /, wait_for: Sequence[cl.Event] = (), **given: Any) -> cl.Event:
         """Enqueues every launch, and returns the last one's event."""
@@ -71,6 +84,9 @@ class TunedKernel:
             )
         arrays = [array for array in given.values() if hasattr(array, "events")]
         events = [*wait_for, *(event for array in arrays for event in array.events), *self._last_call]
+        if self._tune:
+            self._tune_on(buffers, events)
+            return self(wait_for, **given)
         for name, fill in self._fills.items():
             events = [cl.enqueue_copy(self.queue, buffers[name], fill, byte_count=fill.size, wait_for=events)]
         plan, kernels = (self.plan, self.kernels) if self._holds(buffers) else (self.plan.as_written, self._as_written)
@@ -84,6 +100,20 @@ class TunedKernel:
             events if self._scratch or self._has_images else []
         )  # an out-of-order queue would let two calls share them
         return events[0]
+
+    def _tune_on(self, buffers: Mapping[str, Any], events: list[cl.Event]) -> None:
+        """On copies, in processes of its own, so that a faulty configuration cannot harm the application."""
+        with self._tuning:
+            if not self._tune:
+                return
+            arrays = {}
+            for name in (name for name in callers_inputs(self._space) if not isinstance(buffers[name], cl.Image)):
+                wanted = self.plan.buffers[name]
+                cl.enqueue_copy(self.queue, stored := np.empty(wanted.bytes, np.uint8), buffers[name], wait_for=events)
+                arrays[name] = from_stored(stored.view(wanted.element.dtype), wanted)
+            self.queue.finish()  # its other work would disturb the timing
+            self._use(self._tune(arrays), "exact")
+            self._tune = None
 
     @functools.cached_property
     def _as_written(self) -> list[cl.Kernel]:
@@ -163,10 +193,12 @@ def load_kernel(
     lock: str | Path | None = None,
     db: str | Path | None = None,
     exact: bool = False,
+    tune: bool | TuneOptions = False,
 ) -> TunedKernel:
     """The lock file's winner at these sizes, else the database's, else the nearest winner, else the default.
 
     The last two are first verified at these sizes, in a process of their own; with `exact` they are an error.
+    With `tune` the first call tunes instead, and the database keeps that winner.
     `lock` is by default the nearest one at or above the space file.
     """
     if isinstance(space, Space) and (sizes or defines):
@@ -175,10 +207,12 @@ def load_kernel(
         _context, device = queue.context, describe(0, queue.device)
     except cl.Error:
         raise InputError("the queue's context is gone; keep it in a variable until load_kernel returns") from None
+    options = tune if isinstance(tune, TuneOptions) else TuneOptions()
+    options = replace(options, db=db or options.db)
     loaded = space if isinstance(space, Space) else load_any_space(space, sizes, defines)
     tuned, verified = ([], []) if isinstance(space, Space) else _locked(space, defines or {}, lock, device)
     if loaded.sizes not in (at for at, _, _ in tuned):
-        tuned += _cached(loaded, device, db)
+        tuned += _cached(loaded, device, options.db)
     enumeration = Enumeration(loaded, device)
     tuned.sort(key=lambda pair: (pair[0] != loaded.sizes, distance(pair[0], loaded.sizes)))
     valid = [one for one in tuned if _is_valid(_own(one[1], loaded), enumeration)]
@@ -186,6 +220,10 @@ def load_kernel(
         _, config, rewritten = valid[0]
         plan = loaded.written_plan(config, device)
         return TunedKernel(queue, loaded, plan.with_rewritten(rewritten) if rewritten else plan, "exact")
+    if tune:
+        require_one_layout(loaded)
+        default = loaded.plan(enumeration.default, device)
+        return TunedKernel(queue, loaded, default, "default", functools.partial(tuned_plan, loaded, device, options))
     missing = f"{loaded.name} has no winner {place(device.name, loaded.sizes)}"
     if exact:
         raise NoResultError(f"{missing}; run `autotune build`")
@@ -208,14 +246,10 @@ def _first_correct(space: Space, device: Device, configs: list[Config]) -> Confi
     receipts = [receipt("verified", *facts, config_key(config)) for config in configs]
     if known := next((config for config, path in zip(configs, receipts, strict=True) if path.exists()), None):
         return known
-    from autotune.device.selection import list_devices
     from autotune.study.problem import Target, open_problem
     from autotune.study.verifier import first_correct, verifying
 
-    same = [found for found in list_devices() if (found.name, found.platform) == (device.name, device.platform)]
-    if not same:
-        raise NoResultError("the tuner does not see this device, so it cannot verify anything on it")
-    problem = open_problem(Target(space, same[0], rewrites=False))
+    problem = open_problem(Target(space, as_workers_see(device), rewrites=False))
     with verifying(problem) as verifier:
         config = first_correct(problem, verifier, configs)
     leave_receipt(receipts[configs.index(config)])
@@ -248,15 +282,15 @@ def _cached(
     space: Space, device: Device, db: str | Path | None
 ) -> Iterator[tuple[Sizes, Config, RewrittenKernel | None]]:
     """The winners of studies of this very source, device and driver, the latest first."""
-    from autotune.store import Store  # sqlite-utils takes half a second to load
+    from autotune.store import Store
 
     with Store(db) as store:
         for study in store.summaries():
             sizes = study.description.sizes
-            same_names = sizes.keys() == space.sizes.keys()
-            is_same = same_names and study.identity == replace(space, sizes=sizes).identity_with(
-                list(study.description.parameters), device
-            )
+            sized, names = replace(space, sizes=sizes), list(study.description.parameters)
+            forms = (sized, on_arrays(sized, {})) if sizes.keys() == space.sizes.keys() else ()
+            is_alike = study.description.files == space.source.files and study.device.identity == device.identity
+            is_same = is_alike and any(study.identity == form.identity_with(names, device) for form in forms)
             if study.ending and is_same and space.still_has(study.description.files_read):
                 yield sizes, study.ending.best.config, study.ending.recipe.rewritten
 

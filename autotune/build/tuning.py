@@ -25,6 +25,7 @@ from autotune.study.comparator import comparator_for
 from autotune.study.problem import Problem, Target, open_problem
 from autotune.study.tuning import tune
 from autotune.study.verifier import first_correct, verifying
+from autotune.workers.pool import worker_pool
 
 
 @dataclass(frozen=True)
@@ -33,7 +34,9 @@ class Tuned:
     studies: list[Study]
 
 
+@worker_pool()
 def tune_missing(job: Job, options: TuneOptions, output: Path, report: Report) -> Tuned:
+    options = options.begun()
     device = None if is_recording(job.space) else choose_device(job.device)
     # All are read first, so that a bad size is refused before any tuning, and a later edit cannot mix in.
     problems = [
@@ -43,7 +46,10 @@ def tune_missing(job: Job, options: TuneOptions, output: Path, report: Report) -
     entry = new_entry(job, problems[0])
     job.require_apart(output, entry)
     distinct = {config_text(problem.description.sizes): problem for problem in problems}
-    studies = [_tune_one(job, options, problem, entry, report) for problem in distinct.values()]
+    studies = [
+        _tune_one(job, options.shared_among(len(distinct) - done), problem, entry, report)
+        for done, problem in enumerate(distinct.values())
+    ]
     kernel = current_kernel(job)
     for sizes in unverified(job, kernel, problems[0].device.name):
         target = Target(job.space, device, sizes, job.defines, *options.timeouts_s, rewrites=False)

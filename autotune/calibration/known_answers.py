@@ -11,6 +11,7 @@ import numpy as np
 from autotune.calibration import Check, SourceTrust
 from autotune.counters.catalogue import CATALOGUE
 from autotune.device import Device
+from autotune.measure import Form
 from autotune.measure.evaluator import DeviceEvaluator
 from autotune.measurement import Reading
 from autotune.space.elements import Array
@@ -25,6 +26,8 @@ Range = tuple[float, float]
 
 def check_sources(device: Device, sources: Sequence[str]) -> dict[str, SourceTrust]:
     with contextlib.closing(DeviceEvaluator(_space(device), device, {"KERNEL": KERNELS[0]})) as evaluator:
+        for form in [Form.PLAIN, *[Form.TRACED] * ("trace" in sources)]:
+            evaluator.prebuild([{"KERNEL": kernel} for kernel in KERNELS[1:]], form)
         readings: dict[str, dict[str, Reading]] = {source: {} for source in sources}
         for kernel, source in itertools.product(KERNELS, sources):
             [readings[source][kernel]] = evaluator.count([{"KERNEL": kernel}], source)

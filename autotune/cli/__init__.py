@@ -1,5 +1,6 @@
 """The `autotune` command. It only parses and prints, and loads what a command needs when that command runs."""
 
+import gc
 import sys
 from typing import Any
 
@@ -48,6 +49,8 @@ app.command()(building.cmake_module)
 def main() -> None:
     for stream in (sys.stdout, sys.stderr):
         stream.reconfigure(errors="replace")  # type: ignore[union-attr]  # a terminal may lack µ or a name's letters
+    gc.set_threshold(100_000)  # the libraries make millions of objects as they load, and none is garbage
+    sys.setswitchinterval(0.0005)  # or a thread that is rewriting a kernel holds up each answer from the device
     try:
         app(prog_name="autotune")
     except AutotuneError as error:

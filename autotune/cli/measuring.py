@@ -3,7 +3,7 @@
 import itertools
 from typing import Annotated
 
-from typer import Exit, Option
+from typer import Context, Exit, Option
 
 import autotune
 from autotune.cli import options as o
@@ -32,6 +32,7 @@ def devices(db: o.Db = None, json: o.Json = False, verbose: o.Verbose = False, q
 
 
 def profile(
+    context: Context,
     space: o.Space,
     configs: Annotated[
         list[str] | None,
@@ -56,6 +57,7 @@ def profile(
 
     Given several configurations or sizes, it tabulates time against size.
     """
+    o.workers_for(context, space)
     from autotune.cli.profiles import show_profiles
     from autotune.cli.terminal import set_up_logs, status_line
     from autotune.config import config_text
@@ -81,6 +83,7 @@ def profile(
 
 
 def calibrate(
+    context: Context,
     device: o.Device = None,
     quick: Annotated[bool, Option("--quick", help="Try fewer variants of each peak.")] = False,
     db: o.Db = None,
@@ -92,6 +95,7 @@ def calibrate(
 
     Every counter source runs kernels with known answers.
     """
+    o.workers_for(context)
     from autotune.cli.hardware import show_calibration
     from autotune.cli.terminal import set_up_logs, status_line
     from autotune.device.selection import choose_device

@@ -1,12 +1,13 @@
 """Options that several commands share, and the parsing of their text."""
 
 import re
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import fields
 from pathlib import Path
 from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
 
 from autotune.config import Value
 from autotune.counters import Coverage
@@ -39,7 +40,7 @@ Sources = Annotated[
     Option("--source", metavar="NAME", help="Use only this counter source: trace, nvidia, amd or perf."),
 ]
 Trials = Annotated[int | None, Option(help="The study's total. [default: until further gain is unlikely]")]
-Time = Annotated[str | None, Option(metavar="90s", help="Stop a study's search after this long.")]
+Time = Annotated[str | None, Option(metavar="90s", help="End the whole command within this time.")]
 Seed = Annotated[int, Option(help="Seeds the search.")]
 StudyToRun = Annotated[str | None, Option(metavar="NAME", help="The study to run or resume.")]
 Origins = Annotated[
@@ -52,7 +53,21 @@ Json = Annotated[bool, Option("--json", help="Print JSON.")]
 Verbose = Annotated[bool, Option("--verbose", "-v", help="Log every trial.")]
 Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress, and log only warnings.")]
 
+_LOADED = time.monotonic()  # which is within a tenth of a second of the command's start
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}
+
+
+def workers_for(context: Context, space: str = "") -> Callable[[], None]:
+    """They start now, while the command loads its modules. The function that it returns lets them end early."""
+    if Path(space).suffix not in ("", ".toml") or context.params.get("cluster"):  # a recording needs none
+        return lambda: None
+    from autotune.workers.forks import fork_server
+
+    context.with_resource(fork_server()).start()
+    from autotune.device.selection import surveying
+
+    wanted = context.params.get("device") or next(iter(context.params.get("devices") or ()), None)
+    return context.with_resource(surveying(wanted)).dismiss
 
 
 def assignments(texts: list[str] | None, option: str) -> dict[str, str]:
@@ -92,6 +107,7 @@ def tune_options(given: Mapping[str, Any]) -> TuneOptions:
     return TuneOptions(
         **{field.name: given[field.name] for field in fields(TuneOptions) if field.name in given},
         time_s=seconds(given["time"]),
+        started=_LOADED,
         warm_start=given["origins"] or not given.get("cold"),
         timeout_s=given["timeout"],
         compile_timeout_s=given["compile_timeout"],

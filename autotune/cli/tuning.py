@@ -40,6 +40,7 @@ def init(
 
 
 def check(
+    context: Context,
     space: o.SpaceOrFolder,
     device: o.Device = None,
     sizes: o.Sizes = None,
@@ -53,6 +54,7 @@ def check(
     quiet: o.Quiet = False,
 ) -> None:
     """Validate and count a space, and verify its default."""
+    o.workers_for(context, space)
     from autotune.cli.results import show_check
     from autotune.cli.terminal import set_up_logs
 
@@ -103,6 +105,7 @@ def tune(
     quiet: o.Quiet = False,
 ) -> None:
     """Run or resume a study; print the winner and why it wins."""
+    dismiss_workers = o.workers_for(context, space)
     from autotune.cli.results import progress_text, show_interruption, show_result
     from autotune.cli.terminal import set_up_logs, status_line
     from autotune.store.records import Interrupted
@@ -121,6 +124,7 @@ def tune(
     except Interrupted as interruption:
         show_interruption(interruption.study, json)
         raise Exit(130) from None
+    dismiss_workers()  # a GPU takes a while to let go of them
     return show_result(result, json)
 
 

@@ -15,7 +15,7 @@ from autotune.config import Config
 from autotune.device import Device
 from autotune.errors import NoResultError
 from autotune.log import logger
-from autotune.measure import Evaluator, Result
+from autotune.measure import Evaluator, Form, Result
 from autotune.measurement import Depth, Measurement, Reading, Status
 from autotune.study.problem import DeviceProblem, Problem
 
@@ -24,6 +24,8 @@ _POLL_S = 1.0
 
 
 class ClusterEvaluator:
+    shares_cores = False
+
     def __init__(self, client: Client, problem: Problem, assigned: Mapping[Any, Device]) -> None:
         self.repeats = problem.device.kind != "recording"
         self._client, self._device, self._name = client, problem.device, f"autotune-{uuid.uuid4().hex}"
@@ -40,8 +42,17 @@ class ClusterEvaluator:
     def capacity(self) -> int:
         return min(_MOST_IN_FLIGHT, max(1, sum(self._workers().values())))
 
-    def start(self) -> None:
+    def start(self, trials: int) -> None:
         """Each worker starts with its first trial."""
+
+    def prepare_sources(self, names: Sequence[str]) -> None:
+        """Which worker will count is not known."""
+
+    def prebuild(self, configs: Sequence[Config], form: Form) -> None:
+        """Which worker will get them is not known."""
+
+    def abandon(self, configs: Sequence[Config]) -> None:
+        """They run to their end."""
 
     def submit(self, config: Config, best_ms: float | None = None) -> Future[Measurement]:
         return self._threads.submit(self._measure, config, best_ms)

@@ -15,6 +15,7 @@ from autotune.errors import AutotuneError
 from autotune.measurement import Reading, TrialError
 from autotune.space.plan import Plan
 from autotune.workers.parent import Worker
+from autotune.workers.pool import worker_pool
 
 _STEP = 2**16
 
@@ -91,6 +92,9 @@ class Source(Protocol):
 
 @runtime_checkable
 class BatchSource(Source, Protocol):
+    def prepare(self, instance: Launchable) -> None:
+        """Do now what the first reading of an instance with these buffers would have to."""
+
     def read_all(self, instances: Sequence[Launchable]) -> list[Reading]:
         """For instances that share their buffers, at less cost than reading each."""
 
@@ -145,7 +149,7 @@ class OpenSources:
 
 def source_faults(devices: Sequence[Device]) -> list[dict[str, str | None]]:
     """For each device, why each of its counter sources does not open; None for one that does."""
-    with contextlib.closing(Worker("autotune.counters.sources:OpenSources")) as worker:
+    with worker_pool() as pool, contextlib.closing(pool.take(None, f"{__name__}:OpenSources")) as worker:
         return [{name: source_fault(worker, name, device) for name in sources_for(device)} for device in devices]
 
 

@@ -2,20 +2,37 @@
 
 import contextlib
 import os
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Future
 
 from autotune.device import Device
 from autotune.device.runtimes import install_advice
 from autotune.errors import InputError, NoResultError
 from autotune.measurement import TrialError
-from autotune.workers.parent import Worker
+from autotune.workers.pool import WorkerPool, worker_pool
+
+SURVEY = "autotune.backends:Survey"
+
+
+@contextlib.contextmanager
+def surveying(wanted: str | None) -> Iterator[WorkerPool]:
+    """The devices are found and the likely one is opened in the background, while the caller gets on with a command."""
+
+    def open_likely(found: Future[list[Device]]) -> None:
+        with contextlib.suppress(Exception):  # the command will meet the same fault
+            device = choose_device(wanted or os.environ.get("AUTOTUNE_DEVICE") or None, found.result())
+            pool.open_ahead(device.index, "autotune.backends:open_runtime", device)
+
+    with worker_pool() as pool:
+        pool.asked(SURVEY, "devices").add_done_callback(open_likely)
+        yield pool
 
 
 def list_devices() -> list[Device]:
     """Asked of a worker, so that no driver is loaded into the caller's process."""
-    with contextlib.closing(Worker("autotune.backends:Survey")) as survey:
+    with worker_pool() as pool:
         try:
-            devices: list[Device] = survey.call("devices")
+            devices: list[Device] = list(pool.asked(SURVEY, "devices").result())
         except TrialError as error:
             raise NoResultError(f"an OpenCL driver is broken ({error.reason}); reinstall or remove it") from None
     return devices

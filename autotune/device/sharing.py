@@ -65,7 +65,7 @@ def is_busy(device: Device) -> bool:
 
 
 def other_processes(device: Device) -> int:
-    """Those that NVML shows computing on the GPU, besides this one and its workers. Other GPUs cannot be asked."""
+    """Those that NVML shows computing on the GPU, besides this one and tuners' workers. Only NVIDIA's can tell."""
     if not device.pci_address:
         return 0
     import pynvml
@@ -76,10 +76,17 @@ def other_processes(device: Device) -> int:
         handle = pynvml.nvmlDeviceGetHandleByPciBusId(device.pci_address)
         listed = [process.pid for process in pynvml.nvmlDeviceGetComputeRunningProcesses(handle)]
         family = [psutil.Process(), *psutil.Process().children(recursive=True)]
+        if set(listed) - {process.pid for process in family}:
+            family = list({*family, *filter(_is_worker, psutil.process_iter(["cmdline"]))})
         if foreign := [pid for pid in listed if pid not in {process.pid for process in family}]:
             # In a container NVML gives the host's ids, so ours can only be counted.
             return len(foreign) if len(foreign) < len(listed) else max(0, len(listed) - sum(map(_has_context, family)))
     return 0
+
+
+def _is_worker(process: psutil.Process) -> bool:
+    """Another tuner's, which are idle while it waits for its turn."""
+    return any(word.startswith("autotune.workers.") for word in process.info["cmdline"] or ())
 
 
 def _has_context(process: psutil.Process) -> bool:

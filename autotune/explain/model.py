@@ -1,5 +1,6 @@
 """The counter-to-time model: a soft maximum over the device's parts, with prices fitted to a study's measurements."""
 
+import functools
 import itertools
 import math
 from collections.abc import Sequence
@@ -7,7 +8,6 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy.optimize import least_squares
-from sklearn.model_selection import KFold
 
 from autotune.counters.catalogue import Resource
 from autotune.device import Device
@@ -15,6 +15,7 @@ from autotune.explain.terms import PER_COMPUTE_UNIT, USUAL_DOUBT, Counters, Part
 from autotune.space.elements import Array
 
 _MISFIT = 0.08  # the relative error that one measurement is expected to have under the model
+_MOST_CORRECTED = 10
 _FOLDS = 5
 _FEWEST_TO_VALIDATE = 6
 
@@ -42,13 +43,15 @@ class TimeModel:
         doubts[:-3] += 0.0 if self.peaks else 0.4
 
         def residuals(corrections: Array) -> Array:
-            misfit = (np.log(self._times_ms(work, corrections)) - log_times) / _MISFIT
+            misfit = (
+                np.log(self._times_ms(work, corrections.clip(-_MOST_CORRECTED, _MOST_CORRECTED))) - log_times
+            ) / _MISFIT
             robust = np.sign(misfit) * np.sqrt(4 * np.log1p(misfit**2 / 4))  # one odd trial must not bend the prices
             return np.concatenate([robust * (1 if weights is None else weights), corrections / doubts])
 
         plain, scaled = np.zeros((2, len(doubts)))
         scaled[-3] = np.clip(np.median(log_times - np.log(self._times_ms(work, plain))), -9, 9)
-        fits = [least_squares(residuals, start, bounds=(-10, 10), ftol=1e-4) for start in (plain, scaled)]
+        fits = [least_squares(residuals, start, method="lm", ftol=1e-4, x_scale=1.0) for start in (plain, scaled)]
         return replace(self, corrections=min(fits, key=lambda fit: fit.cost).x)
 
     def median_error(self, rows: Sequence[Counters], times_ms: Array) -> float | None:
@@ -56,7 +59,8 @@ class TimeModel:
         if len(rows) < _FEWEST_TO_VALIDATE:
             return None
         predicted = np.empty(len(rows))
-        for train, test in KFold(_FOLDS, shuffle=True, random_state=0).split(times_ms):
+        for test in np.array_split(shuffled := np.random.default_rng(0).permutation(len(rows)), _FOLDS):
+            train = np.setdiff1d(shuffled, test)
             predicted[test] = self.fitted([rows[at] for at in train], times_ms[train]).predict_ms(
                 [rows[at] for at in test]
             )
@@ -109,11 +113,13 @@ class TimeModel:
         guesses = np.array([term.price_ms for term in self.terms])
         return guesses if corrections is None else np.asarray(guesses * np.exp(corrections[:-3] + corrections[-3]))
 
+    @functools.cached_property
+    def _parts(self) -> Array:
+        return np.array([[term.part is part for part in Part] for term in self.terms], float)
+
     def _times_ms(self, work: Array, corrections: Array | None) -> Array:
         constant, power = (0, 0) if corrections is None else corrections[-2:]
         power = 1 + (0.3 if self.device.kind == "cpu" else 2) * np.exp(min(power, 2))  # a core overlaps little
-        parts = (work * self._prices(corrections)) @ np.array(
-            [[term.part is part for part in Part] for term in self.terms]
-        )
+        parts = (work * self._prices(corrections)) @ self._parts
         launch_ms = self.peaks.get("launch_us", 3) / 1000
         return np.asarray(launch_ms * np.exp(constant) + (parts**power).sum(axis=1) ** (1 / power))

@@ -10,7 +10,7 @@ from datetime import datetime, timedelta
 from pathlib import Path
 
 import optuna
-from optuna.distributions import BaseDistribution, CategoricalDistribution
+from optuna.distributions import CategoricalDistribution, distribution_to_json
 from optuna.trial import FrozenTrial, TrialState
 from sqlalchemy.pool import StaticPool
 
@@ -25,6 +25,7 @@ _IS_UNTOUCHED = f"""
         and not exists (select * from study_system_attributes where key like 'dashboard:%')
     from pragma_application_id, pragma_user_version"""
 _ADD_ATTRIBUTE = "insert into trial_user_attributes (key, value_json, trial_id) values (?, ?, ?)"
+_ADD_PARAMETER = "insert into trial_params (param_name, param_value, distribution_json, trial_id) values (?, ?, ?, ?)"
 
 
 def write_optuna(study: Study, path: Path, force: bool = False) -> None:
@@ -51,7 +52,7 @@ def _fill(memory: sqlite3.Connection, study: Study) -> None:
     for key, value in (result_document(study) | {"sizes": study.description.sizes}).items():
         exported.set_user_attr(key, value)
     exported.add_trials(_trials(study))
-    # Optuna runs a statement for each attribute, which comes to 50 ms for a trial with a GPU's counters.
+    # Optuna runs statements for each parameter and attribute, which comes to 50 ms for a trial with a GPU's counters.
     ids = [trial_id for (trial_id,) in memory.execute("select trial_id from trials order by number")]
     rows = (
         (key, json.dumps(value), trial_id)
@@ -60,6 +61,13 @@ def _fill(memory: sqlite3.Connection, study: Study) -> None:
     )
     with memory:
         memory.executemany(_ADD_ATTRIBUTE, rows)
+        for name, values in study.description.parameters.items():
+            choices = CategoricalDistribution(values)
+            listed, places = (
+                distribution_to_json(choices),
+                (choices.to_internal_repr(t.config[name]) for t in study.trials),
+            )
+            memory.executemany(_ADD_PARAMETER, ((name, at, listed, i) for at, i in zip(places, ids, strict=True)))
 
 
 def _new_study(memory: sqlite3.Connection, name: str) -> optuna.Study:
@@ -75,13 +83,12 @@ def _new_study(memory: sqlite3.Connection, name: str) -> optuna.Study:
 
 def _trials(study: Study) -> Iterator[FrozenTrial]:
     """Only each trial's place in the search's time is stored, so the search is taken to end at the last update."""
-    parameters, ends = study.description.parameters, [timedelta(seconds=trial.elapsed_s) for trial in study.trials]
-    choices: dict[str, BaseDistribution] = {name: CategoricalDistribution(parameters[name]) for name in parameters}
+    ends = [timedelta(seconds=trial.elapsed_s) for trial in study.trials]
     updated = datetime.fromisoformat(study.updated).astimezone().replace(tzinfo=None)  # Optuna's times are local
     began = updated - max(ends, default=timedelta())
     for trial, start, end in zip(study.trials, [timedelta(), *ends], ends, strict=False):
         state, time_ms = TrialState.COMPLETE if trial.measurement.ok else TrialState.FAIL, trial.measurement.time_ms
-        frozen = optuna.trial.create_trial(state=state, value=time_ms, params=trial.config, distributions=choices)
+        frozen = optuna.trial.create_trial(state=state, value=time_ms)
         frozen.datetime_start, frozen.datetime_complete = began + min(start, end), began + end
         yield frozen
 

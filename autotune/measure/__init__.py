@@ -5,6 +5,7 @@ A study sees only the `Evaluator` protocol. `evaluator.DeviceEvaluator` is the o
 
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
+from enum import Enum, auto
 from typing import Protocol, TypeVar
 
 from autotune.config import Config
@@ -14,18 +15,37 @@ from autotune.measurement import Depth, Measurement, Reading
 Result = TypeVar("Result")
 
 
+class Form(Enum):
+    """What a configuration is built for."""
+
+    PLAIN = auto()
+    TRACED = auto()
+    COVERAGE = auto()  # the trace of a whole launch, which a winner gets
+    REPLAYED = auto()  # for NVIDIA's counters
+
+
 class Evaluator(Protocol):
     repeats: bool  # whether timing a configuration again gives a new sample
+    shares_cores: bool  # whether the caller's own work disturbs a trial
 
     @property
     def capacity(self) -> int:
         """How many configurations to keep submitted."""
 
-    def start(self) -> None:
-        """Begin any slow set-up in the background. A fault shows at the next call that needs it."""
+    def start(self, trials: int) -> None:
+        """Set up in the background for about that many trials. A fault shows at the next call that needs it."""
+
+    def prepare_sources(self, names: Sequence[str]) -> None:
+        """In the background, while there is nothing to run. They are likely to be counted with."""
+
+    def prebuild(self, configs: Sequence[Config], form: Form) -> None:
+        """They are likely to be wanted soon."""
 
     def submit(self, config: Config, best_ms: float | None = None) -> Future[Measurement]:
         """Verify and time it. It may be cut short if it is clearly slower than `best_ms`."""
+
+    def abandon(self, configs: Sequence[Config]) -> None:
+        """Nobody is waiting for these submitted ones any more."""
 
     def retime(self, config: Config) -> Measurement:
         """Verify it again and take one more sample."""

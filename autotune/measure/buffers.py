@@ -7,7 +7,7 @@ from autotune.backends import Buffer, Command, DeviceError, Runtime
 from autotune.device import Device
 from autotune.errors import InputError
 from autotune.measure.answer import bits, poison
-from autotune.measure.inputs import as_stored, host_shape
+from autotune.measure.inputs import as_stored, from_stored
 from autotune.space.elements import Array
 from autotune.space.model import Space
 from autotune.space.plan import BufferPlan, Plan
@@ -52,7 +52,7 @@ class GuardedBuffer:
         """The contents of this buffer, or of a guarded copy."""
         stored = np.empty(self.count, self.poison.dtype)
         self.runtime.read(copy or self.whole, stored, GUARD_BYTES)
-        contents = self.on_host(stored)
+        contents = from_stored(stored, self.plan)
         if not self.plan.element.is_mixed or self.plan.access == "read":
             return contents
         fields, without_padding = (
@@ -62,11 +62,6 @@ class GuardedBuffer:
         for copied, values in zip(fields(without_padding).values(), fields(contents).values(), strict=True):
             copied[...] = values
         return without_padding
-
-    def on_host(self, stored: Array) -> Array:
-        element = self.plan.element
-        lanes = stored.reshape(*self.plan.shape, element.stored_lanes)[..., : element.lanes]
-        return np.ascontiguousarray(lanes).reshape(host_shape(self.plan))
 
     def sample(self, buffer: Buffer) -> Array:
         """A few runs of this buffer or of a guarded copy, always the same ones."""

@@ -1,68 +1,64 @@
 """Build one configuration's program, in a worker process."""
 
 import hashlib
-import os
 import re
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from autotune.backends import BuildError, Program, open_runtime
 from autotune.device import Device
+from autotune.measure import Form
 from autotune.measurement import Status, TrialError
 from autotune.space.plan import Plan
 from autotune.workers.child import set_deadline
-
-
-@dataclass(frozen=True)
-class Binary:
-    data: bytes
-    log: str
-
-
-class BuildLogs:
-    """NVIDIA's assembler reports registers only the first time that it meets a binary, and many configurations
-    differ only in how they are launched."""
-
-    def __init__(self) -> None:
-        self._longest: dict[bytes, str] = {}
-
-    def completed(self, binary: Binary) -> Binary:
-        """With the fullest log seen for the same code."""
-        code = hashlib.sha256(binary.data).digest()
-        self._longest[code] = max(self._longest.get(code, ""), binary.log, key=len)
-        return replace(binary, log=self._longest[code])
+from autotune.workers.scratch import write_shared
 
 
 class Compiler:
-    def __init__(self, device: Device, source_path: Path, include_folders: list[Path], timeout_s: float) -> None:
-        self.runtime, self.timeout_s = open_runtime(device), timeout_s
+    def __init__(
+        self, device: Device, source_path: Path, include_folders: list[Path], timeout_s: float, shared: Path
+    ) -> None:
+        self.runtime, self.timeout_s = open_runtime(device, shared), timeout_s
         self._source_path, self._include_folders = source_path, include_folders
 
     def build(self, plan: Plan, *, with_parameters: bool = False, source_path: Path | None = None) -> Program:
         """`source_path` is that of an edited copy."""
         set_deadline("compiling", self.timeout_s)
         path, folders = source_path or source_of(plan, self._source_path), self._include_folders
+        # The build that checks the space gets every macro, in case one clashes with the compiler's own header.
+        options = plan.build_options if with_parameters else needed_options(plan, path.read_text(encoding="utf-8"))
         try:
-            return self.runtime.compile_file(path, folders, plan.build_options, with_parameters=with_parameters)
+            return self.runtime.compile_file(path, folders, options, with_parameters=with_parameters)
         except BuildError as error:
             raise TrialError(Status.COMPILE_ERROR, _first_error(str(error)), str(error)) from None
 
-    def binary(self, plan: Plan) -> Binary:
-        """For another process to load."""
-        program = self.build(plan)
-        binary = Binary(program.binary, program.log)
-        if self.runtime.device.is_nvidia:
-            self.load(binary)  # its binaries are PTX: assemble it here, and the other process finds it cached
-        return binary
+    def binary(self, plan: Plan) -> bytes:
+        return self.build(plan).binary
 
-    def load(self, binary: Binary) -> Program:
-        set_deadline("loading the program", self.timeout_s)
-        try:
-            program = self.runtime.load(binary.data)
-        except BuildError as error:
-            raise TrialError(Status.COMPILE_ERROR, _first_error(str(error)), binary.log) from None
-        program.log = binary.log
-        return program
+    def prebuild(self, plan: Plan, form: Form) -> None:
+        """The worker that runs it then has only to load it."""
+        if form is Form.PLAIN:
+            self.build(plan)
+        elif form is Form.REPLAYED:
+            from autotune.counters.nvidia import prebuild
+
+            prebuild(self.build(plan), plan, self.runtime.device)
+        else:
+            from autotune.trace import Traceable, Tracer  # it loads libclang
+
+            set_deadline("compiling", self.timeout_s)
+            given = Traceable(self.runtime, plan, source_of(plan, self._source_path), self._include_folders)
+            Tracer().prebuild(given, coverage=form is Form.COVERAGE)
+
+
+def needed_options(plan: Plan, source: str) -> list[str]:
+    """Without macros that nothing can name, so that configurations which differ only in their launch build once."""
+    text = " ".join([source, *plan.options, *plan.macros.values()])
+    if re.search(r"##|%:|\?\?|\\\n|include", text):  # a name may be pieced together, or be in another file
+        return plan.build_options
+    # A compiler's own header may test a reserved name.
+    macros = {name: value for name, value in plan.macros.items() if name in text or name.startswith(("_", "cl_"))}
+    return replace(plan, macros=macros).build_options
 
 
 def source_of(plan: Plan, written: Path) -> Path:
@@ -71,8 +67,7 @@ def source_of(plan: Plan, written: Path) -> Path:
         return written
     path = written.with_name(f"rewritten-{hashlib.sha256(plan.own_source.encode()).hexdigest()[:16]}.cl")
     if not path.exists():
-        (partial := path.with_suffix(f".{os.getpid()}")).write_text(plan.own_source, encoding="utf-8")
-        partial.replace(path)
+        write_shared(path, plan.own_source.encode())
     return path
 
 

@@ -2,11 +2,9 @@
 
 import contextlib
 import functools
-import os
-import queue
 import threading
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import Future, ThreadPoolExecutor
+from concurrent.futures import CancelledError, Future, ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
@@ -14,32 +12,31 @@ from autotune.config import Config, config_key, config_text
 from autotune.counters.sources import SOURCES, UnavailableError, source_fault
 from autotune.counters.static import launch_reading
 from autotune.device import Device
-from autotune.errors import InputError, NoAnswerError
+from autotune.errors import NoAnswerError
 from autotune.log import logger
-from autotune.measure import Result
-from autotune.measure.compiler import Binary, BuildLogs
+from autotune.measure import Form, Result
+from autotune.measure.builders import CPU_BATCH, RUNNER, Builders
 from autotune.measure.further_inputs import FurtherInputs
+from autotune.measure.further_inputs.also import AlsoTables
 from autotune.measure.setup import Setup
 from autotune.measurement import Depth, Measurement, Reading, Status, TrialError
 from autotune.options import COMPILE_TIMEOUT_S
-from autotune.space.enumeration import Enumeration
 from autotune.space.model import Space
 from autotune.space.plan import Plan
 from autotune.workers.child import call_parent
-from autotune.workers.parent import Worker
-from autotune.workers.scratch import ScratchFolder, temporary_files
+from autotune.workers.pool import worker_pool
 
 _DEFAULTS_TIMEOUT_S = 60.0
 _SHORTEST_TIMEOUT_S = 2.0
 _TIMES_THE_DEFAULT = 100
-_MAX_COMPILERS = 14
-_BYTES_PER_COMPILER = 4 * 2**30  # each holds a context, of about a tenth of this
+_PLANS_KEPT = 256
+_MOST_IN_FLIGHT = 32
+_SHORTER_THAN_A_RESTART_S = 0.3
 
 
 class DeviceEvaluator:
-    """On a GPU, configurations compile in parallel ahead of the one worker that times them.
+    """Configurations are built in parallel, ahead of the one worker that times them.
 
-    On a CPU, compiling would take cores from the kernel being timed, so that worker does both in turn.
     `self._runner.call("measure", ...)` is a call of `runner.Runner.measure` in that worker, and likewise for others.
     """
 
@@ -61,60 +58,85 @@ class DeviceEvaluator:
         stand_ins: dict[str, Any] = {
             key: replace(hook, function=functools.partial(call_parent, key)) for key, hook in self._staying.items()
         }
-        with temporary_files():
-            self._folder = ScratchFolder()
-            portable = replace(space, also=tuple(replace(other, **stand_ins) for other in space.also), **stand_ins)
-            self._setup = setup = Setup.in_folder(self._folder.path, portable, device, compile_timeout_s)
-        self._runner = self._worker("autotune.measure.runner:Runner", setup)
-        arguments = device, setup.source_path, setup.include_folders, compile_timeout_s
-        self._compilers = [
-            self._worker("autotune.measure.compiler:Compiler", *arguments) for _ in range(_compiler_count(device))
-        ]
-        self._idle_compilers: queue.SimpleQueue[Worker] = queue.SimpleQueue()
-        for compiler in self._compilers:
-            self._idle_compilers.put(compiler)
-        self.capacity = len(self._compilers) + 2 if self._compilers else 1
-        self._threads = ThreadPoolExecutor(self.capacity)
-        self._logs = BuildLogs()
-        self._on_device = threading.RLock()
+        portable = replace(space, also=tuple(replace(other, **stand_ins) for other in space.also), **stand_ins)
+        self.shares_cores, self._on_device = device.kind != "gpu", threading.RLock()
+        self._plan_of = functools.lru_cache(_PLANS_KEPT)(lambda items: space.plan(dict(items), device))
+        with contextlib.ExitStack() as owned:
+            pool = owned.enter_context(worker_pool())
+            self._folder = pool.folder
+            setup = Setup.in_folder(owned.enter_context(pool.folder.subfolder()), portable, device, compile_timeout_s)
+            self._runner = pool.take(device.index, RUNNER, setup, functions=self._staying)
+            owned.callback(self._runner.close)
+            self._builders = owned.enter_context(contextlib.closing(Builders(pool, setup, self._plan, self._on_device)))
+            self._owned = owned.pop_all()
+        self._threads = ThreadPoolExecutor(_MOST_IN_FLIGHT)
+        self._abandoned: dict[str, threading.Event] = {}  # for each trial
+        self._running: Config | None = None  # the trial that the runner is busy with
         self._default_measurement: Measurement | None = None
         self._files_read: dict[str, str] = {}
-        self._also_faults: dict[str, str | None] = {}
 
-    def _worker(self, factory: str, *arguments: Any) -> Worker:
-        holds, environment = self._folder.holds, self._setup.environment
-        return Worker(factory, *arguments, holds=holds, environment=environment, functions=self._staying)
+    def _plan(self, config: Config) -> Plan:
+        return self._plan_of(tuple(config.items()))
 
-    def start(self) -> None:
-        runner_started = self._threads.submit(self._start_runner)
-        for _ in self._compilers:
-            self._threads.submit(self._start_compiler, runner_started)
-        if self._compilers:  # on a CPU, what the caller does meanwhile would disturb the default's timing
-            self._threads.submit(self.measure_default)
+    @property
+    def capacity(self) -> int:
+        if self.shares_cores:
+            return CPU_BATCH if self._builders.count else 1
+        return self._builders.count + 2
+
+    def start(self, trials: int) -> None:
+        self._builders.start(trials, self._plan(self.default), after=self._threads.submit(self._start_runner))
+        self._threads.submit(self._get_ready)
 
     def _start_runner(self) -> None:
         with self._on_device:
             self._runner.start()
 
-    def _start_compiler(self, runner_started: Future[None]) -> None:
-        """A driver opens one context at a time. The runner's comes first, since it has the answer to work out."""
-        with self._idle_compiler() as compiler:
-            compiler.spawn()
-            runner_started.result()
-            compiler.start()
+    def _get_ready(self) -> None:
+        """On a CPU, what the caller does meanwhile would disturb the default's timing."""
+        with self._on_device:
+            if not (self._set_up_fault or self.shares_cores):
+                self.require_proof()
+
+    def prepare_sources(self, names: Sequence[str]) -> None:
+        if not self.shares_cores and self.measure_default().ok:
+            self._threads.submit(self._prepare_sources, names)
+
+    def _prepare_sources(self, names: Sequence[str]) -> None:
+        with self._on_device:
+            for name in names:
+                self._runner.call("prepare_source", self._plan(self.default), self._launch_timeout_s, name)
+
+    @property
+    def _launch_timeout_s(self) -> float:
+        return self._timeout_s or _DEFAULTS_TIMEOUT_S
 
     @contextlib.contextmanager
-    def _idle_compiler(self) -> Iterator[Worker]:
-        compiler = self._idle_compilers.get()
-        try:
-            yield compiler
-        finally:
-            self._idle_compilers.put(compiler)
+    def _undisturbed(self) -> Iterator[None]:
+        with self._on_device:
+            self._builders.clear_the_cores()
+            yield
+
+    def prebuild(self, configs: Sequence[Config], form: Form) -> None:
+        """On a CPU it would gain nothing, since launches must wait for it."""
+        for config in () if self.shares_cores else configs:
+            self._builders.build(config, form)
 
     def submit(self, config: Config, best_ms: float | None = None) -> Future[Measurement]:
         if config == self.default:
             return self._threads.submit(self.measure_default)
-        return self._threads.submit(self._compile_and_measure, config, best_ms)
+        abandoned = self._abandoned[config_key(config)] = threading.Event()
+        return self._threads.submit(self._trial, config, best_ms, self._builders.build(config, Form.PLAIN), abandoned)
+
+    def abandon(self, configs: Sequence[Config]) -> None:
+        for key in self._abandoned.keys() & map(config_key, configs):
+            self._abandoned.pop(key).set()
+        self._builders.abandon(configs)
+        while self._running in configs:
+            if self._on_device.acquire(timeout=_SHORTER_THAN_A_RESTART_S):
+                self._on_device.release()
+            elif self._running in configs:
+                self._runner.interrupt()
 
     def retime(self, config: Config) -> Measurement:
         self.require_usable_default()
@@ -122,35 +144,16 @@ class DeviceEvaluator:
 
     def cross_check(self, configs: Sequence[Config], depth: Depth) -> list[str | None]:
         self.require_proof()  # which may find that only other inputs than the declared ones tell anything
-        with self._on_device:
-            faults = self._further_inputs.faults([self.space.plan(config, self.device) for config in configs], depth)
-            if depth is Depth.LEADER:
-                return faults
-            return [fault or self._also_fault(config) for config, fault in zip(configs, faults, strict=True)]
-
-    def _also_fault(self, config: Config) -> str | None:
-        """What is wrong with it on the first [[also]] table that it fails."""
-        if (key := config_key(config)) not in self._also_faults:
-            faults = (self._fault_on(at, config) for at in range(len(self.space.also)))
-            self._also_faults[key] = next(filter(None, faults), None)
-        return self._also_faults[key]
-
-    def _fault_on(self, at: int, config: Config) -> str | None:
-        other = self.space.also[at]
-        configs = [config] if config == self.default or not self.measure_default().ok else [self.default, config]
-        try:
-            plans = [other.plan(Enumeration(other, self.device).completed(c, "there"), self.device) for c in configs]
-            self._runner.call("verify_also", at, plans, max(self._timeout_s or 0, _DEFAULTS_TIMEOUT_S))
-        except TrialError as error:
-            return f"on also[{at}]: {error.reason}"
-        except InputError as error:
-            return f"on also[{at}]: {error}"
-        return None
+        if depth is Depth.WINNER:
+            self._builders.wait(configs, Form.COVERAGE)
+        with self._undisturbed():
+            faults = self._further_inputs.faults(list(map(self._plan, configs)), depth)
+            return faults if depth is Depth.LEADER else self._also.faults(configs, faults)
 
     def require_proof(self) -> None:
         self.require_usable_default()
         with self._on_device:
-            if self.measure_default().ok and (fault := self._also_fault(self.default)):
+            if self.measure_default().ok and (fault := self._also.faults([self.default], [None])[0]):
                 raise NoAnswerError(f"{self.space.origin}: the default is wrong {fault}; mend or remove that table")
             if reason := self._lack_of_proof:
                 fix = "give inputs that exercise the kernel, with `fill` or an `inputs` function, or mend the launch"
@@ -167,8 +170,13 @@ class DeviceEvaluator:
 
     @functools.cached_property
     def _further_inputs(self) -> FurtherInputs:
-        default, timeout_s = self.space.plan(self.default, self.device), self._timeout_s or _DEFAULTS_TIMEOUT_S
+        default, timeout_s = self._plan(self.default), self._launch_timeout_s
         return FurtherInputs(self._runner, self.space, default, self.measure_default().ok, timeout_s)
+
+    @functools.cached_property
+    def _also(self) -> AlsoTables:
+        default, timeout_s = self.default if self.measure_default().ok else None, self._launch_timeout_s
+        return AlsoTables(self._runner, self.space, self.device, default, max(timeout_s, _DEFAULTS_TIMEOUT_S))
 
     def files_read(self) -> dict[str, str]:
         self.measure_default()
@@ -183,6 +191,8 @@ class DeviceEvaluator:
     def count(self, configs: Sequence[Config], source: str) -> list[Reading]:
         self.require_usable_default()
         size = SOURCES[source].batch
+        for config in configs if source == "trace" and len(configs) > 1 else ():
+            self._builders.build(config, Form.TRACED)
         return [read for at in range(0, len(configs), size) for read in self._read(configs[at : at + size], source)]
 
     def source_fault(self, name: str) -> str | None:
@@ -190,25 +200,30 @@ class DeviceEvaluator:
             return source_fault(self._runner, name, self.device)
 
     def beside_device(self, job: Callable[[Device], Result]) -> Result:
-        with self._on_device:  # so that no trial is timed meanwhile
+        with self._undisturbed():
             return job(self.device)
 
     def measure_default(self) -> Measurement:
         """It runs before any other: it checks the arguments, and may be the answer that others are held to."""
+        if self._default_measurement:
+            return self._default_measurement
         with self._on_device:
             if self._default_measurement is None:
-                try:
-                    default, *others = (
-                        self.space.written_plan(c, self.device) for c in (self.default, *self._assorted)
-                    )
-                    self._runner.call("check_space", default, others)
-                    self._default_measurement = self._measure(self.default)
-                except TrialError as error:
-                    self._default_measurement = self._failure(error)
+                self._default_measurement = self._set_up_fault or self._measure(self.default)
                 if self._default_measurement.ok:
                     self._note_files()
-                    self._mention_oddities(default)
+                    self._mention_oddities(self._plan(self.default))
             return self._default_measurement
+
+    @functools.cached_property
+    def _set_up_fault(self) -> Measurement | None:
+        """Builds the default, checks the space, and works out the answer."""
+        default, *others = (self.space.written_plan(config, self.device) for config in (self.default, *self._assorted))
+        try:
+            self._runner.call("set_up", default, others, self._launch_timeout_s)
+        except TrialError as error:
+            return self._failure(error)
+        return None
 
     def require_usable_default(self) -> None:
         """With a reference, a study can go on past a default that does not run, but not past a wrong one."""
@@ -221,45 +236,48 @@ class DeviceEvaluator:
 
     def close(self) -> None:
         self._threads.shutdown(wait=False, cancel_futures=True)
-        for worker in (self._runner, *self._compilers):
-            worker.close()
-        self._folder.close()
+        self._owned.close()
 
-    def _compile_and_measure(self, config: Config, best_ms: float | None) -> Measurement:
-        binary = None
-        if self._compilers:
-            try:
-                with self._idle_compiler() as compiler:
-                    binary = self._logs.completed(compiler.call("binary", self.space.plan(config, self.device)))
-            except TrialError as error:
-                return self._failure(error)
+    def _trial(
+        self, config: Config, best_ms: float | None, built: Future[None] | None, abandoned: threading.Event
+    ) -> Measurement:
+        try:
+            if built:
+                built.result()
+        except TrialError as error:
+            return self._failure(error)
+        self._builders.wait([config], Form.PLAIN)
         self.require_usable_default()
-        measured = self._measure(config, binary, best_ms)
-        with self._on_device:
-            fault = measured.ok and self._further_inputs.trial_fault(self.space.plan(config, self.device))
+        with self._undisturbed():
+            try:
+                self._running = config
+                if abandoned.is_set():
+                    raise CancelledError
+                measured = self._measure(config, best_ms)
+            finally:
+                self._running = None
+            fault = measured.ok and self._further_inputs.trial_fault(self._plan(config))
         return measured.as_wrong(fault) if fault else measured
 
-    def _measure(
-        self, config: Config, binary: Binary | None = None, best_ms: float | None = None, samples: int | None = None
-    ) -> Measurement:
-        plan = self.space.plan(config, self.device)
-        with self._on_device:
+    def _measure(self, config: Config, best_ms: float | None = None, samples: int | None = None) -> Measurement:
+        plan = self._plan(config)
+        with self._undisturbed():
             try:
-                timeout_s = self._timeout_s or _DEFAULTS_TIMEOUT_S
-                binary = binary and self._logs.completed(binary)  # its twin may have come back since
-                measured: Measurement = self._runner.call("measure", plan, timeout_s, binary, best_ms, samples)
+                measured: Measurement = self._runner.call("measure", plan, self._launch_timeout_s, best_ms, samples)
             except TrialError as error:
                 return self._failure(error)
             if not self._timeout_s:
                 self._timeout_s = max(_SHORTEST_TIMEOUT_S, _TIMES_THE_DEFAULT * max(measured.samples_ms) / 1000)
-        return replace(measured, readings={"launch": launch_reading(plan, self.device), **measured.readings})
+            return replace(measured, readings={"launch": launch_reading(plan, self.device), **measured.readings})
 
     def _read(self, configs: Sequence[Config], source: str) -> list[Reading]:
-        plans = [self.space.plan(config, self.device) for config in configs]
+        if source == "trace":
+            self._builders.wait(configs, Form.TRACED)
         try:
-            with self._on_device:
-                return list(self._runner.call("count", plans, self._timeout_s or _DEFAULTS_TIMEOUT_S, source))
+            with self._undisturbed():
+                return list(self._runner.call("count", list(map(self._plan, configs)), self._launch_timeout_s, source))
         except (UnavailableError, TrialError) as error:
+            logger.debug("{} fails to count {} configurations: {}", source, len(configs), error)
             if len(configs) > 1:  # to find the one at fault
                 return [reading for config in configs for reading in self._read([config], source)]
             return [Reading(note=str(error))]
@@ -300,10 +318,3 @@ def default_failure(default: Config, measurement: Measurement, has_own_answer: b
     return (
         f"the default configuration ({config_text(default) or 'as written'}) gives {outcome}\nSuspect {suspect}.{log}"
     )
-
-
-def _compiler_count(device: Device) -> int:
-    if device.kind != "gpu":
-        return 0
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min(cores - 2, _MAX_COMPILERS, max(2, device.limits["global_mem_size"] // _BYTES_PER_COMPILER)))

@@ -1,7 +1,9 @@
 """A problem's host arrays: seeded inputs, and what the user's functions return."""
 
+import os
 import zlib
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import numpy as np
@@ -14,6 +16,8 @@ from autotune.space.plan import BufferPlan, Plan
 
 Arrays = dict[str, Array]
 
+_PART, _MOST_THREADS = 2**20, 8
+
 
 def host_shape(buffer: BufferPlan) -> tuple[int, ...]:
     """A vector type adds a last axis."""
@@ -25,11 +29,16 @@ def as_stored(contents: Array, buffer: BufferPlan) -> Array:
     return np.pad(contents, [(0, 0)] * (contents.ndim - 1) + [(0, 1)]) if buffer.element.has_unused_lane else contents
 
 
+def from_stored(stored: Array, buffer: BufferPlan) -> Array:
+    lanes = stored.reshape(*buffer.shape, buffer.element.stored_lanes)[..., : buffer.element.lanes]
+    return np.ascontiguousarray(lanes).reshape(host_shape(buffer))
+
+
 def make_inputs(space: Space, plan: Plan) -> tuple[Arrays, frozenset[str]]:
     """The contents of every buffer that is not poisoned, scratch buffers aside, and which of them a function made."""
     arrays = {name: filled(name, space.buffers[name], plan.buffers[name]) for name in input_names(space)}
     made = generated(space, plan, arrays, seed=0)
-    return arrays | made, frozenset(made)
+    return arrays | made | space.given_inputs, frozenset(made)
 
 
 def input_names(space: Space) -> list[str]:
@@ -70,14 +79,41 @@ def filled(name: str, spec: BufferSpec, buffer: BufferPlan) -> Array:
             raise InputError(f"{spec.where}.fill: {element.base} cannot hold {value}; change the fill or the type")
     if not isinstance(fill, RandomFill):
         return np.full(shape, fill, element.dtype)
-    rng = np.random.default_rng(zlib.crc32(name.encode()))  # the same in every study, whatever its seed
+    seed = zlib.crc32(name.encode())  # the same in every study, whatever its seed
     low, high = random_range(fill, element.dtype)
     if low > high:
         raise InputError(f"{spec.where}.fill: low ({low}) is above high ({high}); give both, in order")
     if element.dtype.kind != "f":
-        return rng.integers(int(low), int(high), shape, element.dtype, endpoint=True)
-    unit = rng.random(shape, np.float64 if element.base == "float64" else np.float32)
-    return (unit if (low, high) == (0, 1) else low + (high - low) * unit).astype(element.dtype, copy=False)
+        return np.random.default_rng(seed).integers(int(low), int(high), shape, element.dtype, endpoint=True)
+    values, real = np.empty(shape, element.dtype), np.float64 if element.base == "float64" else np.float32
+
+    def draw(part: slice) -> None:
+        """Each step of the generator gives 8 bytes, so the parts join up to the one stream."""
+        stream = np.random.Generator(np.random.PCG64(seed).advance(part.start * real().itemsize // 8))
+        unit = stream.random(len(target := values.reshape(-1)[part]), real)
+        target[:] = unit if (low, high) == (0, 1) else low + (high - low) * unit
+
+    _in_parts(draw, values.size, _PART)
+    return values
+
+
+def _in_parts(work: Callable[[slice], None], length: int, step: int) -> None:
+    parts = [slice(start, start + step) for start in range(0, length, step)]
+    with ThreadPoolExecutor(min(_MOST_THREADS, os.cpu_count() or 1)) as threads:
+        list((threads.map if len(parts) > 1 else map)(work, parts))
+
+
+def _copied(array: Array, dtype: np.dtype[Any]) -> Array:
+    """In C order. One core takes a second to turn a large transposed array over."""
+    copy = np.empty(array.shape, dtype)
+
+    def fill(part: slice) -> None:
+        with np.errstate(all="ignore"):
+            np.atleast_1d(copy)[part] = np.atleast_1d(array)[part]
+
+    rows = len(np.atleast_1d(array))
+    _in_parts(fill, rows, max(1, rows * _PART // max(1, array.size)))
+    return copy
 
 
 def _filled_fields(name: str, spec: BufferSpec, buffer: BufferPlan) -> Array:
@@ -89,7 +125,7 @@ def _filled_fields(name: str, spec: BufferSpec, buffer: BufferPlan) -> Array:
 
 def for_users(arrays: Arrays, plan: Plan) -> Arrays:
     """Copies, because a user's function may well work in place. Structs have their fields by name."""
-    return {name: plan.buffers[name].element.records(array.copy()) for name, array in arrays.items()}
+    return {name: plan.buffers[name].element.records(_copied(array, array.dtype)) for name, array in arrays.items()}
 
 
 def random_range(fill: RandomFill, dtype: np.dtype[Any]) -> tuple[float, float]:
@@ -125,8 +161,7 @@ def conformed(data: Any, buffer: BufferPlan, where: str, must_fit: bool) -> Arra
         raise InputError(f"{where} has the shape {array.shape}, but the buffer's is {shape}; make them agree")
     if array.dtype.kind not in "biuf":
         raise InputError(f"{where} holds {array.dtype}, not numbers; give an array of {dtype}")
-    with np.errstate(all="ignore"):
-        converted = np.ascontiguousarray(array, dtype).reshape(shape)
+    converted = (array if array.flags.c_contiguous and array.dtype == dtype else _copied(array, dtype)).reshape(shape)
     may_lose = dtype.kind != "f" and array.dtype != dtype and (must_fit or array.dtype.kind == "f")
     if may_lose and not np.array_equal(converted, array.reshape(shape)):
         raise InputError(f"{where} holds values that {dtype} cannot; round them, or change the buffer's type")

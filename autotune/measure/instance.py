@@ -15,7 +15,7 @@ from autotune.counters.sources import CacheSweep
 from autotune.measure.buffers import GuardedBuffer
 from autotune.measure.clock import Clock, Timed
 from autotune.measure.compiler import source_of
-from autotune.measure.samples import batch_size, enough, is_hopeless, warm_up_runs
+from autotune.measure.samples import batch_size, enough, is_clear_loser, is_hopeless, middle_mean, warm_up_runs
 from autotune.measure.setup import Setup
 from autotune.measure.workload import Workload
 from autotune.measurement import DamageError, Event, Status, TrialError
@@ -127,6 +127,9 @@ class KernelInstance:
         if is_hopeless(time_ms, best_ms):
             return [time_ms]
         with failing_as(Status.CRASHED, "the device failed"):
+            self._set_timing_deadline(1)
+            if is_clear_loser(time_ms, best_ms) and is_clear_loser(time_ms := self._sample(1), best_ms):
+                return [time_ms]
             if time_ms < _NEEDS_NO_WARM_UP_MS:
                 runs = 1 if self.sweep else warm_up_runs(time_ms)
                 self._set_timing_deadline(runs)
@@ -140,6 +143,19 @@ class KernelInstance:
                     break
             self._check("on a later run, ")  # a race, or state kept between launches
         return samples_ms
+
+    def time_again(self, known_ms: float, inputs_intact: bool) -> float:
+        """One more sample of a verified configuration. It starts from poisoned outputs, and its result is checked."""
+        buffers, runs = self._workload.buffers, batch_size(known_ms)
+        warm_up = 0 if self.sweep or known_ms >= _NEEDS_NO_WARM_UP_MS else warm_up_runs(known_ms)
+        self._set_timing_deadline(warm_up + runs)
+        with failing_as(Status.CRASHED, "the device failed"):
+            self._restore({n: b for n, b in buffers.items() if b.plan.access != "read" or not inputs_intact})
+            if warm_up:
+                self._sample(warm_up)
+            sample_ms = self._sample(runs, recorded=True)
+            self._check("on a later run, ")
+        return sample_ms
 
     def timeline(self) -> list[Event]:
         """The verified run and the first timed one."""
@@ -197,7 +213,7 @@ class KernelInstance:
                 self._events += restores
                 self._events += [("launch", p.kernel, e) for p, e in zip(self.plan.launches, batch[0], strict=True)]
         batch[-1][-1].command.wait()
-        return max(_SHORTEST_MS, statistics.fmean(sum(timed.duration_ms for timed in run) for run in batch))
+        return max(_SHORTEST_MS, middle_mean([sum(timed.duration_ms for timed in run) for run in batch]))
 
 
 @contextlib.contextmanager

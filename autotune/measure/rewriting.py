@@ -1,11 +1,12 @@
 """Give a space the parameters of its rewrites on one device, whose compiler is asked about its macros if need be."""
 
-import contextlib
 from collections.abc import Mapping
 from dataclasses import replace
 
-from autotune.backends import BuildError, DeviceError, driver_environment
+from autotune.backends import BuildError, DeviceError
 from autotune.device import Device
+from autotune.device.selection import SURVEY
+from autotune.measure.builders import COMPILER
 from autotune.measure.setup import Setup
 from autotune.measurement import TrialError
 from autotune.options import Rewrites
@@ -13,8 +14,7 @@ from autotune.rewritten import rewrites_named
 from autotune.source import SourceError
 from autotune.space.model import Space
 from autotune.space.plan import Plan
-from autotune.workers.parent import Worker
-from autotune.workers.scratch import ScratchFolder, temporary_files
+from autotune.workers.pool import worker_pool
 
 
 def rewritable(space: Space, device: Device, rewrites: Rewrites = None) -> Space:
@@ -30,14 +30,10 @@ def rewritable(space: Space, device: Device, rewrites: Rewrites = None) -> Space
 
 def binary_of(space: Space, plan: Plan, device: Device) -> bytes:
     """For a program to load without compiling."""
-    with temporary_files(), contextlib.closing(ScratchFolder()) as folder:
-        setup = Setup.in_folder(folder.path, space, device)
-        arguments = device, setup.source_path, setup.include_folders, setup.compile_timeout_s
-        worker = Worker(
-            "autotune.measure.compiler:Compiler", *arguments, holds=folder.holds, environment=setup.environment
-        )
-        with contextlib.closing(worker):
-            return bytes(worker.call("binary", plan).data)
+    with worker_pool() as pool, pool.folder.subfolder() as folder:
+        setup = Setup.in_folder(folder, space, device)
+        with pool.borrowed(device.index, COMPILER, *setup.for_compiler) as worker:
+            return bytes(worker.call("binary", plan))
 
 
 class _CompilerMacros:
@@ -56,14 +52,11 @@ class _CompilerMacros:
         return {name: value for name in names if (value := self._known[options, name]) is not None}
 
     def _ask(self, options: tuple[str, ...], names: tuple[str, ...]) -> Mapping[str, str]:
-        with temporary_files(), contextlib.closing(ScratchFolder()) as folder:
-            survey = Worker("autotune.backends:Survey", holds=folder.holds, environment=driver_environment(folder.path))
+        with worker_pool() as pool, pool.borrowed(self._device.index, SURVEY) as survey:
             try:
                 answers: dict[str, str] | None = survey.call("predefined_macros", self._device.identity, options, names)
             except (BuildError, DeviceError, TrialError) as error:
                 raise SourceError(f"the compiler does not say what {names[0]} is: {error}") from None
-            finally:
-                survey.close()
         if answers is None:
             raise SourceError(f"it tests {names[0]}, which only the machine with the device knows")
         return answers

@@ -13,17 +13,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, cast
 
 from autotune.backends import Program, least_local_bytes
+from autotune.config import config_key
 from autotune.counters.sources import BatchSource, CacheSweep, OpenSources, UnavailableError
 from autotune.counters.static import log_counters
+from autotune.measure import Form
 from autotune.measure.clock import Clock, measured_scale
-from autotune.measure.compiler import Binary, Compiler
+from autotune.measure.compiler import Compiler
 from autotune.measure.further_inputs.cross_check import CrossCheck
 from autotune.measure.further_inputs.sets import InputCase
 from autotune.measure.instance import KernelInstance, failing_as
 from autotune.measure.kernels import ElementKernels
 from autotune.measure.setup import Setup
 from autotune.measure.space_checks import check_signature, require_effect
-from autotune.measure.workload import Workload
+from autotune.measure.workload import Workload, has_room_to_spare
 from autotune.measurement import DamageError, Measurement, Reading, Status, TrialError
 from autotune.space.plan import Plan
 from autotune.workers.child import set_deadline
@@ -42,16 +44,26 @@ class Runner:
         self._sources = OpenSources()
         self.open_source = self._sources.open_source
         self._clock: Clock | None = None
-        self._compiler = Compiler(setup.device, setup.source_path, setup.include_folders, setup.compile_timeout_s)
+        self._compiler = Compiler(*setup.for_compiler)
         self._runtime = self._compiler.runtime
         self._workload = Workload(self.space, self._compiler, setup.folder, ElementKernels(self._runtime))
         self._cross_check = CrossCheck(self._workload, self._instance, self._tracer, setup.compile_timeout_s)
         self._sweep = CacheSweep(self._runtime) if self.space.is_cold(self.device) else None
         self._programs: OrderedDict[tuple[str, ...], Program] = OrderedDict()
+        self._times_ms: dict[str, float] = {}  # of those verified here
+        self._intact_at: int | None = None  # the workload's `loads`, while no launch has followed a passed check
+        self._also: dict[int, Workload] = {}
+        self._default_key: tuple[str, ...] = ()
 
-    def check_space(self, default: Plan, others: list[Plan]) -> None:
+    def set_up(self, default: Plan, others: list[Plan], timeout_s: float) -> None:
+        self._check_space(default, others)
+        with _with_log(self.program(default).log):
+            self.instance(default, timeout_s)
+
+    def _check_space(self, default: Plan, others: list[Plan]) -> None:
         """What only the device's compiler can tell: that the arguments fit, and that each parameter has an effect."""
-        program = self._programs[_build_key(default)] = self._compiler.build(default, with_parameters=True)
+        self._default_key = _build_key(default)
+        program = self._programs[self._default_key] = self._compiler.build(default, with_parameters=True)
         front_end = functools.partial(self._front_end, default)
         for launch, spec in zip(default.distinct_launches, self.space.launches, strict=True):
             check_signature(program, default, launch, spec.where, lambda kernel: front_end().parameter_types(kernel))
@@ -73,11 +85,21 @@ class Runner:
             return getattr(self._cross_check, method)(case)
 
     def verify_also(self, at: int, plans: list[Plan], timeout_s: float) -> None:
-        """Plans of that [[also]] table, the default's first. Its buffers are freed afterwards."""
-        (folder := self._setup.folder / f"also{at}").mkdir(exist_ok=True)
-        workload = Workload(self.space.also[at], self._compiler, folder, self._workload.kernels)
+        """Plans of that [[also]] table, the default's first. Its buffers stay while there is room."""
+        workload = self._also.pop(at, None)
+        self._free_also()
+        if workload:
+            plans = plans[-1:]
+        else:
+            (folder := self._setup.folder / f"also{at}").mkdir(exist_ok=True)
+            workload = Workload(self.space.also[at], self._compiler, folder, self._workload.kernels)
         for plan in plans:
             KernelInstance(self._setup, self.clock(plan), workload, plan, self.program(plan), timeout_s, None).verify()
+        self._also[at] = workload
+
+    def _free_also(self) -> None:
+        if not has_room_to_spare(self.device, [self._workload, *self._also.values()]):
+            self._also.clear()
 
     def files_read(self) -> dict[str, str]:
         return self.space.files_read()
@@ -96,15 +118,18 @@ class Runner:
     def event_scale(self, plan: Plan) -> float | None:
         return self.clock(plan).scale
 
-    def measure(
-        self, plan: Plan, timeout_s: float, binary: Binary | None, best_ms: float | None, samples: int | None
-    ) -> Measurement:
-        log = self.program(plan, binary).log
-        try:
+    def measure(self, plan: Plan, timeout_s: float, best_ms: float | None, samples: int | None) -> Measurement:
+        key, intact_at = config_key(plan.config), self._intact_at
+        known_ms = self._times_ms.pop(key, None) if _build_key(plan) in self._programs else None
+        log = self.program(plan).log
+        with _with_log(log):
             instance = self.instance(plan, timeout_s)
-            samples_ms = instance.time(best_ms, samples)
-        except TrialError as error:
-            raise type(error)(error.status, error.reason, log) from None
+            if known_ms and samples == 1:
+                samples_ms = [instance.time_again(known_ms, inputs_intact=intact_at == self._workload.loads)]
+            else:
+                samples_ms = instance.time(best_ms, samples)
+        self._times_ms[key] = samples_ms[-1]
+        self._intact_at = self._workload.loads if samples else None
         readings = {"build": Reading(build_counters(instance))}
         return Measurement(
             Status.OK, None, statistics.median(samples_ms), samples_ms, readings, instance.timeline(), log
@@ -113,6 +138,20 @@ class Runner:
     def count(self, plans: list[Plan], timeout_s: float, name: str) -> list[Reading]:
         by_buffers = itertools.groupby(plans, key=lambda plan: (self.space.layout(plan.config), plan.buffers))
         return [reading for _, alike in by_buffers for reading in self._count_alike(list(alike), timeout_s, name)]
+
+    def rehearse(self, plan: Plan, form: Form, timeout_s: float) -> None:
+        """Only for what the driver compiles on the way. The answer must come from the worker that judges."""
+        if self._workload.has_saved_answer:
+            if form is Form.TRACED:
+                self.count([plan], timeout_s, "trace")
+            else:
+                self.instance(plan, timeout_s).run_once()
+
+    def prepare_source(self, plan: Plan, timeout_s: float, name: str) -> None:
+        instance = self.instance(plan, timeout_s)
+        with self._counting(name, timeout_s):
+            if isinstance(source := self._sources.get(name, self.device), BatchSource):
+                source.prepare(instance)
 
     def _count_alike(self, plans: list[Plan], timeout_s: float, name: str) -> list[Reading]:
         instances = [self.instance(plan, timeout_s) for plan in plans]
@@ -142,17 +181,26 @@ class Runner:
 
     def _instance(self, plan: Plan, timeout_s: float) -> KernelInstance:
         """On whichever inputs are in place."""
-        program = self.program(plan)
+        self._free_also()
+        program, self._intact_at = self.program(plan), None
         return KernelInstance(self._setup, self.clock(plan), self._workload, plan, program, timeout_s, self._sweep)
 
-    def program(self, plan: Plan, binary: Binary | None = None) -> Program:
+    def program(self, plan: Plan) -> Program:
         key = _build_key(plan)
         if key not in self._programs:
-            self._programs[key] = self._compiler.load(binary) if binary else self._compiler.build(plan)
+            self._programs[key] = self._compiler.build(plan)
         self._programs.move_to_end(key)
         if len(self._programs) > _PROGRAMS_KEPT:
-            self._programs.popitem(last=False)
+            del self._programs[next(oldest for oldest in self._programs if oldest != self._default_key)]
         return self._programs[key]
+
+
+@contextlib.contextmanager
+def _with_log(log: str) -> Iterator[None]:
+    try:
+        yield
+    except TrialError as error:
+        raise type(error)(error.status, error.reason, log) from None
 
 
 def _build_key(plan: Plan) -> tuple[str, ...]:

@@ -12,8 +12,8 @@ from numpy.typing import NDArray
 MIN_SAMPLES = 3
 MAX_SAMPLES = 31
 _STABLE = 0.01  # standard error of the median, relative to it
-_BUDGET_MS = 250
-_CLEAR_LOSER = 1.5
+_BUDGET_MS = 100  # finalists are timed again
+_BEHIND, _CLEAR_LOSER = 1.2, 3
 _LONG_MS, _FAR_BEHIND = 100, 4
 _SAMPLE_MS = 0.25  # timestamps can tick in whole microseconds
 _MAX_BATCH = 32
@@ -35,15 +35,25 @@ def batch_size(time_ms: float) -> int:
     return min(_MAX_BATCH, math.ceil(_SAMPLE_MS / max(time_ms, 1e-6)))
 
 
+def middle_mean(times_ms: Sequence[float]) -> float:
+    """Of the middle half. A mean resolves less than a tick, but another process's turn on the device would spoil it."""
+    return statistics.fmean(sorted(times_ms)[len(times_ms) // 4 : len(times_ms) - len(times_ms) // 4])
+
+
 def is_hopeless(time_ms: float, best_ms: float | None) -> bool:
     """Whether it is so slow, and so far behind, that more samples would cost much and decide nothing."""
     return best_ms is not None and time_ms > max(_LONG_MS, _FAR_BEHIND * best_ms)
 
 
+def is_clear_loser(time_ms: float, best_ms: float | None) -> bool:
+    """Whether no warm-up could bring it near the best. One launch may have been held up, so it takes two to tell."""
+    return best_ms is not None and time_ms > _CLEAR_LOSER * best_ms
+
+
 def enough(samples_ms: Sequence[float], spent_ms: float, best_ms: float | None) -> bool:
     if len(samples_ms) < MIN_SAMPLES:
         return False
-    if best_ms is not None and min(samples_ms) > _CLEAR_LOSER * best_ms:
+    if best_ms is not None and min(samples_ms) > _BEHIND * best_ms:
         return True
     return len(samples_ms) >= MAX_SAMPLES or spent_ms >= _BUDGET_MS or _relative_error(samples_ms) <= _STABLE
 
@@ -96,8 +106,12 @@ def ratio(samples: Sequence[float], base: Sequence[float]) -> Ratio:
 def _resampled_medians(samples: Sequence[float]) -> NDArray[np.float64]:
     """The seed is fixed, so lists of one length are resampled alike."""
     rounds = np.random.default_rng(0).integers(len(samples), size=(_RESAMPLES, len(samples)))
-    return np.asarray(np.median(np.asarray(samples)[rounds], axis=1))
+    ordered, count = np.sort(np.asarray(samples)[rounds], axis=1), len(samples)
+    return np.asarray((ordered[:, (count - 1) // 2] + ordered[:, count // 2]) / 2)
 
 
 def median_interval(samples: Sequence[float]) -> tuple[float, float] | None:
-    return ratio(samples, [1.0] * len(samples)).interval
+    if len(samples) < 2:
+        return None
+    low, high = np.percentile(_resampled_medians(samples), _PERCENTILES)
+    return float(low), float(high)

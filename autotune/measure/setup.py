@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from autotune.backends import driver_environment
 from autotune.device import Device
 from autotune.options import COMPILE_TIMEOUT_S
 from autotune.space.model import Space
+from autotune.workers.scratch import temporary_files
 
 
 @dataclass(frozen=True)
@@ -21,17 +21,14 @@ class Setup:
     def in_folder(
         cls, folder: Path, space: Space, device: Device, compile_timeout_s: float = COMPILE_TIMEOUT_S
     ) -> "Setup":
-        return cls(space, device, folder, space.source.write(folder / "source"), compile_timeout_s)
+        with temporary_files():
+            return cls(space, device, folder, space.source.write(folder / "source"), compile_timeout_s)
 
     @property
     def include_folders(self) -> list[Path]:
         return [(self.source_path.parent / folder).resolve() for folder in self.space.source.include_folders]
 
     @property
-    def environment(self) -> dict[str, str]:
-        return {
-            "TMPDIR": str(self.folder),  # a killed worker cannot remove its compiler's or profiler's files
-            **driver_environment(self.folder),
-            # After a reference's matrix product, idle BLAS threads would spin while a kernel is timed.
-            "OPENBLAS_THREAD_TIMEOUT": "4",
-        }
+    def for_compiler(self) -> tuple[Device, Path, list[Path], float, Path]:
+        """The arguments of a `Compiler`, which needs none of the space's data. Studies of one command share builds."""
+        return self.device, self.source_path, self.include_folders, self.compile_timeout_s, self.folder.parent

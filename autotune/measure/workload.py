@@ -10,6 +10,7 @@ from pathlib import Path
 import numpy as np
 
 from autotune.backends import Buffer, Program
+from autotune.device import Device
 from autotune.measure.answer import Answer, Tolerance, bits, tolerance, unlike, unwritten_elements, with_gaps
 from autotune.measure.buffers import GuardedBuffer
 from autotune.measure.compare import Expectation, first_fault
@@ -53,6 +54,7 @@ class Workload:
         self._layout: str | None = None
         self._substituted: set[str] | None = None
         self._aside: dict[Copy, Buffer] = {}
+        self._accepted: set[object] = set()  # by the custom check
         self.loads = 0  # how often its inputs have been put in place
 
     def prepare(self, plan: Plan, run: Run) -> None:
@@ -86,8 +88,7 @@ class Workload:
 
     def _set_aside(self, copies: Iterable[Copy]) -> None:
         """On a GPU with room to spare. The host has them too, but takes a tenth of a second for each GB."""
-        device, size = self.runtime.device, sum(buffer.plan.bytes for buffer in self.buffers.values())
-        for copy in copies if device.kind == "gpu" and _ROOMY * size < device.limits["global_mem_size"] else ():
+        for copy in copies if has_room_to_spare(self.runtime.device, [self]) else ():
             if copy not in self._aside:
                 self._aside[copy] = self.buffers[copy[1]].guarded_copy(None)
                 self.runtime.copy(self._aside[copy], self._copy(copy))
@@ -163,11 +164,23 @@ class Workload:
         expectations = self.expectations(self.answer.tolerances)
         fault = first_fault(self.kernels, expectations)
         if self.space.verify:
-            return fault or self.custom_fault(plan, self.answer.inputs, self.answer.expected)
+            return fault or self._custom_fault_once(plan)
         if fault and not (self.space.reference or fault.is_damage) and (precise := self._default_in_double()):
             slacks = {name: rounding_slack(self.answer.expected[name], values) for name, values in precise.items()}
             return fault if first_fault(self.kernels, self.loosened(expectations, precise, slacks)) else None
         return fault
+
+    def _custom_fault_once(self, plan: Plan) -> TrialError | None:
+        """Most launches repeat a result that the check has already passed, and it may take far longer than they do."""
+        assert self.space.verify
+        values = [(name, value) for name, value in plan.values.items() if name in self.space.verify.names]
+        outputs = self.outputs()
+        key = self._layout, *values, *(hashlib.sha256(output.data).digest() for output in outputs.values())
+        if key not in self._accepted:
+            if fault := self.custom_fault(plan, self.answer.inputs, self.answer.expected, outputs):
+                return fault
+            self._accepted.add(key)
+        return None
 
     def _default_in_double(self) -> Arrays:
         """Only the outputs in which the default's own rounding error matters, as in a long sum."""
@@ -183,10 +196,10 @@ class Workload:
             _save(precise, saved)
         return dict(pickle.loads(saved.read_bytes()))
 
-    def custom_fault(self, plan: Plan, inputs: Arrays, expected: Arrays) -> TrialError | None:
+    def custom_fault(self, plan: Plan, inputs: Arrays, expected: Arrays, outputs: Arrays) -> TrialError | None:
         verify = self.space.verify
         assert verify
-        outputs = for_users(self.outputs(), plan)
+        outputs = for_users(outputs, plan)
         set_deadline("running the custom check", None)
         given = {"inputs": inputs, "expected": expected}
         copies = {key: for_users(arrays, plan) for key, arrays in given.items() if key in verify.names}
@@ -219,9 +232,13 @@ class Workload:
     def _save(self, answer: Answer, saved: Path) -> Answer:
         if sum(path.stat().st_size for path in self.folder.glob("answer-*")) < _MAX_SAVED_BYTES:
             _save(answer, saved)
-        if not (self.folder / "first").exists():
+        if not self.has_saved_answer:
             (self.folder / "first").write_text(saved.name)
         return answer
+
+    @property
+    def has_saved_answer(self) -> bool:
+        return (self.folder / "first").exists()
 
     def _first_answer(self) -> Answer | None:
         """That of the default's layout."""
@@ -273,6 +290,11 @@ class Workload:
     def outputs(self) -> Arrays:
         set_deadline("reading the result", None)
         return {name: buffer.read() for name, buffer in self.buffers.items() if buffer.plan.is_output}
+
+
+def has_room_to_spare(device: Device, workloads: Iterable[Workload]) -> bool:
+    size = sum(buffer.plan.bytes for workload in workloads for buffer in workload.buffers.values())
+    return device.kind == "gpu" and _ROOMY * size < device.limits["global_mem_size"]
 
 
 def _require_writes(outputs: Arrays, unwritten: Mapping[str, int]) -> None:

@@ -66,8 +66,11 @@ class Search:
         if (row := self._candidates.row(config)) is not None:
             self._tracker().history.learn(key(row), counters)
 
-    def converged(self) -> bool:
-        """Whether further gain is unlikely. It is not while everything fails, or before an exhaustive search ends."""
+    def converged(self, share: float = 1.0) -> bool:
+        """Whether further gain is unlikely, with that share of the usual patience.
+
+        It is not while everything fails, or before an exhaustive search ends.
+        """
         tracker = self._tracker()
         if self._is_exhausted(tracker):
             return True
@@ -75,7 +78,7 @@ class Search:
             return False
         per_doubling = PATIENCE_WITH_A_PRIOR if self._has_prior else PATIENCE_PER_DOUBLING
         patience = max(LEAST_PATIENCE, per_doubling * math.log2(self._candidates.count))
-        return tracker.history.trials_since_gain() > PATIENCE_FACTORS[self._strategy] * patience
+        return tracker.history.trials_since_gain() > share * PATIENCE_FACTORS[self._strategy] * patience
 
     def _next_trial(self) -> optuna.Trial | None:
         tracker = self._tracker()

@@ -241,6 +241,9 @@ class Space:
     varies: dict[str, int] = field(default_factory=dict)  # sizes that other launches change, and what divides them all
     rewrites: tuple[str, ...] = ()  # those turned on
     declined: dict[str, str] = field(default_factory=dict)  # why some of them do not apply, once that is known
+    given_inputs: dict[str, Array] = field(
+        default_factory=dict
+    )  # an application's, in place of its own; no part of its identity
 
     @property
     def written(self) -> "Space":

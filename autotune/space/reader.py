@@ -127,6 +127,7 @@ def _space(table: Table, name: str, folder: Path, files: DataFiles) -> Space:
         program=folder / text(table.data["program"], table.where("program")) if "program" in table.data else None,
         also=(),
         declined={},
+        given_inputs={},
         varies=_varies(table.table("varies", size_values)),
         rewrites=rewrites_named(table.data.get("rewrites", False), table.where("rewrites")),
         **_hooks(table, folder, fixed, [*parameters, *define_expressions], buffers),

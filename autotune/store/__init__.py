@@ -120,16 +120,17 @@ class Store:
     def save_trial(self, study: str, trial: Trial) -> None:
         """A configuration that is already there keeps its number and takes the new measurement."""
         measured = trial.measurement
-        result = {"status": measured.status.value, "time_ms": measured.time_ms, "measurement": _json(measured)}
-        with self._writing():
-            key, trials = (self._id(study), config_key(trial.config)), self._db.table("trials")
-            if trials.count_where("study = ? and config = ?", key):
-                trials.update(key, result)
+        result = [measured.status.value, measured.time_ms, _json(measured)]
+        with self._writing():  # plain SQL, since the library's `insert` reads the whole schema each time
+            key = [self._id(study), config_key(trial.config)]
+            update = "update trials set status = ?, time_ms = ?, measurement = ? where study = ? and config = ?"
+            if self._db.execute(update, [*result, *key]).rowcount:
                 return
-            is_taken = trials.count_where("study = ? and number = ?", [key[0], trial.number])  # by another tuner
-            number = self.next_number(study) if is_taken else trial.number
-            place = {"study": key[0], "config": key[1], "number": number, "elapsed_s": trial.elapsed_s, "in_space": 1}
-            trials.insert(place | result)
+            is_taken = self._query("select 1 from trials where study = ? and number = ?", key[0], trial.number)
+            number = self.next_number(study) if is_taken else trial.number  # by another tuner
+            columns = "status, time_ms, measurement, study, config, number, elapsed_s, in_space"
+            insert = f"insert into trials ({columns}) values (?, ?, ?, ?, ?, ?, ?, 1)"
+            self._db.execute(insert, [*result, *key, number, trial.elapsed_s])
 
     def forget_timeouts(self, study: str) -> None:
         with self._writing():

@@ -1,15 +1,19 @@
 """Open the SQLite file, and make sure that it is ours and of a version that we can read."""
 
+from __future__ import annotations
+
 import contextlib
 import os
 import sqlite3
 from collections.abc import Iterator
 from pathlib import Path
-
-from sqlite_utils import Database
+from typing import TYPE_CHECKING
 
 from autotune.errors import AutotuneError, InputError
 from autotune.files import real_path
+
+if TYPE_CHECKING:
+    from sqlite_utils import Database
 
 APPLICATION_ID = 0x4F434C54  # "OCLT"
 VERSION = 1
@@ -18,10 +22,12 @@ _BUSY_TIMEOUT_S = 60
 
 def open_database(path: Path, writable: bool) -> Database:
     """A missing file reads as empty, and is made only for writing."""
+    from sqlite_utils import Database  # it loads pandas, if that is installed
+
     with explained(path, InputError):
         if writable:
             real_path(path).parent.mkdir(parents=True, exist_ok=True)
-        db = _connect(path, writable) if real_path(path).exists() or writable else Database(memory=True)
+        db = Database(_connect(path, writable)) if real_path(path).exists() or writable else Database(memory=True)
         if _is_new(db, path):
             if not writable:
                 db.close()
@@ -40,11 +46,11 @@ def _leave_write_ahead_log(db: Database) -> None:
         db.disable_wal()
 
 
-def _connect(path: Path, writable: bool) -> Database:
+def _connect(path: Path, writable: bool) -> sqlite3.Connection:
     # Reading a write-ahead log makes files beside it. In a folder where nobody can, there is no log to read.
     frozen = not writable and not os.access(path.parent, os.W_OK) and _has_empty_log(path)
     uri = f"{path.resolve().as_uri()}?{'mode=ro&immutable=1' if frozen else 'mode=rwc' if writable else 'mode=rw'}"
-    return Database(sqlite3.connect(uri, uri=True, timeout=_BUSY_TIMEOUT_S, isolation_level=None))
+    return sqlite3.connect(uri, uri=True, timeout=_BUSY_TIMEOUT_S, isolation_level=None)
 
 
 def _has_empty_log(path: Path) -> bool:

@@ -154,9 +154,13 @@ class Ending:
     @property
     def ties(self) -> list[Contender]:
         """The finalists that the winner is not measurably faster than."""
-        best = next((finalist for finalist in self.finalists if finalist.config == self.best.config), None)
-        rivals = [(rival, rival.over(best)) for rival in self.finalists if best and rival is not best]
-        return [rival for rival, over in rivals if over and over.verdict is Verdict.TIE]
+        return tied(self.best.config, self.finalists)
+
+
+def tied(winner: Config, finalists: list[Contender]) -> list[Contender]:
+    best = next((finalist for finalist in finalists if finalist.config == winner), None)
+    rivals = [(rival, rival.over(best)) for rival in finalists if best and rival is not best]
+    return [rival for rival, over in rivals if over and over.verdict is Verdict.TIE]
 
 
 @dataclass(frozen=True)

@@ -10,7 +10,6 @@ from autotune.counters.sources import SOURCES
 from autotune.device.selection import list_devices
 from autotune.errors import AutotuneError, InputError, NoResultError
 from autotune.log import logger
-from autotune.measurement import Depth
 from autotune.space.model import Space
 from autotune.store import Store
 from autotune.store.records import Comparison, Contender, Move, Study
@@ -73,8 +72,8 @@ def _measured(study: Study, problem: Problem, other: Config, store: Store) -> Co
         logger.info("measuring {} on {}", config_text(other), problem.device.name)
     with problem.lock(), contextlib.closing(problem.evaluator()) as evaluator:
         comparator = comparator_for(problem, evaluator, store, study.name, Coverage.SOME)
-        comparator.eligible([other], Depth.FINALIST)  # so that a wrong one is not shown as a rival
-        compared = comparator.compare(study.best, other)
+        comparator.eligible([other])  # so that a wrong one is not shown as a rival
+        compared = comparator.counted(comparator.compare(study.best, other))
     if not compared.best.measurement.ok:
         raise NoResultError(f"the winner now fails ({compared.best.measurement.reason}); tune again with --fresh")
     store.save_comparison(study.name, compared)

@@ -1,41 +1,27 @@
-"""Check a few configurations in full, and time them in interleaved rounds so that drift falls on all alike."""
+"""Verify, time and count the few configurations that a study compares."""
 
 import itertools
-import random
-import statistics
-import time
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from concurrent.futures import wait
+from dataclasses import replace
 
 import numpy as np
 
 from autotune.config import Config, config_key
 from autotune.counters import Coverage
-from autotune.measure import Evaluator
-from autotune.measure.samples import SMALLEST_DIFFERENCE, is_hopeless, median_interval
+from autotune.measure import Evaluator, Form
 from autotune.measurement import Depth, Measurement
 from autotune.space.candidates import Candidates
 from autotune.store import Store
 from autotune.store.records import Comparison, Contender, Move
 from autotune.study.counting import Counting, Measured, certain_fault, failed_if_faulty
 from autotune.study.problem import Problem
+from autotune.study.rounds import FINAL, Rounds, time_interleaved
 from autotune.study.trials import Trials
 from autotune.study.verifier import Verifier
 
 _PAIRED = 3  # the costliest parameters, which are also moved two at a time
 _COSTLY = 1.05
-_BUDGET_S = 5.0
-_HOPELESS = 2  # times slower than the fastest: how noisy it is changes no decision
-
-
-@dataclass(frozen=True)
-class Rounds:
-    fewest: int
-    most: int
-
-
-FINAL = Rounds(9, 61)
-PRELIMINARY = Rounds(3, 5)
 
 
 class Comparator:
@@ -45,40 +31,88 @@ class Comparator:
         self, candidates: Candidates, evaluator: Evaluator, counting: Counting, trials: Trials, verifier: Verifier
     ) -> None:
         self._candidates, self._evaluator, self._counting, self._trials = candidates, evaluator, counting, trials
-        self._verifier = verifier
+        self._verifier, self._budget = verifier, verifier.budget
         self._checked: dict[str, Contender] = {}
         self._untried: dict[str, Measurement] = {}
 
-    def compare(self, best: Config, other: Config, between: Sequence[Config] = ()) -> Comparison:
-        moved = {name: moved_back(best, name, other, self._candidates) for name in best if best[name] != other[name]}
-        entrants = self.contenders([best, other, *moved.values()])
-        pairs = self._pairs(best, dict(zip(moved, entrants[2:], strict=True)), entrants[0])
-        uncounted = [Contender(*measured) for measured in self.measured(between)]
-        timed = self.time_interleaved([*uncounted, *entrants, *self.contenders(list(pairs.values()))])
+    def compare(
+        self, best: Config, other: Config, between: Sequence[Config] = (), rounds: Rounds = FINAL
+    ) -> Comparison:
+        """Timed, and not yet counted. It leaves out the moves that there is no time for."""
+        moved, sides = neighbours(best, other, self._candidates), self.uncounted([best, other])
+        self._evaluator.prebuild([*moved.values(), *between], Form.PLAIN)
+        self._evaluator.prebuild([best], Form.COVERAGE)
+        entrants = self._affordable([*moved.values(), *between], sides)
+        moved = {name: config for name, config in moved.items() if config_key(config) in entrants}
+        pairs = self._pairs(best, {name: entrants[config_key(config)] for name, config in moved.items()}, sides[0])
+        self._evaluator.prebuild(list(pairs.values()), Form.PLAIN)
+        self._counting.prebuild([best, other, *moved.values(), *pairs.values()], Form.TRACED)
+        entrants = self._affordable(list(pairs.values()), list(entrants.values()))
+        timed = self.time_interleaved(entrants.values(), rounds)
+        pairs = {names: config for names, config in pairs.items() if config_key(config) in timed}
         return Comparison(
             best=timed[config_key(best)],
             other=timed[config_key(other)],
             moves=[Move(name, timed[config_key(c)], _others_changed(name, c, best)) for name, c in moved.items()],
             pairs=[Move(one, timed[config_key(config)], [two]) for (one, two), config in pairs.items()],
-            between=[timed[config_key(config)] for config in between],
+            between=[timed[key] for key in map(config_key, between) if key in timed],
         )
 
-    def contenders(self, configs: Sequence[Config]) -> list[Contender]:
+    def _affordable(self, configs: Sequence[Config], certain: Sequence[Contender]) -> dict[str, Contender]:
+        """The `certain` ones, of which the first two are already paid for, and as many others as can be timed."""
+        budget, entrants = self._budget, {config_key(contender.config): contender for contender in certain}
+        cost_s = sum(budget.samples_s(contender.measurement.time_ms) for contender in certain[2:])
+        if budget.affords(cost_s + 2 * budget.trial_s):
+            self._run(configs, (budget.spare_s - cost_s) / 2 if budget.limit_s else None)
+        for contender in self.uncounted([config for config in configs if self._known(config)]):
+            more_s = budget.samples_s(contender.measurement.time_ms)
+            if (key := config_key(contender.config)) not in entrants and budget.affords(cost_s + more_s):
+                entrants[key], cost_s = contender, cost_s + more_s
+        return entrants
+
+    def counted(self, timed: Comparison, others: Sequence[Config] = ()) -> Comparison:
+        """With its times as they are. The `others` are counted in the same batch."""
+        moved = [move.contender.config for move in (*timed.moves, *timed.pairs)]
+        configs = [timed.best.config, timed.other.config, *moved, *others]
+        self._counting.prebuild(configs, Form.TRACED, Form.REPLAYED)
+        self.contenders(configs)
+        moves, pairs = (
+            [replace(m, contender=self.updated(m.contender)) for m in ms] for ms in (timed.moves, timed.pairs)
+        )
+        return Comparison(self.updated(timed.best), self.updated(timed.other), moves, pairs, timed.between)
+
+    def updated(self, timed: Contender) -> Contender:
+        """With the counters and faults that have been found since it was timed."""
+        [known] = self.uncounted([timed.config])
+        if not (known.measurement.ok and timed.measurement.ok):
+            return known if timed.measurement.ok else timed
+        return Contender(timed.config, replace(timed.measurement, readings=known.measurement.readings), known.barred)
+
+    def uncounted(self, configs: Sequence[Config]) -> list[Contender]:
+        return [
+            Contender(config, measured, certain_fault(measured) if measured.ok else None)
+            for config, measured in self.measured(configs)
+        ]
+
+    def contenders(self, configs: Sequence[Config], only_traced: bool = False) -> list[Contender]:
         """Verified, counted by every source, and checked for bounds and races."""
-        unchecked = {config_key(config): config for config in configs if config_key(config) not in self._checked}
-        counted = self._counting.in_full(self.measured(list(unchecked.values())))
-        for (key, config), measurement in zip(unchecked.items(), counted, strict=True):
-            if key not in self._untried:
+        measured = self.measured(list({config_key(config): config for config in configs}.values()))
+        counted = self._counting.traced(measured) if only_traced else self._counting.in_full(measured)
+        for (config, _), measurement in zip(measured, counted, strict=True):
+            if config_key(config) not in self._untried:
                 self._trials.remeasured(config, failed_if_faulty(measurement))
-            self._checked[key] = Contender(config, measurement, certain_fault(measurement))
-        return [self._checked[config_key(config)] for config in configs]
+            self._checked[config_key(config)] = Contender(config, measurement, certain_fault(measurement))
+        return self.uncounted(configs)
 
     def eligible(self, configs: Sequence[Config], depth: Depth = Depth.FINALIST) -> list[Contender]:
-        """Those that may win, once they are also checked on further inputs. Counting, which costs more, comes last."""
-        for contender in self.contenders(self._passing(configs, min(depth, Depth.FINALIST))):
+        """Those that may win, once they are also checked on further inputs. A trace, which costs more, comes last."""
+        passing = self._passing(configs, min(depth, Depth.FINALIST))
+        if depth is Depth.WINNER:
+            self.contenders(passing, only_traced=True)
+        for contender in self.uncounted(configs):
             if contender.barred and all(contender.config != config for _, config in self._verifier.rejected):
                 self._verifier.reject(contender.config, contender.measurement, contender.barred, Depth.WINNER)
-        return [contender for contender in self.contenders(self._passing(configs, depth)) if contender.may_win]
+        return [contender for contender in self.uncounted(self._passing(passing, depth)) if contender.may_win]
 
     def _passing(self, configs: Sequence[Config], depth: Depth) -> list[Config]:
         hopeful, passing = [], []
@@ -106,12 +140,16 @@ class Comparator:
 
     def measured(self, configs: Sequence[Config]) -> list[Measured]:
         """With the fullest measurement that there is. One that is no trial is run now."""
-        known = [self._known(config) for config in configs]
-        running = {config_key(c): self._evaluator.submit(c) for c, m in zip(configs, known, strict=True) if not m}
-        self._untried |= {key: future.result() for key, future in running.items()}
-        return [
-            (config, found or self._untried[config_key(config)]) for config, found in zip(configs, known, strict=True)
-        ]
+        self._run(configs, None)
+        return [(config, known) for config in configs if (known := self._known(config))]
+
+    def _run(self, configs: Sequence[Config], timeout_s: float | None) -> None:
+        new = {config_key(config): config for config in configs if not self._known(config)}
+        running = {key: self._evaluator.submit(config) for key, config in new.items()}
+        late = wait(running.values(), timeout_s).not_done
+        self._evaluator.abandon([new[key] for key, future in running.items() if future in late])
+        self._budget.was_short |= bool(late)
+        self._untried |= {key: future.result() for key, future in running.items() if future not in late}
 
     def time_interleaved(self, contenders: Iterable[Contender], rounds: Rounds = FINAL) -> dict[str, Contender]:
         entrants = {config_key(contender.config): contender for contender in contenders}
@@ -153,6 +191,10 @@ def comparator_for(problem: Problem, evaluator: Evaluator, store: Store, study: 
     return Comparator(problem.candidates, evaluator, counting, Trials(store, study), verifier)
 
 
+def neighbours(config: Config, towards: Config, candidates: Candidates) -> dict[str, Config]:
+    return {name: moved_back(config, name, towards, candidates) for name in config if config[name] != towards[name]}
+
+
 def moved_back(config: Config, name: str, towards: Config, candidates: Candidates) -> Config:
     """With that parameter as in `towards`. If that is not valid, the nearest that is: the fewest other changes."""
     moved = config | {name: towards[name]}
@@ -168,37 +210,3 @@ def moved_back(config: Config, name: str, towards: Config, candidates: Candidate
 
 def _others_changed(name: str, moved: Config, best: Config) -> list[str]:
     return [other for other in best if other != name and moved[other] != best[other]]
-
-
-def time_interleaved(evaluator: Evaluator, contenders: Sequence[Contender], rounds: Rounds = FINAL) -> list[Contender]:
-    """Each gets a new sample in every round. Every sample is verified, and a failure ends its contender."""
-    samples: dict[int, list[float]] = {at: [] for at, contender in enumerate(contenders) if contender.measurement.ok}
-    failures: dict[int, Measurement] = {}
-    started, shuffle = time.monotonic(), random.Random(0)
-    for done in range(1, (rounds.most if evaluator.repeats else 1) + 1):
-        best_ms = min(map(min, samples.values()), default=None) if done > PRELIMINARY.most else None
-        for at in shuffle.sample(list(samples), len(samples)):
-            if best_ms and is_hopeless(min(samples[at]), best_ms):
-                continue
-            measured = evaluator.retime(contenders[at].config)
-            samples[at] += measured.samples_ms
-            if not measured.ok:
-                failures[at] = measured
-                del samples[at]
-        is_late = time.monotonic() - started > _BUDGET_S
-        if done >= rounds.fewest and (is_late or _settled(list(samples.values()))):
-            break
-    return [_with_samples(contender, samples.get(at), failures.get(at)) for at, contender in enumerate(contenders)]
-
-
-def _settled(all_samples: list[list[float]]) -> bool:
-    fastest = min(map(statistics.median, all_samples), default=0)
-    intervals = (median_interval(samples) for samples in all_samples if min(samples) < _HOPELESS * fastest)
-    return all(high / low - 1 < 2 * SMALLEST_DIFFERENCE for low, high in filter(None, intervals))
-
-
-def _with_samples(contender: Contender, samples: list[float] | None, failure: Measurement | None) -> Contender:
-    if not samples:
-        return replace(contender, measurement=failure or contender.measurement)
-    retimed = replace(contender.measurement, time_ms=statistics.median(samples), samples_ms=samples)
-    return replace(contender, measurement=retimed)

@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 
 from autotune.config import Config, Value, config_text, define_options, macro_text
+from autotune.counters.derived import memory_peak
 from autotune.counters.static import launch_reading
 from autotune.device import Device
 from autotune.device.selection import choose_device
@@ -16,7 +17,7 @@ from autotune.device.sharing import device_lock
 from autotune.errors import InputError, NoResultError, suggestion
 from autotune.formats import is_recording, load_any_space, read_any_recording
 from autotune.formats.recording import Recording, recorded_counters
-from autotune.measure import Evaluator, Result
+from autotune.measure import Evaluator, Form, Result
 from autotune.measure.buffers import require_room
 from autotune.measure.evaluator import DeviceEvaluator
 from autotune.measure.rewriting import rewritable
@@ -80,6 +81,16 @@ class DeviceProblem:
     def prior(self, as_written: Measurement, peaks: Mapping[str, float], use_counters: bool) -> RewritePrior | None:
         return rewrite_prior(self.description, self.candidates, self.device, peaks, as_written, use_counters)
 
+    def roofline_ms(self, config: Config, peaks: Mapping[str, float]) -> float:
+        """The least time that the launches, and the space's `bytes` and `flops`, can take. 0 without the peaks."""
+        if not peaks.keys() >= {"read_gb_per_s", "copy_gb_per_s", "cache_gb_per_s", "float_gflop_per_s", "launch_us"}:
+            return 0
+        plan = self.space.written_plan(config, self.device)
+        stored = sum(buffer.bytes for buffer in plan.buffers.values() if buffer.is_output)
+        memory = memory_peak({"problem_bytes": plan.bytes or 0, "store_footprint_bytes": stored}, peaks)
+        moving_ns = (plan.bytes or 0) / (memory if self.description.cache == "cold" else peaks["cache_gb_per_s"])
+        return max(moving_ns, (plan.flops or 0) / peaks["float_gflop_per_s"], 1000 * peaks["launch_us"]) / 1e6
+
     def evaluator(self) -> Evaluator:
         rows = self.candidates.rows
         assorted = rows[np.random.default_rng(0).choice(len(rows), min(len(rows), _ASSORTED), replace=False)]
@@ -111,13 +122,22 @@ class DeviceProblem:
 
 class RecordingEvaluator:
     capacity = 1
-    repeats = False
+    repeats = shares_cores = False
 
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
 
-    def start(self) -> None:
+    def start(self, trials: int) -> None:
         """It is ready at once."""
+
+    def prepare_sources(self, names: Sequence[str]) -> None:
+        """It has none."""
+
+    def prebuild(self, configs: Sequence[Config], form: Form) -> None:
+        """Nothing is built."""
+
+    def abandon(self, configs: Sequence[Config]) -> None:
+        """Each has ended by the time that it is submitted."""
 
     def submit(self, config: Config, best_ms: float | None = None) -> Future[Measurement]:
         future: Future[Measurement] = Future()
@@ -171,6 +191,9 @@ class RecordedProblem:
 
     def prior(self, as_written: Measurement, peaks: Mapping[str, float], use_counters: bool) -> RewritePrior | None:
         return recorded_prior(self._recording, use_counters)
+
+    def roofline_ms(self, config: Config, peaks: Mapping[str, float]) -> float:
+        return 0
 
     def evaluator(self) -> Evaluator:
         return RecordingEvaluator(self._recording)

@@ -15,14 +15,15 @@ from autotune.counters.sources import source_faults
 from autotune.device import Device
 from autotune.device.sharing import device_lock
 from autotune.errors import NoResultError
+from autotune.measure import Form
 from autotune.measure.evaluator import default_failure
 from autotune.measurement import Measurement
 from autotune.prior.advice import Advice, advice
 from autotune.store import Store
 from autotune.store.records import Contender, Description
-from autotune.study.comparator import time_interleaved
-from autotune.study.counting import Counting, failed_if_faulty
+from autotune.study.counting import Counting, failed_if_faulty, saved_calibration
 from autotune.study.problem import Problem
+from autotune.study.rounds import time_interleaved
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,8 @@ def profile(
     configs = [problem.config(config, problem.default, "--config") for config in given]
     with problem.lock(), contextlib.closing(problem.evaluator()) as evaluator:
         counting = Counting(evaluator, problem.device, store, coverage, sources)
+        evaluator.start(len(configs))
+        counting.prebuild(configs, Form.TRACED)
         timed = time_interleaved(
             evaluator, [Contender(config, evaluator.submit(config).result()) for config in configs]
         )
@@ -99,5 +102,4 @@ def calibrate(device: Device, store: Store, quick: bool) -> Calibration:
         trust = check_sources(device, [name for name, fault in faults.items() if not fault])
         trust |= {name: SourceTrust(failure=fault, opened=False) for name, fault in faults.items() if fault}
         calibration = replace(measure_peaks(device, quick), sources=trust)
-    store.save_calibration(device, calibration)
-    return calibration
+    return saved_calibration(device, calibration, store)

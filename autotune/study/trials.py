@@ -3,8 +3,9 @@
 from collections import Counter
 from dataclasses import replace
 
-from autotune.config import Config, config_key
+from autotune.config import Config, config_key, config_text
 from autotune.errors import NoResultError
+from autotune.log import logger
 from autotune.measurement import Measurement, Status
 from autotune.store import Store
 from autotune.store.records import Trial
@@ -31,7 +32,10 @@ class Trials:
 
     def save(self, trial: Trial) -> None:
         self._store.save_trial(self.study, trial)
-        self.added += config_key(trial.config) not in self._by_config
+        if config_key(trial.config) not in self._by_config:
+            self.added, measured = self.added + 1, trial.measurement
+            outcome = measured.reason or f"{measured.time_ms:.4g} ms"
+            logger.debug("trial {}: {}: {}: {}", trial.number, config_text(trial.config), measured.status, outcome)
         self._by_config[config_key(trial.config)] = trial
 
     def remeasured(self, config: Config, measurement: Measurement) -> None:

@@ -2,9 +2,9 @@
 
 import contextlib
 import hashlib
-import importlib
 import json
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 
 from autotune.config import config_key
@@ -13,15 +13,16 @@ from autotune.device.sharing import process_lock
 from autotune.errors import InputError, NoAnswerError, NoResultError
 from autotune.files import real_path
 from autotune.log import logger
-from autotune.measure import Evaluator
+from autotune.measure import Evaluator, Form
 from autotune.measurement import Measurement, Status
 from autotune.options import TuneOptions
 from autotune.prior.model import RewritePrior
 from autotune.rewritten import rewrite_of
 from autotune.search import Hint, Strategy
 from autotune.store import Store, Summary
-from autotune.store.records import Contender, Ending, Interrupted, Settings, Study, Trial
+from autotune.store.records import Contender, Ending, Interrupted, Settings, Study, Trial, by_time
 from autotune.study import Progress, Report
+from autotune.study.budget import Budget
 from autotune.study.comparator import Comparator
 from autotune.study.counting import Counting, failed_if_faulty
 from autotune.study.ending import WinnerSelection
@@ -48,10 +49,11 @@ class _Tuning:
         self, problem: Problem, options: TuneOptions, store: Store, evaluator: Evaluator, report: Report
     ) -> None:
         self._problem, self._options, self._store = problem, options, store
-        self._evaluator, self._report = evaluator, report
-        self._counting = Counting(evaluator, problem.device, store, options.counters, options.sources)
-        self._verifier = Verifier(evaluator, problem.default)
-        self._searched_s = 0.0
+        self._evaluator, self._report, self._beside = evaluator, report, ThreadPoolExecutor(1)
+        self._budget = Budget(options.time_s, options.started)
+        self._counting = Counting(evaluator, problem.device, store, options.counters, options.sources, self._budget)
+        self._verifier = Verifier(evaluator, problem.default, self._budget)
+        self._has_started = self._has_searched = False
 
     def run(self) -> Study:
         self._report(Progress("checking the default"))
@@ -61,7 +63,10 @@ class _Tuning:
         options = self._options
         counting = options.counters.value, list(options.sources or ())
         settings = Settings(options.strategy.value, options.seed, self._problem.timeouts_s, origins, *counting)
-        trials = self._resumed(stored, settings) if stored else self._created(settings)
+        with self._budget.starting():
+            trials = self._resumed(stored, settings) if stored else self._created(settings, earlier)
+            if options.time_s:
+                self._learn_costs(trials)
         try:
             stopped = self._finish(trials, origins, earlier, stored.ending if stored else None)
         except NoAnswerError:
@@ -112,14 +117,54 @@ class _Tuning:
         # A study that began without hints, or with others, goes on as it began.
         return [name for name in related if not stored or name in stored.settings.warm_started_from]
 
-    def _created(self, settings: Settings) -> Trials:
+    def _start(self, done: int) -> None:
+        if not self._has_started:
+            count = self._problem.candidates.count
+            self._evaluator.start(min(count, self._options.trials or count) - done)
+        self._has_started = True
+
+    def _created(self, settings: Settings, earlier: list[list[Hint]]) -> Trials:
         problem = self._problem
-        self._evaluator.start()
-        importlib.import_module("autotune.search.search")  # Optuna and scikit-learn load while the workers do
+        self._start(0)
+        self._counting.prebuild([problem.default] * bool(problem.description.rewrites), Form.TRACED)
+        loading = self._beside.submit(self._load_search, earlier)
+        if self._evaluator.shares_cores:
+            loading.result()
         self._evaluator.require_proof()  # so that bad input leaves no study behind
         description = replace(problem.description, files_read=self._evaluator.files_read())
         name = self._store.create(self._options.study, problem.identity, problem.device, description, settings)
         return Trials(self._store, name)
+
+    def _load_search(self, earlier: list[list[Hint]]) -> None:
+        """Optuna and scikit-learn load, and the search's first picks are built, while the default is checked."""
+        from autotune.search.search import Search
+
+        problem, options, evaluator = self._problem, self._options, self._evaluator
+        if evaluator.repeats and not (problem.description.rewrites or evaluator.shares_cores):
+            twin = Search(problem.candidates, options.strategy, options.seed, problem.default, earlier)
+            count = min(evaluator.capacity + 1, options.trials or problem.candidates.count)
+            evaluator.prebuild(twin.ask(count)[1:], Form.PLAIN)
+
+    def _learn_costs(self, trials: Trials) -> None:
+        """From the default, which the ending will time and trace anyway."""
+        budget, default = self._budget, self._default_trial(trials)
+        budget.default_ms = default.measurement.time_ms or 0
+        budget.best_ms = min((trial.measurement.time_ms or 0 for trial in by_time(trials.all)), default=0)
+        if default.measurement.ok and self._evaluator.repeats:
+            self._evaluator.require_proof()
+            started = time.monotonic()
+            self._evaluator.retime(default.config)
+            budget.around_a_sample_s = max(0, time.monotonic() - started - budget.default_ms / 1000)
+            [traced] = self._counting.traced([(default.config, default.measurement)])
+            trials.remeasured(default.config, failed_if_faulty(traced))
+
+    def _default_trial(self, trials: Trials) -> Trial:
+        default = self._problem.default
+        if not (trial := trials.get(default)):
+            measured = self._verifier.screened(default, self._evaluator.submit(default).result())
+            trials.save(trial := Trial(trials.next_number, default, measured))
+            trials.next_number += 1
+        return trial
 
     def _resumed(self, stored: Summary, settings: Settings) -> Trials:
         problem = self._problem
@@ -141,24 +186,26 @@ class _Tuning:
         return trials
 
     def _search(self, trials: Trials, origins: list[str], earlier: list[list[Hint]]) -> str:
-        from autotune.search.search import Search
-
         problem, options = self._problem, self._options
+        self._default_trial(trials)
         if options.trials and len(trials) >= options.trials:
             return "the number of trials is reached"
-        if (seconds := options.time_s) and seconds <= self._searched_s:
+        if options.time_s and self._budget.search_s(len(problem.default)) <= 0:
             return "the time is up"
-        if origins and not self._searched_s:
+        self._start(len(trials))
+        if origins and not self._has_searched:
             logger.info("warm start from {}", ", ".join(origins))
         prior = self._prior(trials, options.strategy is Strategy.COUNTERS) if options.strategy.has_model else None
+        self._evaluator.prepare_sources(self._counting.candidates)
+        self._beside.shutdown()
+        from autotune.search.search import Search
+
         if prior and problem.description.rewrites and options.warm_start and not options.fresh:
             prior.learn_from(list(lessons(self._store, problem.device, trials.study, prior.uses_counters)))
         search = Search(problem.candidates, options.strategy, options.seed, problem.default, earlier, prior)
-        started = time.monotonic()
+        self._has_searched = True
         loop = SearchLoop(problem, self._evaluator, self._counting, self._verifier, search, trials, self._report)
-        stopped = loop.run(replace(options, time_s=seconds and seconds - self._searched_s), prior)
-        self._searched_s += time.monotonic() - started
-        return stopped
+        return loop.run(options, prior)
 
     def _prior(self, trials: Trials, use_counters: bool) -> RewritePrior | None:
         """The default of a space with rewrites becomes its first trial here, since all others are forecast from it."""
@@ -166,11 +213,10 @@ class _Tuning:
         if not any(rewrite_of(name, problem.description.rewrites) for name in problem.default):
             return problem.prior(Measurement(Status.OK), {}, use_counters)
         self._report(Progress("profiling the default"))
-        if not (trial := trials.get(problem.default)):
-            measured = self._verifier.screened(problem.default, self._evaluator.submit(problem.default).result())
-            trials.save(trial := Trial(trials.next_number, problem.default, measured))
-            trials.next_number += 1
-        as_written = self._counting.traced((trial.config, trial.measurement)) if use_counters else trial.measurement
+        trial = self._default_trial(trials)
+        [as_written] = (
+            self._counting.traced([(trial.config, trial.measurement)]) if use_counters else [trial.measurement]
+        )
         trials.remeasured(trial.config, failed_if_faulty(as_written))
         return problem.prior(as_written, self._counting.calibration.peaks, use_counters)
 
@@ -192,6 +238,9 @@ class _Tuning:
         except NoResultError:
             self._store.save_ending(trials.study, None)
             raise
+        if self._budget.was_short:  # so that a later run with more time does it in full
+            ending = replace(ending, basis=f"{basis} in part")
+            logger.info("--time left no room for some comparisons and counters; run again without it to add them")
         self._store.save_ending(trials.study, ending)
         self._counting.check_peaks(ending.best.measurement, problem.description.cache == "warm")
         _warn_of_lonely_default(problem, trials)

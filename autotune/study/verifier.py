@@ -8,6 +8,7 @@ from autotune.errors import NoResultError
 from autotune.log import logger
 from autotune.measure import Evaluator
 from autotune.measurement import Depth, Finding, Measurement
+from autotune.study.budget import Budget
 from autotune.study.counting import Measured
 from autotune.study.problem import Problem
 
@@ -18,8 +19,8 @@ _CONTENDS = 1.05
 class Verifier:
     """Once a configuration is rejected, all that come near the lead are checked as deeply as it was."""
 
-    def __init__(self, evaluator: Evaluator, default: Config) -> None:
-        self._evaluator, self._default = evaluator, default
+    def __init__(self, evaluator: Evaluator, default: Config, budget: Budget | None = None) -> None:
+        self._evaluator, self._default, self.budget = evaluator, default, budget or Budget()
         self._traced: dict[str, list[Finding]] = {}
         self._rejected_at: Depth | None = None
         self._fastest_checked_ms: float | None = None
@@ -32,7 +33,8 @@ class Verifier:
         known_ms = self._fastest_checked_ms
         if known_ms and measurement.time_ms > (known_ms * _CONTENDS if self._rejected_at else known_ms / _LEAP):
             return measurement
-        return self.checked([(config, measurement)], Depth.LEADER)[0]
+        with self.budget.timing("check", config != self._default):  # which is its own answer, and so costs nothing
+            return self.checked([(config, measurement)], Depth.LEADER)[0]
 
     def in_full(self, config: Config) -> Measurement:
         """Run it, and check it as a winner is checked."""

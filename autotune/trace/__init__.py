@@ -1,10 +1,14 @@
 """Counters on any device, from a rewritten kernel that logs a few work-groups. See docs/tracing.md."""
 
 import contextlib
+import hashlib
 import math
+import pickle
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
 
-from autotune.backends import DeviceError
+from autotune.backends import DeviceError, Runtime
 from autotune.counters.sources import Launchable, UnavailableError
 from autotune.device import Device
 from autotune.measurement import AccessPattern, Finding, LineCounters, Reading
@@ -17,17 +21,32 @@ from autotune.trace.counting import LaunchCounter, Tally
 from autotune.trace.coverage import AccessMarks, CoverageLauncher, coverage_of
 from autotune.trace.launcher import Launcher, TracedKernels
 from autotune.trace.patterns import access_patterns
-from autotune.trace.rewrite import Rewritten, rewrite
+from autotune.trace.rewrite import rewrite
 from autotune.trace.sampling import sampled_launches
+from autotune.workers.scratch import write_shared
 
-_REWRITES_KEPT = 32
+
+@dataclass(frozen=True)
+class Traceable:
+    """What it takes to build a traced kernel, which needs no buffers."""
+
+    runtime: Runtime
+    plan: Plan
+    source_path: Path
+    include_folders: list[Path]
 
 
 class Tracer:
-    """The source files that it has seen must not change."""
+    """It leaves what it makes of a source beside that source, whose includes must then not change."""
 
-    def __init__(self) -> None:
-        self._rewritten: dict[object, dict[str, Rewritten]] = {}
+    def prebuild(self, given: Traceable, coverage: bool) -> None:
+        """For another worker. A work-group size that the runtime chooses is known only there."""
+        with contextlib.suppress(UnavailableError), _tracing():
+            kernels, head = self._kernels(given), (CoverageLauncher if coverage else Launcher).head
+            for launch in (launch for launch in given.plan.distinct_launches if launch.local_size):
+                kernels.built(
+                    launch.kernel, head, launch.local_size, kernels.programs[launch.kernel].map.sees_sub_groups
+                )
 
     def read(self, instance: Launchable) -> Reading:
         with _tracing():
@@ -38,18 +57,22 @@ class Tracer:
             kernels, launches = self._kernels(instance), range(len(instance.plan.launches))
             return coverage_of(instance, [CoverageLauncher(instance, index, kernels) for index in launches], inputs)
 
-    def _kernels(self, instance: Launchable) -> TracedKernels:
+    def _kernels(self, instance: Launchable | Traceable) -> TracedKernels:
         """A winner is traced twice, for its counters and for its coverage, and is parsed once."""
         plan, path, predefined = instance.plan, instance.source_path, instance.runtime.predefined_macros
         front_end = FrontEnd(
             path, instance.include_folders, plan.options, plan.macros, predefined, origins=plan.origins
         )
         names = dict.fromkeys(launch.kernel for launch in plan.launches)
-        if (key := (path, *plan.build_options, *names)) not in self._rewritten:
-            declarations = _without_errors(front_end.parsed, names)
-            recent = dict(list(self._rewritten.items())[-_REWRITES_KEPT:])
-            self._rewritten = recent | {key: {name: rewrite(declarations, name) for name in names}}
-        return TracedKernels(instance.runtime, self._rewritten[key], front_end.flags)
+        key = hashlib.sha256(
+            repr((path.read_bytes(), path.name, plan.build_options, plan.origins, names)).encode()
+        ).hexdigest()
+        if (saved := path.with_name(f"traced-{key}")).exists():
+            return TracedKernels(instance.runtime, pickle.loads(saved.read_bytes()), front_end.flags)
+        declarations = _without_errors(front_end.parsed, names)
+        programs = {name: rewrite(declarations, name) for name in names}
+        write_shared(saved, pickle.dumps(programs))
+        return TracedKernels(instance.runtime, programs, front_end.flags)
 
 
 def open_source(device: Device) -> Tracer:

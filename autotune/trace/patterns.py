@@ -34,7 +34,8 @@ def access_patterns(trace: Trace, launcher: Launcher, launches: float) -> Iterat
 def _step(places: Array, addresses: Array, axis: int) -> float:
     """The median distance between the addresses of neighbours along that axis; 0 if there are no neighbours."""
     others = np.delete(places, axis, axis=1)
-    order = np.lexsort((places[:, axis], *others.T))
-    apart = np.diff(places[order, axis])
-    paired = (np.diff(others[order], axis=0) == 0).all(axis=1) & (apart > 0)
+    line, along = np.ravel_multi_index(tuple(others.T), others.max(axis=0, initial=0) + 1), places[:, axis]
+    order = np.argsort(line * (along.max(initial=0) + 1) + along, kind="stable")
+    apart = np.diff(along[order])
+    paired = (np.diff(line[order]) == 0) & (apart > 0)
     return float(np.median(np.abs(np.diff(addresses[order]))[paired] / apart[paired])) if paired.any() else 0.0

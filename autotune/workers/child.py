@@ -1,5 +1,6 @@
-"""The child's side of `parent.Worker`: build one object, then answer calls to it."""
+"""The child's side of `parent.Worker`: build an object, then answer calls to it."""
 
+import contextlib
 import errno
 import importlib
 import os
@@ -54,19 +55,20 @@ def _send(message: object) -> None:
             _vanish()
 
 
-def serve(module_name: str) -> None:
+def serve() -> None:
     global _replies
     pipe, _replies = os.fdopen(os.dup(0), "rb"), os.fdopen(os.dup(1), "wb")
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what compilers, kernels and references print must not enter the pipe
     threading.Thread(target=_listen, args=(pipe,), daemon=True).start()
-    module = importlib.import_module(module_name)
+    _settle(*pickle.loads(_requests.get()))
     target: Any = None
     while True:
         try:
             name, arguments = pickle.loads(_requests.get())
-            if target is None:
-                target, reply = getattr(module, name)(*arguments), None
+            if ":" in name:
+                module, factory = name.split(":")
+                target, reply = getattr(importlib.import_module(module), factory)(*arguments), None
             else:
                 reply = getattr(target, name)(*arguments)
         except (AutotuneError, TrialError) as error:
@@ -75,6 +77,19 @@ def serve(module_name: str) -> None:
             is_full = isinstance(error, OSError) and error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG)
             reply = error if is_full else RuntimeError(f"a worker failed:\n{traceback.format_exc()}")
         _send(reply)
+
+
+def _settle(variables: dict[str, str], folder: str, import_path: list[str]) -> None:
+    """A forked worker has its server's, which may be older than the parent's."""
+    os.environ.clear()
+    os.environ.update(variables, PYTHONPATH=os.pathsep.join(import_path))
+    sys.path[:] = import_path
+    with contextlib.suppress(OSError):
+        os.chdir(folder)
+    if sys.platform != "win32":
+        import resource
+
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashing kernels are routine
 
 
 def _listen(pipe: IO[bytes]) -> NoReturn:
@@ -95,8 +110,4 @@ def _vanish() -> NoReturn:
 if __name__ == "__main__":
     from autotune.workers import child  # the one copy of this module that others import
 
-    if sys.platform != "win32":
-        import resource
-
-        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))  # crashing kernels are routine
-    child.serve(sys.argv[1])
+    child.serve()

@@ -10,7 +10,6 @@ import sys
 import tempfile
 import threading
 from collections.abc import Callable, Mapping, Sequence
-from pathlib import Path
 from typing import IO, Any
 
 import cloudpickle
@@ -19,6 +18,7 @@ from autotune.errors import NoResultError
 from autotune.log import logger
 from autotune.measurement import DamageError, Status, TrialError
 from autotune.workers.child import CallBack, Deadline
+from autotune.workers.forks import ForkServer, import_path
 from autotune.workers.scratch import temporary_files
 
 _START = Deadline("starting the OpenCL runtime", 120)
@@ -31,40 +31,31 @@ Functions = Mapping[str, Callable[[dict[str, Any]], Any]]
 class Worker:
     """Starts on the first call, and again on the first call after a fault. One call at a time."""
 
-    def __init__(
-        self,
-        factory: str,
-        *arguments: Any,
-        holds: Sequence[int] = (),
-        environment: Mapping[str, str] | None = None,
-        functions: Functions | None = None,
-    ) -> None:
-        """`factory` is "module:name". The worker keeps the descriptors in `holds` open for as long as it lives.
-
-        It can call the `functions`, which run in this process.
-        """
-        self._module, _, name = factory.partition(":")
-        self._setup = name, arguments
-        self._holds, self._environment = holds, environment or {}
-        self._functions = functions or {}
+    def __init__(self, forks: ForkServer, holds: Sequence[int], variables: Mapping[str, str]) -> None:
+        """The process keeps the descriptors in `holds` open for as long as it lives."""
+        self._birth = forks, holds, variables
         self._child: _Child | None = None
-        self._closed = False
+        self.is_closed = False
         self._starting = threading.Lock()
 
-    def spawn(self) -> "_Child":
-        """The process loads its modules, and builds nothing before `start`."""
-        with self._starting:
-            if self._closed:
-                raise NoResultError("the worker is closed")
-            if self._child and self._child.process.poll() is None:
-                return self._child
-            self.stop()
-            with temporary_files():
-                child = self._child = _Child(self._module, self._holds, self._environment)
-            return child
+    def become(self, factory: str, arguments: Sequence[Any], functions: Functions) -> None:
+        """`factory` is "module:name". What it makes can call the `functions`, which run in this process."""
+        self._setup, self._functions = (factory, arguments), functions
+        if self._child:
+            self._child.is_set_up = False
+
+    @property
+    def is_running(self) -> bool:
+        return bool((child := self._child) and not child.is_killed and child.process.poll() is None)
 
     def start(self) -> "_Child":
-        child = self.spawn()
+        with self._starting:
+            if self.is_closed:
+                raise NoResultError("the worker is closed")
+            if not (self.is_running and (child := self._child)):
+                self.stop()
+                with temporary_files():
+                    child = self._child = _Child(*self._birth)
         if child.is_set_up:
             return child
         child.is_set_up = True
@@ -99,6 +90,11 @@ class Worker:
         except (Exception, SystemExit) as error:
             return error
 
+    def interrupt(self) -> None:
+        """From any thread. A call under way fails as if the process had crashed."""
+        if child := self._child:
+            child.interrupt()
+
     def stop(self) -> None:
         child, self._child = self._child, None
         if child:
@@ -106,29 +102,18 @@ class Worker:
 
     def close(self) -> None:
         with self._starting:
-            self._closed = True
+            self.is_closed = True
             self.stop()
 
 
 class _Child:
-    def __init__(self, module: str, holds: Sequence[int], environment: Mapping[str, str]) -> None:
-        self.is_set_up = False
+    def __init__(self, forks: ForkServer, holds: Sequence[int], variables: Mapping[str, str]) -> None:
+        self.is_set_up = self.is_killed = False
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (closed by kill)
-        self.process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "autotune.workers.child", module],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            stderr=self._output,
-            env={
-                **os.environ,
-                "PYTHONPATH": os.pathsep.join(str(Path(p).absolute()) for p in sys.path),
-                **environment,
-            },
-            pass_fds=holds,
-            start_new_session=True,  # Ctrl-C is for the parent to handle
-        )
+        self.process = forks.worker(self._output, holds)
         self._replies: queue.SimpleQueue[Any] = queue.SimpleQueue()
         threading.Thread(target=self._listen, args=(self.process.stdout,), daemon=True).start()
+        self._send((variables, os.path.realpath(os.curdir), import_path()))
 
     def _listen(self, pipe: IO[bytes]) -> None:
         try:
@@ -138,12 +123,15 @@ class _Child:
         finally:
             self._replies.put(_ENDED)
 
-    def exchange(self, request: object) -> Any:
+    def _send(self, request: object) -> None:
         assert self.process.stdin
         message = cloudpickle.dumps(request)
         with contextlib.suppress(OSError, ValueError):  # a dead child is reported by the listener
             pickle.dump(message, self.process.stdin)
             self.process.stdin.flush()
+
+    def exchange(self, request: object) -> Any:
+        self._send(request)
         reply: Any = _START
         while isinstance(deadline := reply, Deadline):
             try:
@@ -168,12 +156,18 @@ class _Child:
             return self._output.read().decode(errors="replace").strip()
         return ""
 
+    def interrupt(self) -> None:
+        self.is_killed = True
+        if self.process.returncode is None:
+            with contextlib.suppress(ProcessLookupError):
+                if sys.platform == "win32":
+                    os.kill(self.process.pid, signal.SIGTERM)
+                else:
+                    os.killpg(self.process.pid, signal.SIGKILL)  # with any linker or profiler that it started
+
     def kill(self) -> None:
         assert self.process.stdin
-        if sys.platform != "win32" and self.process.returncode is None:
-            with contextlib.suppress(ProcessLookupError):
-                os.killpg(self.process.pid, signal.SIGKILL)  # with any linker or profiler that it started
-        self.process.kill()
+        self.interrupt()
         self.process.wait()
         if printed := self._printed():
             logger.debug("a worker printed:\n{}", printed)

@@ -1,4 +1,4 @@
-"""A study's temporary folder, which goes even if the tuner is killed outright."""
+"""A command's temporary folder, which goes even if the tuner is killed outright."""
 
 import contextlib
 import errno
@@ -31,6 +31,12 @@ def temporary_files() -> Iterator[None]:
         raise AutotuneError(f"the temporary folder {folder} cannot be written ({error.strerror}); {fix}") from None
 
 
+def write_shared(path: Path, content: bytes) -> None:
+    """Another worker that looks meanwhile finds it whole, or not at all."""
+    (partial := path.with_name(f"{path.name}.{os.getpid()}")).write_bytes(content)
+    partial.replace(path)
+
+
 class ScratchFolder:
     """A small process removes it once every holder of a pipe is gone: this process, and those given `holds`."""
 
@@ -44,6 +50,13 @@ class ScratchFolder:
             start_new_session=True,
         )
         self.path.mkdir(mode=0o700)
+
+    @contextlib.contextmanager
+    def subfolder(self) -> Iterator[Path]:
+        with temporary_files():
+            folder = tempfile.TemporaryDirectory(dir=self.path, ignore_cleanup_errors=True)
+        with folder as name:
+            yield Path(name)
 
     def require_space(self, complaint: str) -> None:
         """A compiler that has no room for its files fails as if the kernel were at fault."""

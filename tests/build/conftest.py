@@ -7,7 +7,6 @@ import pytest
 
 from autotune.build import Job, build_header
 from autotune.options import TuneOptions
-from autotune.study import comparator
 
 KERNEL = """#include "factor.h"
 __kernel void scale(__global const float *x, __global float *y, int n) {
@@ -49,14 +48,6 @@ FILES = {
 }
 
 
-@pytest.fixture(scope="module", autouse=True)
-def short_timing():
-    """Kernels this small never settle, so each comparison would use its whole time."""
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(comparator, "_BUDGET_S", 0)
-        yield
-
-
 @pytest.fixture(scope="session")
 def built_once(tmp_path_factory, device):
     folder = tmp_path_factory.mktemp("built")
@@ -65,7 +56,6 @@ def built_once(tmp_path_factory, device):
     job = Job(folder / "scale.toml", {"n": [256, 4096]}, device=device.index, lock=folder / "autotune.lock")
     options = TuneOptions(strategy="exhaustive", counters="none", db=folder / "studies/autotune.db")
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(comparator, "_BUDGET_S", 0)
         patch.setattr(tempfile, "tempdir", str(tmp_path_factory.mktemp("turns")))
         build_header(job, folder / "scale.h", options)
     return folder

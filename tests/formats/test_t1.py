@@ -46,8 +46,7 @@ def as_opencl(path):
     return load_any_space(path.name)
 
 
-def test_a_bundled_kernel_is_tuned_from_t1(device, monkeypatch):
-    monkeypatch.setattr("autotune.study.comparator._BUDGET_S", 0)  # the times do not matter here
+def test_a_bundled_kernel_is_tuned_from_t1(device):
     study = autotune.tune(TRANSPOSE, trials=3, strategy="random", counters="none", device=device)
     assert study.description.default == {"TILE": 16, "GROUP_X": 16, "GROUP_Y": 16, "VEC": 1, "LOCAL": 0, "PAD": 0}
     assert [trial.measurement.status for trial in study.trials] == ["ok"] * 3

@@ -4,11 +4,11 @@ from dataclasses import replace
 
 import pytest
 
+from autotune.backends.opencl.builds import SharedBuilds
 from autotune.device import Device
 from autotune.device.selection import choose_device
 from autotune.device.sharing import lock_key
 from autotune.errors import InputError, NoResultError
-from autotune.measure.compiler import Binary, BuildLogs
 from autotune.measure.samples import MAX_SAMPLES, batch_size, enough, warm_up_runs
 
 
@@ -46,10 +46,10 @@ def test_choosing_a_device():
         choose_device("radeon", devices)
 
 
-def test_configurations_with_the_same_code_share_the_fullest_build_log():
-    logs = BuildLogs()
-    logs.completed(Binary(b"code", "Used 15 registers"))
-    assert [logs.completed(Binary(code, "")).log for code in (b"code", b"other")] == ["Used 15 registers", ""]
+def test_configurations_with_the_same_code_share_the_fullest_build_log(tmp_path):
+    one, other = (SharedBuilds(tmp_path, Device("card", "gpu")) for _ in range(2))
+    one.fullest_log(b"code", "Used 15 registers")
+    assert [other.fullest_log(code, "") for code in (b"code", b"other")] == ["Used 15 registers", ""]
 
 
 def test_a_card_has_one_lock_at_any_index_and_cpu_runtimes_share_theirs():

@@ -100,7 +100,9 @@ def test_being_killed_while_starting_leaves_nothing(cli, twice, tmp_path):
 def test_a_worker_that_dies_from_outside_costs_at_most_one_trial(cli, twice):
     tuner = start(cli, twice(*MANY), "--trials", 8, "--strategy", "random")
     wait_for(lambda: len(stored()) >= 2)
-    next(child for child in psutil.Process(tuner.pid).children() if "autotune.workers.child" in child.cmdline()).kill()
+    [server] = (child for child in psutil.Process(tuner.pid).children() if "autotune.workers.forks" in child.cmdline())
+    server.children()[0].kill()
+    server.kill()  # so the next worker is started without it
     tuner.communicate(timeout=120)
     statuses = [trial.measurement.status for trial in autotune.load_study().trials]
     assert (tuner.returncode, len(statuses)) == (0, 8)

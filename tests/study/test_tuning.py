@@ -70,12 +70,12 @@ def test_a_fast_wrong_configuration_never_wins(twice, tune):
 def test_on_a_cpu_the_fastest_wins_although_its_trial_met_a_slow_spell(twice, tune, device, monkeypatch):
     if device.kind != "cpu":
         pytest.skip("only a CPU has a preliminary round")
-    measure = DeviceEvaluator._compile_and_measure
+    measure = DeviceEvaluator._trial
 
-    def misleading(evaluator, config, best_ms):
-        return replace(measure(evaluator, config, best_ms), time_ms=1.9e-6 if config["ROUNDS"] == 1 else 1e-6)
+    def misleading(evaluator, config, *others):
+        return replace(measure(evaluator, config, *others), time_ms=1.9e-6 if config["ROUNDS"] == 1 else 1e-6)
 
-    monkeypatch.setattr(DeviceEvaluator, "_compile_and_measure", misleading)
+    monkeypatch.setattr(DeviceEvaluator, "_trial", misleading)
     study = tune(twice(SLOWED, "GROUP = [16]\nROUNDS = [5000, 5001, 5002, 1]"), strategy="exhaustive")
     assert study.best["ROUNDS"] == 1
 
@@ -104,14 +104,15 @@ def test_a_kernel_that_cannot_be_traced_still_tunes(twice, device, calibrated_db
     assert "global_load_bytes" not in study.counters(study.finished.best.measurement)
 
 
-def test_configurations_compile_ahead_of_timing_as_on_a_gpu(twice, device):
+def test_configurations_compile_ahead_of_timing_as_on_a_gpu(twice, device, calibrated_db):
     body = "dst[i] = 2 * src[i];\n#if GROUP == 64\n#error too wide\n#endif"
     space = twice(body, "GROUP = [16, 32, 64, 128]", top='cache = "warm"')
-    study = autotune.tune(space, device=replace(device, kind="gpu"), counters="none")
+    study = autotune.tune(space, device=replace(device, kind="gpu"))
+    assert study.counters(study.finished.best.measurement)["global_store_bytes"] == 1024
     statuses = {trial.config["GROUP"]: trial.measurement.status for trial in study.trials}
     assert statuses == {16: "ok", 32: "ok", 64: "compile_error", 128: "ok"}
-    living = [child for child in psutil.Process().children() if child.status() != psutil.STATUS_ZOMBIE]
-    assert not [child for child in living if "autotune.workers.child" in child.cmdline()]
+    [server] = (child for child in psutil.Process().children() if "autotune.workers.forks" in child.cmdline())
+    assert server.children() == []
 
 
 def test_when_the_leaders_fall_the_search_goes_on_to_a_true_winner(twice, tune):

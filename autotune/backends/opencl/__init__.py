@@ -14,6 +14,7 @@ import pyopencl as cl
 
 from autotune.backends import Buffer, BuildError, DeviceError, Kernel, KernelArgument, KernelParameter, Runtime
 from autotune.backends.opencl.arguments import Enqueuer
+from autotune.backends.opencl.builds import SharedBuilds
 from autotune.backends.opencl.discovery import describe, handles
 from autotune.config import quoted
 from autotune.device import Device
@@ -38,11 +39,17 @@ def devices() -> list[Device]:
     return [describe(index, handle) for index, handle in enumerate(handles())]
 
 
-def open_runtime(device: Device) -> Runtime:
+def open_runtime(device: Device, shared: Path | None) -> Runtime:
     try:
-        return OpenCLRuntime(device, handles()[device.index])  # OpenCL's devices are listed first
+        return OpenCLRuntime(device, handles()[device.index], shared)  # OpenCL's devices are listed first
     except (cl.Error, IndexError) as error:
         raise NoResultError(f"{device.name} does not open ({error}); is its memory full or its driver down?") from None
+
+
+@functools.cache
+def _context(handle: cl.Device) -> cl.Context:
+    """A worker keeps it from one study to the next."""
+    return cl.Context([handle])
 
 
 def _checked(call: Callable[Given, Result]) -> Callable[Given, Result]:
@@ -57,16 +64,17 @@ def _checked(call: Callable[Given, Result]) -> Callable[Given, Result]:
 
 
 class OpenCLRuntime:
-    def __init__(self, device: Device, handle: cl.Device) -> None:
-        self.device, self.handle = device, handle
-        self.context = cl.Context([handle])  # on Intel's runtime a queue does not keep it alive
+    def __init__(self, device: Device, handle: cl.Device, shared: Path | None = None) -> None:
+        self.device, self.handle, self.context = device, handle, _context(handle)
+        # PoCL has a cache of its own, and compiles once more to give a binary.
+        self._builds = SharedBuilds(shared, device) if shared and not device.is_pocl else None
         self.queue = cl.CommandQueue(self.context, properties=cl.command_queue_properties.PROFILING_ENABLE)
         self._macros: dict[object, dict[str, str]] = {}
         self._enqueuer = Enqueuer(self.queue)
 
     def compile(self, source: str, options: Sequence[str] = (), *, group_size: int | None = None) -> "_Program":
         limit = [_register_limit(group_size)] if group_size and self.device.is_nvidia else []
-        return self._built(lambda: cl.Program(self.context, source), [*options, *limit, "-w"])
+        return self._compiled(source, [*options, *limit, "-w"])
 
     def compile_file(
         self, path: Path, include_folders: Sequence[Path], options: Sequence[str], *, with_parameters: bool = False
@@ -74,25 +82,41 @@ class OpenCLRuntime:
         # For the file's name in messages. NVIDIA's compiler would count the directive as a line and ignore it.
         source = ("" if self.device.is_nvidia else f'#line 1 "{path.name}"\n') + path.read_text(encoding="utf-8")
         folders = [self._usable(folder, path.parent / f".include{at}") for at, folder in enumerate(include_folders)]
-        includes = [f"-I{quoted(folder.as_posix())}" for folder in (path.parent, *folders)]
-        reports = ["-cl-nv-verbose"] * self.device.is_nvidia + ["-cl-kernel-arg-info"] * with_parameters
+        # The folders are one study's own, so a build that names them is of no use to the next.
+        names_files = "include" in " ".join([source, *options])
+        includes = [f"-I{quoted(folder.as_posix())}" for folder in (path.parent, *folders) if names_files]
+        options = [*includes, *options, *["-cl-nv-verbose"] * self.device.is_nvidia]
         tidied = functools.partial(_tidied, path)
-        return self._built(lambda: cl.Program(self.context, source), [*includes, *options, *reports], tidied)
+        if with_parameters:  # which a binary need not keep
+            return self._built([source], [*options, "-cl-kernel-arg-info"], tidied)
+        return self._compiled(source, options, tidied)
 
     def load(self, binary: bytes) -> "_Program":
-        return self._built(lambda: cl.Program(self.context, [self.handle], [binary]), [])
+        return self._built([[self.handle], [binary]], [])
 
-    def _built(
-        self, create: Callable[[], cl.Program], options: list[str], log: Callable[[str], str] = str
-    ) -> "_Program":
+    def _compiled(self, source: str, options: list[str], log: Callable[[str], str] = str) -> "_Program":
+        if not self._builds:
+            return self._built([source], options, log)
+        # NVIDIA's binaries are PTX. Its cache has what they assemble to, for the same options.
+        again = [flag for flag in " ".join(options).split() if flag.startswith("-cl-") and self.device.is_nvidia]
+        if known := self._builds.get(source, options):
+            return self._built([[self.handle], [known[0]]], again, lambda _: known[1])
+        program = self._built([source], options, log)
+        self._builds.put(source, options, program.binary, program.log)
+        return program
+
+    def _built(self, contents: list[Any], options: list[str], log: Callable[[str], str] = str) -> "_Program":
         if not self.device.is_nvidia:  # a space may come from another machine
             options = [re.sub(r"(?<!\S)-cl-nv-\S+", "", option) for option in options]
         try:
             with warnings.catch_warnings(action="ignore"):  # the caller gets the log
-                program = create().build(options, cache_dir=False)  # type: ignore[arg-type]
-            return _Program(self, program, log(program.get_build_info(self.handle, cl.program_build_info.LOG)))
+                built = cl.Program(self.context, *contents).build(options, cache_dir=False)  # type: ignore[arg-type]
+            program = _Program(self, built, log(built.get_build_info(self.handle, cl.program_build_info.LOG)))
         except cl.Error as error:
             raise BuildError(log(str(error))) from None
+        if self._builds and "-cl-nv-verbose" in options:
+            program.log = self._builds.fullest_log(program.binary, program.log)
+        return program
 
     def _usable(self, folder: Path, link: Path) -> Path:
         """PoCL finds nothing in a folder whose name has a space, however it is quoted."""
@@ -161,6 +185,7 @@ class OpenCLRuntime:
 class _Program:
     def __init__(self, runtime: OpenCLRuntime, handle: cl.Program, log: str) -> None:
         self._runtime, self._handle, self.log = runtime, handle, log
+        self._kernels: dict[str, _Kernel] = {}
 
     @property
     @_checked
@@ -174,7 +199,9 @@ class _Program:
 
     @_checked
     def kernel(self, name: str) -> "_Kernel":
-        return _Kernel(self._runtime, cl.Kernel(self._handle, name))
+        if name not in self._kernels:  # pyopencl generates code for each, which takes longer than a short trial
+            self._kernels[name] = _Kernel(self._runtime, cl.Kernel(self._handle, name))
+        return self._kernels[name]
 
 
 class _Kernel:

@@ -7,18 +7,28 @@ import contextlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
+from autotune.backends import Program
 from autotune.counters.catalogue import combined
 from autotune.counters.nvidia.cupti import RangeProfiler
-from autotune.counters.nvidia.driver import CudaMemory, Mirror, launcher, open_context
+from autotune.counters.nvidia.driver import CudaMemory, Mirror, launcher, loaded, open_context
 from autotune.counters.nvidia_metrics import DURATION_NS, METRICS, from_nvidia
 from autotune.counters.sources import CacheSweep, Launchable, UnavailableError
 from autotune.device import Device
 from autotune.measurement import Reading
-from autotune.space.plan import BufferArgument, LaunchPlan
+from autotune.space.plan import BufferArgument, LaunchPlan, Plan, ScalarArgument
 
 _MAX_TIME_RATIO = 1.5
 _CLOCKS_DIFFER_MS = 0.01  # for each launch: an OpenCL event spans more of a launch's overhead than CUPTI does
 _CONSTANT_NOTE = "the replay reads __constant arguments from global memory, so its load counters include them"
+
+_COMPARE = """
+__kernel void compare(__global const uchar *one, __global const uchar *other, ulong size, __global uchar *differ) {
+    const ulong first = 16 * get_global_id(0);
+    if (first + 16 <= size && all(*(__global const uint4 *)(one + first) == *(__global const uint4 *)(other + first)))
+        return;
+    for (ulong i = first; i < min(first + 16, size); ++i) if (one[i] != other[i]) *differ = 1;
+}
+"""
 
 RunLaunch = Callable[[], None]
 
@@ -42,19 +52,19 @@ class Replay:
 
     def read_all(self, instances: Sequence[Launchable]) -> list[Reading]:
         """Starting a pass costs far more than a launch, so all the instances share each pass."""
-        self._mirror(instances[0])
+        self.prepare(instances[0])
         readings: dict[int, Reading] = {}
         replays: dict[int, _Replayed] = {}
         with contextlib.ExitStack() as modules:
             for at, instance in enumerate(instances):
                 try:
-                    replays[at] = self._verified(instance, modules)
+                    replays[at] = self._verified(instance, self._loaded(instance, modules))
                 except UnavailableError as error:
                     readings[at] = Reading(note=str(error))
             readings |= dict(zip(replays, self._count(list(replays.values())), strict=True)) if replays else {}
         return [readings[at] for at in range(len(instances))]
 
-    def _mirror(self, instance: Launchable) -> None:
+    def prepare(self, instance: Launchable) -> None:
         """Buffers outlive configurations, so most are mirrored once."""
         instance.restore()
         for name, buffer in instance.buffers.items():
@@ -68,19 +78,34 @@ class Replay:
         launch = LaunchPlan("sweep", (sweep.items,), (256,), (BufferArgument("lines"),))
         return self._kept.enter_context(launcher(sweep.program, launch, {"lines": CudaMemory(sweep.bytes)}))
 
-    def _verified(self, instance: Launchable, modules: contextlib.ExitStack) -> _Replayed:
+    def _loaded(self, instance: Launchable, modules: contextlib.ExitStack) -> list[RunLaunch]:
         memory = {name: mirror.memory for name, mirror in self._mirrors.items()}
-        launches = [
-            modules.enter_context(launcher(instance.program, launch, memory)) for launch in instance.plan.launches
-        ]
+        return [modules.enter_context(launcher(instance.program, launch, memory)) for launch in instance.plan.launches]
+
+    def _verified(self, instance: Launchable, launches: list[RunLaunch]) -> _Replayed:
+        """An output crosses to OpenCL through the host, which is slow. So one that has passed before stays here."""
         opencl_ms = instance.time_ms()
         self._run(launches)
-        for name, buffer in instance.plan.buffers.items():
-            if buffer.is_output:
-                self._mirrors[name].copy_to_opencl()
-        if fault := instance.fault():
-            raise UnavailableError(f"the replay's output is not the OpenCL launch's: {fault}")
+        outputs = [self._mirrors[name] for name, buffer in instance.plan.buffers.items() if buffer.is_output]
+        if not all(self._is_as_verified(mirror, instance) for mirror in outputs):
+            for mirror in outputs:
+                mirror.copy_to_opencl()
+            if fault := instance.fault():
+                raise UnavailableError(f"the replay's output is not the OpenCL launch's: {fault}")
+            for mirror in outputs:
+                mirror.note_verified()
         return _Replayed(instance, launches, opencl_ms)
+
+    def _is_as_verified(self, mirror: Mirror, instance: Launchable) -> bool:
+        if not mirror.verified:
+            return False
+        size, memory = mirror.memory.size, {"one": mirror.memory, "other": mirror.verified, "differ": CudaMemory(1)}
+        one, other, differ = map(BufferArgument, memory)
+        arguments = one, other, ScalarArgument(None, size.to_bytes(8, "little")), differ
+        launch = LaunchPlan("compare", (-(-size // 4096) * 256,), (256,), arguments)
+        with launcher(instance.runtime.compile(_COMPARE), launch, memory) as compare:
+            compare()
+        return not memory["differ"].read().any()
 
     def _run(self, launches: Sequence[RunLaunch]) -> None:
         for mirror in self._mirrors.values():
@@ -115,6 +140,14 @@ class Replay:
 
 def open_source(device: Device) -> Replay:
     return Replay(device)
+
+
+def prebuild(program: Program, plan: Plan, device: Device) -> None:
+    """In another worker. Assembling a large kernel is most of a reading's time, and the driver's cache keeps it."""
+    open_context(device)
+    for launch in plan.distinct_launches:
+        with loaded(program, launch):
+            pass
 
 
 def _reading(replay: _Replayed, metrics: list[dict[str, float]]) -> Reading:

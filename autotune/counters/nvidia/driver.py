@@ -14,6 +14,7 @@ from autotune.counters.nvidia_ptx import LOCAL_ALIGNMENT, cuda_ptx
 from autotune.counters.sources import UnavailableError
 from autotune.device import Device
 from autotune.measurement import DamageError, Status
+from autotune.space.elements import Array
 from autotune.space.plan import Argument, BufferArgument, LaunchPlan, LocalArgument, ScalarArgument
 
 _MARGIN_BYTES = 64 * 1024  # a stray read that OpenCL's guard bands absorb must not fault here
@@ -56,6 +57,11 @@ class CudaMemory:
         checked(driver.cuMemsetD8(start, 0, size + 2 * _MARGIN_BYTES))
         self.address, self.size = int(start) + _MARGIN_BYTES, size
 
+    def read(self) -> Array:
+        host = np.empty(self.size, np.uint8)
+        checked(driver.cuMemcpyDtoH(host.ctypes.data, self.address, self.size))
+        return host
+
 
 class Mirror:
     """An OpenCL buffer's twin, with a copy of what it held when the twin was made."""
@@ -63,17 +69,35 @@ class Mirror:
     def __init__(self, runtime: Runtime, buffer: Buffer) -> None:
         self.buffer, self._runtime = buffer, runtime
         self.memory, self._initial = CudaMemory(buffer.size), CudaMemory(buffer.size)
-        self._host = np.empty(buffer.size, np.uint8)
-        runtime.read(buffer, self._host)
-        checked(driver.cuMemcpyHtoD(self._initial.address, self._host.ctypes.data, buffer.size))
+        runtime.read(buffer, host := np.empty(buffer.size, np.uint8))
+        checked(driver.cuMemcpyHtoD(self._initial.address, host.ctypes.data, buffer.size))
         self.restore()
+        self.verified: CudaMemory | None = None  # an earlier result that passed
 
     def restore(self) -> None:
         checked(driver.cuMemcpyDtoD(self.memory.address, self._initial.address, self.memory.size))
 
     def copy_to_opencl(self) -> None:
-        checked(driver.cuMemcpyDtoH(self._host.ctypes.data, self.memory.address, self.memory.size))
-        self._runtime.write(self.buffer, self._host)
+        self._runtime.write(self.buffer, self.memory.read())
+
+    def note_verified(self) -> None:
+        self.verified = self.verified or CudaMemory(self.memory.size)
+        checked(driver.cuMemcpyDtoD(self.verified.address, self.memory.address, self.memory.size))
+
+
+@contextlib.contextmanager
+def loaded(program: Program, launch: LaunchPlan) -> Iterator[tuple[Any, int]]:
+    """The launch's function, and the bytes that its `__local` arguments take."""
+    offsets, local_bytes = {}, 0
+    for position, argument in enumerate(launch.arguments):
+        if isinstance(argument, LocalArgument):
+            offsets[position] = -(-local_bytes // LOCAL_ALIGNMENT) * LOCAL_ALIGNMENT
+            local_bytes = offsets[position] + argument.bytes
+    module = checked(driver.cuModuleLoadData(cuda_ptx(program.binary, launch.kernel, offsets)))
+    try:
+        yield checked(driver.cuModuleGetFunction(module, launch.kernel.encode())), local_bytes
+    finally:
+        driver.cuModuleUnload(module)
 
 
 @contextlib.contextmanager
@@ -83,26 +107,17 @@ def launcher(program: Program, launch: LaunchPlan, memory: Mapping[str, CudaMemo
         raise UnavailableError("the work-group size that the runtime picks is unknown; give `local` in the space")
     if any(launch.offset or ()) or any(isinstance(a, BufferArgument) and a.image for a in launch.arguments):
         raise UnavailableError("a launch with a global offset or an image cannot be replayed through CUDA")
-    offsets, local_bytes = {}, 0
-    for position, argument in enumerate(launch.arguments):
-        if isinstance(argument, LocalArgument):
-            offsets[position] = -(-local_bytes // LOCAL_ALIGNMENT) * LOCAL_ALIGNMENT
-            local_bytes = offsets[position] + argument.bytes
     values = [ctypes.create_string_buffer(_argument_bytes(argument, memory)) for argument in launch.arguments]
     pointers = (ctypes.c_void_p * len(values))(*map(ctypes.addressof, values))
     block = (*launch.local_size, 1, 1)[:3]
     grid = [items // size for items, size in zip((*launch.global_size, 1, 1), block, strict=False)]
-    module = checked(driver.cuModuleLoadData(cuda_ptx(program.binary, launch.kernel, offsets)))
 
     def run() -> None:
         checked(driver.cuLaunchKernel(function, *grid, *block, local_bytes, 0, ctypes.addressof(pointers), 0))
         finish()
 
-    try:
-        function = checked(driver.cuModuleGetFunction(module, launch.kernel.encode()))
+    with loaded(program, launch) as (function, local_bytes):
         yield run
-    finally:
-        driver.cuModuleUnload(module)
 
 
 def _argument_bytes(argument: Argument, memory: Mapping[str, CudaMemory]) -> bytes:

@@ -96,7 +96,7 @@ class CrossCheck:
         if not (verify := self._space.verify):
             return None
         expected = (staging.reference(plan) if "expected" in verify.names else None) or staging.answer or {}
-        return workload.custom_fault(plan, staging.inputs(), expected)
+        return workload.custom_fault(plan, staging.inputs(), expected, workload.outputs())
 
     def _passes(self, expectations: list[Expectation]) -> bool:
         for name, contents in self._doubted.items():

@@ -10,6 +10,7 @@ from autotune.config import config_key
 from autotune.counters.sources import UnavailableError
 from autotune.measure.further_inputs.drawing import Drawing, Places
 from autotune.measure.further_inputs.sets import InputCase, has_structure
+from autotune.measure.inputs import from_stored
 from autotune.measure.instance import KernelInstance
 from autotune.measure.workload import Workload
 from autotune.measurement import Finding
@@ -109,7 +110,7 @@ class Targeting:
         lanes = np.zeros(buffer.count, np.bool_)
         if name in left_out:
             buffer.runtime.read(left_out[name], lanes)
-        return buffer.on_host(lanes)
+        return from_stored(lanes, buffer.plan)
 
     @contextlib.contextmanager
     def _tracing(self, case: InputCase) -> Iterator[None]:
