@@ -12,6 +12,7 @@ from rich.text import Text
 
 from autotune.log import logger
 
+_LONG_TABLE = 200  # rows
 _NEVER_WRAP = 100_000
 _PIPED_PROGRESS_S = 10
 
@@ -53,15 +54,29 @@ def show_json(document: object) -> None:
 
 def show_table(headings: Sequence[str], rows: Iterable[Sequence[object]], indent: int = 0) -> None:
     """A heading that starts with > is for a column of numbers. Blank headings give no heading row."""
+    texts = [["" if cell is None else str(cell) for cell in row] for row in rows]
+    if len(texts) > _LONG_TABLE and (lines := _unwrapped(headings, texts, _out.width - indent)):
+        say(" " * indent + lines[0], "dim")
+        say("\n".join(" " * indent + line for line in lines[1:]))
+        return
     table = Table(box=None, pad_edge=False, header_style="dim", show_header=any(h.strip(">") for h in headings))
     for title in headings:
         table.add_column(Text(title.lstrip(">")), justify="right" if title.startswith(">") else "left", overflow="fold")
-    for row in rows:
-        table.add_row(*(Text("" if cell is None else str(cell)) for cell in row))
+    for row in texts:
+        table.add_row(*map(Text, row))
     for line in _out.render_lines(table, _out.options.update_width(_out.width - indent), pad=False):
         text = Text.assemble(" " * indent, *((segment.text, segment.style or "") for segment in line))
         text.rstrip()
         _out.print(text, soft_wrap=True)
+
+
+def _unwrapped(headings: Sequence[str], rows: list[list[str]], width: int) -> list[str] | None:
+    """The lines of a table that needs no folding, which rich would take a second for each 2,000 rows to lay out."""
+    rows = [[heading.lstrip(">") for heading in headings], *rows]
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    line = "  ".join(f"{{:{'>' if h.startswith('>') else '<'}{w}}}" for h, w in zip(headings, widths, strict=True))
+    lines = [line.format(*row).rstrip() for row in rows]
+    return lines if all(text.isascii() and text.isprintable() and len(text) <= width for text in lines) else None
 
 
 @contextlib.contextmanager

@@ -11,7 +11,9 @@ from pathlib import Path
 
 import optuna
 from optuna.distributions import CategoricalDistribution, distribution_to_json
-from optuna.trial import FrozenTrial, TrialState
+from optuna.storages._rdb.models import TrialModel, TrialValueModel
+from optuna.trial import TrialState
+from sqlalchemy.orm import Session
 from sqlalchemy.pool import StaticPool
 
 from autotune.export.documents import Document, result_document, trial_document
@@ -48,11 +50,13 @@ def _is_own_output(path: Path) -> bool:
 
 
 def _fill(memory: sqlite3.Connection, study: Study) -> None:
-    exported = _new_study(memory, study.name)
+    storage = optuna.storages.RDBStorage("sqlite://", {"creator": lambda: memory, "poolclass": StaticPool})
+    exported = _new_study(storage, study.name)
     for key, value in (result_document(study) | {"sizes": study.description.sizes}).items():
         exported.set_user_attr(key, value)
-    exported.add_trials(_trials(study))
-    # Optuna runs statements for each parameter and attribute, which comes to 50 ms for a trial with a GPU's counters.
+    # `add_trials` runs statements for each trial, parameter and attribute: 50 ms for a trial with a GPU's counters.
+    with Session(storage.engine) as session, session.begin():
+        session.add_all(_trials(study, storage.get_study_id_from_name(study.name)))
     ids = [trial_id for (trial_id,) in memory.execute("select trial_id from trials order by number")]
     rows = (
         (key, json.dumps(value), trial_id)
@@ -70,8 +74,7 @@ def _fill(memory: sqlite3.Connection, study: Study) -> None:
             memory.executemany(_ADD_PARAMETER, ((name, at, listed, i) for at, i in zip(places, ids, strict=True)))
 
 
-def _new_study(memory: sqlite3.Connection, name: str) -> optuna.Study:
-    storage = optuna.storages.RDBStorage("sqlite://", {"creator": lambda: memory, "poolclass": StaticPool})
+def _new_study(storage: optuna.storages.RDBStorage, name: str) -> optuna.Study:
     verbosity = optuna.logging.get_verbosity()
     optuna.logging.set_verbosity(optuna.logging.WARNING)  # or it announces the new study
     exported = optuna.create_study(study_name=name, storage=storage, direction="minimize")
@@ -81,16 +84,24 @@ def _new_study(memory: sqlite3.Connection, name: str) -> optuna.Study:
     return exported
 
 
-def _trials(study: Study) -> Iterator[FrozenTrial]:
+def _trials(study: Study, study_id: int) -> Iterator[TrialModel | TrialValueModel]:
     """Only each trial's place in the search's time is stored, so the search is taken to end at the last update."""
     ends = [timedelta(seconds=trial.elapsed_s) for trial in study.trials]
     updated = datetime.fromisoformat(study.updated).astimezone().replace(tzinfo=None)  # Optuna's times are local
     began = updated - max(ends, default=timedelta())
-    for trial, start, end in zip(study.trials, [timedelta(), *ends], ends, strict=False):
-        state, time_ms = TrialState.COMPLETE if trial.measurement.ok else TrialState.FAIL, trial.measurement.time_ms
-        frozen = optuna.trial.create_trial(state=state, value=time_ms)
-        frozen.datetime_start, frozen.datetime_complete = began + min(start, end), began + end
-        yield frozen
+    for number, (trial, start, end) in enumerate(zip(study.trials, [timedelta(), *ends], ends, strict=False)):
+        # Its own models, since the time zone that it stores differs between its versions.
+        model = TrialModel(
+            study_id=study_id,
+            number=number,
+            state=TrialState.COMPLETE if trial.measurement.ok else TrialState.FAIL,
+            datetime_start=began + min(start, end),
+            datetime_complete=began + end,
+        )
+        yield model
+        if trial.measurement.time_ms is not None:
+            value, kind = TrialValueModel.value_to_stored_repr(trial.measurement.time_ms)
+            yield TrialValueModel(trial=model, objective=0, value=value, value_type=kind)
 
 
 def _attributes(study: Study, trial: Trial) -> Document:

@@ -9,7 +9,7 @@ import pytest
 import typer.main
 
 import autotune
-from autotune.cli import app
+from autotune.cli import app, terminal
 from autotune.counters.catalogue import CATALOGUE
 
 ROOT = Path(__file__).parents[2]
@@ -122,3 +122,13 @@ def test_the_python_example_runs_and_resumes(calibrated_db, monkeypatch, device)
     assert first.startswith("{'GROUP': ")
     assert first == again
     assert autotune.load_study().device == device
+
+
+@pytest.mark.parametrize("reason", ["{0} [bold]plain", "two\nlines", "幅"])
+def test_a_long_table_is_laid_out_as_a_short_one_is(capsys, monkeypatch, reason):
+    rows, shown = [(number, "ok", None, reason * (number % 2)) for number in range(120)], []
+    for longest in (100, 200):
+        monkeypatch.setattr(terminal, "_LONG_TABLE", longest)
+        terminal.show_table([">#", "status", ">ms", "reason"], rows, indent=2)
+        shown.append(capsys.readouterr().out)
+    assert shown[0] == shown[1] and shown[0].startswith("    #  status  ms  reason\n    0  ok\n")

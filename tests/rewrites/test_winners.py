@@ -16,6 +16,7 @@ import autotune
 from autotune.backends.opencl.discovery import handles
 from autotune.build import Job, build_header, load_kernel
 from autotune.build.job import StaleError
+from autotune.errors import InputError
 from autotune.measurement import Depth
 from autotune.prior.model import RewritePrior
 from autotune.study.problem import DeviceProblem, Target
@@ -140,7 +141,9 @@ def test_the_way_to_a_winner_is_valid_at_every_step(plain):
 
 @pytest.mark.usefixtures("rewrites_win")
 def test_an_exported_kernel_runs_as_its_comment_says(queue):
-    text = autotune.export_study(autotune.tune("rows.toml", **OPTIONS), "source", "tuned.cl")
+    text = autotune.export_study(study := autotune.tune("rows.toml", **OPTIONS), "source", "tuned.cl")
+    with pytest.raises(InputError, match="--force"):
+        autotune.export_study(study, "source", "rows.cl")  # the user's own kernel
     assert "y does not overlap x" in text and Path("tuned.cl").read_text() == text
     sizes = re.search(r"global size of (\d+) and a local size of (\d+)", text).groups()
     x, y = np.random.default_rng(0).random((2048, 256), np.float32), np.empty(256, np.float32)
