@@ -4,8 +4,9 @@
     python benchmarks/whole_command.py captured
     python benchmarks/whole_command.py --time 5 --time 9 matmul
 
-Each command starts from a calibrated device and a database with no study. Afterwards both winners are timed in the same
-rounds. Memory is the peak of the proportional set size, summed over the command's processes.
+Each command starts from a calibrated device and a database with no study. Both get this checkout's bundled spaces, and
+so the same references. Afterwards both winners are timed in the same rounds.
+Memory is the peak of the proportional set size, summed over the command's processes.
 """
 
 import argparse
@@ -29,6 +30,7 @@ from autotune.store.records import Contender
 from autotune.study.problem import DeviceProblem, Target
 from autotune.study.rounds import Rounds, time_interleaved
 
+ROOT = Path(__file__).resolve().parents[1]
 JUDGING = Rounds(31, 61, 1.0)
 
 
@@ -97,9 +99,10 @@ def main():
     parser.add_argument("--seeds", type=int, default=1)
     given, gains = parser.parse_args(), []
     with tempfile.TemporaryDirectory() as folder:
-        this, older = Checkout(Path(__file__).parents[1], folder), given.against and Checkout(given.against, folder)
+        this, older = Checkout(ROOT, folder), given.against and Checkout(given.against, folder)
         for name, seed in ((name, seed) for name in given.spaces for seed in range(given.seeds)):
             space, _, size = name.partition(":")
+            space = str(bundled) if (bundled := ROOT / "search_spaces" / f"{space}.toml").is_file() else space
             arguments = [space, "--seed", seed, *["--size", size] * bool(size)]
             for limit in given.time or ():
                 run = this.tune(*arguments, "--time", limit)
