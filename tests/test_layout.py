@@ -78,3 +78,15 @@ def test_a_wheel_holds_every_data_file(tmp_path):
         if path.suffix != ".pyc"
     }
     assert wanted <= set(zipfile.ZipFile(wheel).namelist())
+
+
+def test_a_searchs_first_picks_do_not_wait_for_scikit_learn():
+    code = """import sys, numpy as np
+from autotune.search.search import Search
+from autotune.space.candidates import Candidates
+space = Candidates({"A": range(40)}, np.arange(40, dtype="i4")[:, None], 40, lambda rows: rows[:, 0] >= 0)
+search = Search(space, "counters", 0, {"A": 0})
+for config in search.ask(8):
+    search.tell(config, 1 + config["A"], {})
+print("sklearn" in sys.modules, bool(search.ask()), "sklearn" in sys.modules)"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["False", "True", "True"]

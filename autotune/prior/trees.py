@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 from autotune.search.history import Floats
 
 SHIPPED = Path(__file__).with_name("trees.npz")
-_CHUNK = 512  # rows at a time, to stay in the processor's cache
+_CHUNK = 256  # rows at a time, to stay in the processor's cache
 
 
 @dataclass(frozen=True)
@@ -45,13 +45,14 @@ class Trees:
         return np.concatenate([self._predict(chunk) for chunk in np.split(table, range(_CHUNK, len(table), _CHUNK))])
 
     def _predict(self, table: Floats) -> Floats:
-        count, inner = self.feature.shape
-        first, rows = np.arange(count)[:, None], np.arange(len(table)) * table.shape[1]
-        node = np.zeros((count, len(table)), np.intp)
-        for _ in range(inner.bit_length()):
-            at = first * inner + node
-            node = 2 * node + 1 + (table.take(rows + self.feature.take(at)) > self.threshold.take(at))
-        return np.asarray(self.leaf.take(first * (inner + 1) + node - inner).sum(axis=0))
+        """Making every test takes less time than following each row down, which reads memory at random."""
+        goes_right = np.ascontiguousarray(table.T)[self.feature] > self.threshold[..., None]  # [tree, node, row]
+        width = self.leaf.shape[1]
+        reached = np.arange(width, dtype=np.min_scalar_type(width))[None, :, None]  # the leaf below each node
+        while width := width // 2:
+            left, right = reached[:, ::2], reached[:, 1::2]
+            reached = left + goes_right[:, width - 1 : 2 * width - 1] * (right - left)
+        return np.asarray(np.take_along_axis(self.leaf, reached[:, 0], axis=1).sum(axis=0))
 
 
 Models = Mapping[str, Trees]  # as "gpu.counters": a kind of device, then what it predicts

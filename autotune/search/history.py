@@ -103,9 +103,8 @@ class Untried:
         drawn = self.among(self._drawn(count))
         return drawn if len(drawn) else self._rng.permutation(self.among(self._candidates.rows))[:count]
 
-    def neglected(self, tried: Rows) -> Rows:
-        """A random one, leaning towards values that the trials have less of than the space has."""
-        rows = self.sample(RANDOM_ROWS)
+    def neglected(self, tried: Rows, rows: Rows) -> Rows:
+        """One of the `rows` at random, leaning towards values that the trials have less of than they have."""
         log_odds = self._rng.gumbel(size=len(rows))
         for size, own, theirs in zip(self._sizes, rows.T, tried.T, strict=True):
             due = np.bincount(own, minlength=size) * len(tried) / len(rows)

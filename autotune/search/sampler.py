@@ -1,5 +1,6 @@
 """Optuna samplers that choose whole configurations, and never an invalid or repeated one."""
 
+import importlib
 import math
 import threading
 from abc import abstractmethod
@@ -157,6 +158,7 @@ class CounterSampler(ConfigSampler):
 @cache
 def _thread_pools() -> ThreadpoolController:
     """Finding the loaded libraries takes longer than a proposal."""
+    importlib.import_module("scipy.linalg")  # which has a BLAS of its own
     return ThreadpoolController()
 
 

@@ -7,7 +7,6 @@ import numpy as np
 
 from autotune.search import Hint
 from autotune.search.features import Features, PowerOfTwoPrior, Standardised, nearest_position
-from autotune.search.gaussian_process import Hyperparameters, left_out_errors, ranked
 from autotune.search.history import Floats, Key, key
 from autotune.space.candidates import Candidates, Rows
 
@@ -42,6 +41,8 @@ class WarmStart:
 
 def _guess(rows: Rows, costs: Floats, features: Features, prior: PowerOfTwoPrior) -> Standardised | None:
     """None when the study cannot even predict itself."""
+    from autotune.search.gaussian_process import Hyperparameters, left_out_errors, ranked  # it loads scikit-learn
+
     if len(set(costs)) <= 2:
         return None
     rows, scores = ranked(rows, costs)

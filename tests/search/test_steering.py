@@ -189,3 +189,29 @@ def test_fits_use_one_thread_and_put_the_limit_back(kernel):
     first_proposals(replace(kernel, candidates=replace(kernel.candidates, known=known)), 5)
     assert threads_inside == {1}
     assert threadpool_info() == before
+
+
+@pytest.mark.parametrize(("sign", "is_heeded"), [(1, True), (-1, False)])
+def test_random_picks_keep_out_of_what_a_prior_rules_out_unless_it_misleads(listed, monkeypatch, sign, is_heeded):
+    space = listed({"A": range(24), "B": range(24), "SLOW": [0, 1]})
+
+    def times_ms(rows):
+        return (1 + np.hypot(rows[:, 0] - 9, rows[:, 1] - 14) / 30) * 500.0 ** rows[:, 2]
+
+    class Prior:
+        knows_every_parameter = True
+
+        def __call__(self, rows):
+            return -sign * np.log(np.log(times_ms(rows)) + 0.1)
+
+    def slow_trials():
+        search, slow = Search(space, Strategy.BLIND, 0, {"A": 0, "B": 0, "SLOW": 1}, prior=Prior()), 0
+        for _ in range(90):
+            [config] = search.ask()
+            search.tell(config, times_ms(space.row(config)[None])[0], {})
+            slow += config["SLOW"]
+        return slow
+
+    usual = slow_trials()
+    monkeypatch.setattr("autotune.search.planner.TRUSTED", math.inf)
+    assert usual < slow_trials() / 2 if is_heeded else usual == slow_trials()
