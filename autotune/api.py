@@ -118,7 +118,8 @@ def tune(
         with _spread(target, cluster, wanted) as (problem, evaluator), Store(how.db, writable=True) as store:
             study = tuning.tune_with(evaluator, problem, how, store, progress)
     else:
-        importlib.import_module("sqlite_utils")  # while the devices are being found
+        for module in ("sqlite_utils", "scipy.linalg"):  # while the device is being found and opened
+            importlib.import_module(module)
         problem = open_problem(target)
         with Store(how.db, writable=True) as store:
             study = tuning.tune(problem, how, store, progress)

@@ -1,5 +1,7 @@
 """The commands that take a space from a kernel to a winner."""
 
+import importlib
+import sys
 from dataclasses import asdict
 from pathlib import Path
 from typing import Annotated, Any
@@ -74,6 +76,16 @@ def _is_folder(space: str) -> bool:
     return Path(space).is_dir() and space not in bundled_spaces()
 
 
+def _load_sqlite_utils() -> None:
+    """Without pandas, which it would spend a third of a second on for the sake of one column type."""
+    if "pandas" not in sys.modules:
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+        try:
+            importlib.import_module("sqlite_utils")
+        finally:
+            del sys.modules["pandas"]
+
+
 def tune(
     context: Context,
     space: o.SpaceOrFolder,
@@ -111,6 +123,7 @@ def tune(
     from autotune.store.records import Interrupted
 
     set_up_logs(verbose, quiet)
+    _load_sqlite_utils()
     how = asdict(o.tune_options(context.params))
     how.update(device=list(devices or []), cluster=cluster, rewrites=rewrites)
     how.update(sizes=o.one_size(sizes), defines=o.assignments(defines, "--define"))

@@ -2,10 +2,11 @@
 
 import contextlib
 import importlib
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Protocol, runtime_checkable
+from typing import Protocol, cast, runtime_checkable
 
 import numpy as np
 
@@ -92,11 +93,11 @@ class Source(Protocol):
 
 @runtime_checkable
 class BatchSource(Source, Protocol):
-    def prepare(self, instance: Launchable) -> None:
-        """Do now what the first reading of an instance with these buffers would have to."""
+    def read_all(self, instances: Iterable[Launchable]) -> list[Reading]:
+        """At less cost than reading each. One that fails gets a note.
 
-    def read_all(self, instances: Sequence[Launchable]) -> list[Reading]:
-        """For instances that share their buffers, at less cost than reading each."""
+        They share all but their scratch buffers, and each can be launched only until the next is taken.
+        """
 
 
 @dataclass(frozen=True)
@@ -132,19 +133,29 @@ class OpenSources:
 
     def __init__(self) -> None:
         self._opened: dict[tuple[str, int], Source] = {}
+        self._ahead: dict[tuple[str, int], Future[Source]] = {}
 
     def get(self, name: str, device: Device) -> Source:
         if (key := (name, device.index)) not in self._opened:
-            try:
-                module = importlib.import_module(SOURCES[name].module)
-            except ModuleNotFoundError as error:
-                extra = "[nvidia]" if name == "nvidia" else ""
-                raise UnavailableError(f"{error.name} is missing; pip install 'opencl-autotune{extra}'") from None
-            self._opened[key] = module.open_source(device)
+            ahead = self._ahead.pop(key, None)
+            self._opened[key] = ahead.result() if ahead else _opener(name)(device)
         return self._opened[key]
+
+    def open_ahead(self, name: str, device: Device) -> None:
+        """In the background. Its module loads now, since the user's functions change the path while they run."""
+        if (key := (name, device.index)) not in self._opened | self._ahead:
+            self._ahead[key] = ThreadPoolExecutor(1).submit(_opener(name), device)
 
     def open_source(self, name: str, device: Device) -> None:
         self.get(name, device)
+
+
+def _opener(name: str) -> Callable[[Device], Source]:
+    try:
+        return cast(Callable[[Device], Source], importlib.import_module(SOURCES[name].module).open_source)
+    except ModuleNotFoundError as error:
+        extra = "[nvidia]" if name == "nvidia" else ""
+        raise UnavailableError(f"{error.name} is missing; pip install 'opencl-autotune{extra}'") from None
 
 
 def source_faults(devices: Sequence[Device]) -> list[dict[str, str | None]]:

@@ -20,7 +20,7 @@ def surveying(wanted: str | None) -> Iterator[WorkerPool]:
 
     def open_likely(found: Future[list[Device]]) -> None:
         with contextlib.suppress(Exception):  # the command will meet the same fault
-            device = choose_device(wanted or os.environ.get("AUTOTUNE_DEVICE") or None, found.result())
+            device = choose_device(wanted or _named_by_variable(), found.result())
             pool.open_ahead(device.index, "autotune.backends:open_runtime", device)
 
     with worker_pool() as pool:
@@ -38,6 +38,10 @@ def list_devices() -> list[Device]:
     return devices
 
 
+def _named_by_variable() -> str | None:
+    return os.environ.get("AUTOTUNE_DEVICE") or None
+
+
 def choose_device(
     wanted: str | int | None, devices: Sequence[Device] | None = None, preferred: str | None = None
 ) -> Device:
@@ -47,7 +51,7 @@ def choose_device(
     """
     if devices is None:
         devices = list_devices()
-        wanted = (os.environ.get("AUTOTUNE_DEVICE") or None) if wanted is None else wanted
+        wanted = _named_by_variable() if wanted is None else wanted
     if wanted is None and (found := next((device for device in devices if device.name == preferred), None)):
         return found
     if wanted is None or not devices:

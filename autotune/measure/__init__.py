@@ -24,6 +24,9 @@ class Form(Enum):
     REPLAYED = auto()  # for NVIDIA's counters
 
 
+SOURCE_FORMS = {"trace": Form.TRACED, "nvidia": Form.REPLAYED}  # what each counter source runs
+
+
 class Evaluator(Protocol):
     repeats: bool  # whether timing a configuration again gives a new sample
     shares_cores: bool  # whether the caller's own work disturbs a trial
@@ -36,7 +39,7 @@ class Evaluator(Protocol):
         """Set up in the background for about that many trials. A fault shows at the next call that needs it."""
 
     def prepare_sources(self, names: Sequence[str]) -> None:
-        """In the background, while there is nothing to run. They are likely to be counted with."""
+        """Open them in the background. They must be known to work, since a crash would be laid at some trial."""
 
     def prebuild(self, configs: Sequence[Config], form: Form) -> None:
         """They are likely to be wanted soon."""

@@ -1,7 +1,9 @@
 """Workers that build programs side by side, ahead of the one worker that runs them."""
 
 import contextlib
+import math
 import os
+import statistics
 import threading
 import time
 from collections.abc import Callable, Collection, Iterator
@@ -22,7 +24,9 @@ RUNNER = "autotune.measure.runner:Runner"
 _MOST_FOR_A_GPU, CPU_BATCH = 14, 4
 _BYTES_PER_BUILDER = 4 * 2**30  # each holds a context, of about a tenth of this
 _TRIALS_TO_REPAY_A_START = 8  # on a CPU
-_WORTH_A_SECOND_CONTEXT_S = 0.15  # a replay is built in one of CUDA's
+_WORTH_A_SECOND_CONTEXT_S = 0.25  # a replay is built in one of CUDA's, and a driver opens one at a time
+_QUICK_S = 1.0
+_OPENING_AT_ONCE = 4
 _MOST_COPIED_BYTES = 2**28
 _REHEARSAL_S = 2.0
 
@@ -51,6 +55,8 @@ class Builders:
         self._built_in_s: dict[str, float] = {}
         self._after: list[Future[None]] = []
         self._change = threading.Condition()
+        self._opening = threading.Semaphore(_OPENING_AT_ONCE)
+        self._quick_replay, self._with_cuda = threading.Lock(), set[Worker]()
 
     def start(self, trials: int, default: Plan, after: Future[None]) -> None:
         """A driver opens one context at a time. The runner's comes first, since it has the answer to work out."""
@@ -63,6 +69,11 @@ class Builders:
 
     def _start_one(self) -> None:
         with self._worker(None) as worker:
+            self._start(worker)
+
+    def _start(self, worker: Worker) -> None:
+        """A driver shares its time among the contexts that are opening, so all at once would all be ready last."""
+        with contextlib.nullcontext() if worker.is_running else self._opening:
             worker.start()
 
     def build(self, config: Config, form: Form) -> Future[None] | None:
@@ -85,10 +96,11 @@ class Builders:
     def _build(self, config: Config, job: Job) -> None:
         """Only a plain build's fault is ever asked for. The runner meets any other again, and reports it."""
         key, form = job
-        if form is Form.REPLAYED and self._built_in_s.get(key, 0) < _WORTH_A_SECOND_CONTEXT_S:
-            return
-        with self._worker(job) as worker:
-            plan, _, started = self._plan(config), worker.start(), time.monotonic()
+        is_quick_replay = form is Form.REPLAYED and self._built_in_s.get(key, 0) < _WORTH_A_SECOND_CONTEXT_S
+        with self._quick_replay if is_quick_replay else contextlib.nullcontext(), self._worker(job) as worker:
+            plan = self._plan(config)
+            self._start(worker)
+            started = time.monotonic()
             if self._rehearses:
                 with contextlib.suppress(TrialError):
                     worker.call("rehearse", plan, form, _REHEARSAL_S)
@@ -101,14 +113,17 @@ class Builders:
         wait(self._after)
         with self._turnstile or contextlib.nullcontext(), self._change:
             role = (RUNNER, self._setup) if self._rehearses else (COMPILER, *self._setup.for_compiler)
+            is_replay = bool(job and job[1] is Form.REPLAYED)
+            self._idle.sort(key=lambda idle: (idle.is_running, is_replay and idle in self._with_cuda))
             worker = self._idle.pop() if self._idle else self._pool.take(self._setup.device.index, *role)
             self._busy[worker] = job
+            self._with_cuda |= {worker} if is_replay else set()
         try:
             yield worker
         finally:
             with self._change:
                 del self._busy[worker]
-                self._idle.insert(len(self._idle) if worker.is_running else 0, worker)
+                self._idle.append(worker)
                 self._change.notify_all()
 
     def clear_the_cores(self) -> None:
@@ -117,9 +132,11 @@ class Builders:
             self._change.wait_for(lambda: not (self._turnstile and self._busy))
 
     def abandon(self, configs: Collection[Config]) -> None:
+        """Builds that are under way go on, if they hold nothing up and should take less than a new worker would."""
         with self._change:
+            is_quick = not self._turnstile and statistics.median([*self._built_in_s.values()] or [math.inf]) < _QUICK_S
             for job in ((config_key(config), Form.PLAIN) for config in configs):
-                if (future := self._jobs.get(job)) and not future.done():
+                if (future := self._jobs.get(job)) and not (future.done() or (is_quick and future.running())):
                     self._jobs.pop(job).cancel()
                     for worker in (worker for worker, doing in self._busy.items() if doing == job):
                         worker.interrupt()

@@ -14,7 +14,7 @@ from autotune.counters.static import launch_reading
 from autotune.device import Device
 from autotune.errors import NoAnswerError
 from autotune.log import logger
-from autotune.measure import Form, Result
+from autotune.measure import SOURCE_FORMS, Form, Result
 from autotune.measure.builders import CPU_BATCH, RUNNER, Builders
 from autotune.measure.further_inputs import FurtherInputs
 from autotune.measure.further_inputs.also import AlsoTables
@@ -31,6 +31,7 @@ _SHORTEST_TIMEOUT_S = 2.0
 _TIMES_THE_DEFAULT = 100
 _PLANS_KEPT = 256
 _MOST_IN_FLIGHT = 32
+_TRACED_TOGETHER = 24
 _SHORTER_THAN_A_RESTART_S = 0.3
 
 
@@ -63,10 +64,11 @@ class DeviceEvaluator:
         self._plan_of = functools.lru_cache(_PLANS_KEPT)(lambda items: space.plan(dict(items), device))
         with contextlib.ExitStack() as owned:
             pool = owned.enter_context(worker_pool())
+            pool.await_retired()
             self._folder = pool.folder
             setup = Setup.in_folder(owned.enter_context(pool.folder.subfolder()), portable, device, compile_timeout_s)
             self._runner = pool.take(device.index, RUNNER, setup, functions=self._staying)
-            owned.callback(self._runner.close)
+            owned.callback(pool.retire, self._runner)
             self._builders = owned.enter_context(contextlib.closing(Builders(pool, setup, self._plan, self._on_device)))
             self._owned = owned.pop_all()
         self._threads = ThreadPoolExecutor(_MOST_IN_FLIGHT)
@@ -99,13 +101,9 @@ class DeviceEvaluator:
                 self.require_proof()
 
     def prepare_sources(self, names: Sequence[str]) -> None:
-        if not self.shares_cores and self.measure_default().ok:
-            self._threads.submit(self._prepare_sources, names)
-
-    def _prepare_sources(self, names: Sequence[str]) -> None:
-        with self._on_device:
-            for name in names:
-                self._runner.call("prepare_source", self._plan(self.default), self._launch_timeout_s, name)
+        for name in () if self.shares_cores else names:
+            with self._on_device, contextlib.suppress(UnavailableError, TrialError, RuntimeError):  # as `source_fault`
+                self._runner.call("open_ahead", name, self.device)
 
     @property
     def _launch_timeout_s(self) -> float:
@@ -190,7 +188,7 @@ class DeviceEvaluator:
 
     def count(self, configs: Sequence[Config], source: str) -> list[Reading]:
         self.require_usable_default()
-        size = SOURCES[source].batch
+        size = _TRACED_TOGETHER if source == "trace" else SOURCES[source].batch
         for config in configs if source == "trace" and len(configs) > 1 else ():
             self._builders.build(config, Form.TRACED)
         return [read for at in range(0, len(configs), size) for read in self._read(configs[at : at + size], source)]
@@ -271,8 +269,8 @@ class DeviceEvaluator:
             return replace(measured, readings={"launch": launch_reading(plan, self.device), **measured.readings})
 
     def _read(self, configs: Sequence[Config], source: str) -> list[Reading]:
-        if source == "trace":
-            self._builders.wait(configs, Form.TRACED)
+        if form := SOURCE_FORMS.get(source):
+            self._builders.wait(configs, form)
         try:
             with self._undisturbed():
                 return list(self._runner.call("count", list(map(self._plan, configs)), self._launch_timeout_s, source))

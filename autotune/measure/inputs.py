@@ -1,5 +1,6 @@
 """A problem's host arrays: seeded inputs, and what the user's functions return."""
 
+import functools
 import os
 import zlib
 from collections.abc import Callable, Collection, Mapping
@@ -36,9 +37,10 @@ def from_stored(stored: Array, buffer: BufferPlan) -> Array:
 
 def make_inputs(space: Space, plan: Plan) -> tuple[Arrays, frozenset[str]]:
     """The contents of every buffer that is not poisoned, scratch buffers aside, and which of them a function made."""
-    arrays = {name: filled(name, space.buffers[name], plan.buffers[name]) for name in input_names(space)}
-    made = generated(space, plan, arrays, seed=0)
-    return arrays | made | space.given_inputs, frozenset(made)
+    fill = functools.cache(lambda name: filled(name, space.buffers[name], plan.buffers[name]))
+    taken = {name: fill(name) for name in input_names(space) if space.inputs and name in space.inputs.names}
+    given = (made := generated(space, plan, taken, seed=0)) | space.given_inputs
+    return {name: given[name] if name in given else fill(name) for name in input_names(space)} | given, frozenset(made)
 
 
 def input_names(space: Space) -> list[str]:

@@ -15,7 +15,15 @@ from autotune.counters.sources import CacheSweep
 from autotune.measure.buffers import GuardedBuffer
 from autotune.measure.clock import Clock, Timed
 from autotune.measure.compiler import source_of
-from autotune.measure.samples import batch_size, enough, is_clear_loser, is_hopeless, middle_mean, warm_up_runs
+from autotune.measure.samples import (
+    batch_size,
+    enough,
+    is_clear_loser,
+    is_hopeless,
+    is_steadily_behind,
+    middle_mean,
+    warm_up_runs,
+)
 from autotune.measure.setup import Setup
 from autotune.measure.workload import Workload
 from autotune.measurement import DamageError, Event, Status, TrialError
@@ -128,10 +136,12 @@ class KernelInstance:
             return [time_ms]
         with failing_as(Status.CRASHED, "the device failed"):
             self._set_timing_deadline(1)
-            if is_clear_loser(time_ms, best_ms) and is_clear_loser(time_ms := self._sample(1), best_ms):
-                return [time_ms]
-            if time_ms < _NEEDS_NO_WARM_UP_MS:
-                runs = 1 if self.sweep else warm_up_runs(time_ms)
+            if is_clear_loser(time_ms, best_ms) or (self.sweep and time_ms < _NEEDS_NO_WARM_UP_MS):
+                first_ms, time_ms = time_ms, self._sample(1)
+                is_steady = self.sweep and is_steadily_behind(first_ms, time_ms, best_ms)
+                if is_steady or is_clear_loser(min(first_ms, time_ms), best_ms):
+                    return [time_ms]
+            if runs := self._warm_up_runs(time_ms):
                 self._set_timing_deadline(runs)
                 time_ms = self._sample(runs)
             samples_ms: list[float] = []
@@ -147,7 +157,7 @@ class KernelInstance:
     def time_again(self, known_ms: float, inputs_intact: bool) -> float:
         """One more sample of a verified configuration. It starts from poisoned outputs, and its result is checked."""
         buffers, runs = self._workload.buffers, batch_size(known_ms)
-        warm_up = 0 if self.sweep or known_ms >= _NEEDS_NO_WARM_UP_MS else warm_up_runs(known_ms)
+        warm_up = self._warm_up_runs(known_ms)
         self._set_timing_deadline(warm_up + runs)
         with failing_as(Status.CRASHED, "the device failed"):
             self._restore({n: b for n, b in buffers.items() if b.plan.access != "read" or not inputs_intact})
@@ -156,6 +166,9 @@ class KernelInstance:
             sample_ms = self._sample(runs, recorded=True)
             self._check("on a later run, ")
         return sample_ms
+
+    def _warm_up_runs(self, time_ms: float) -> int:
+        return 0 if self.sweep or time_ms >= _NEEDS_NO_WARM_UP_MS else warm_up_runs(time_ms)
 
     def timeline(self) -> list[Event]:
         """The verified run and the first timed one."""

@@ -14,8 +14,9 @@ from typing import TYPE_CHECKING, Any, cast
 
 from autotune.backends import Program, least_local_bytes
 from autotune.config import config_key
-from autotune.counters.sources import BatchSource, CacheSweep, OpenSources, UnavailableError
+from autotune.counters.sources import BatchSource, CacheSweep, OpenSources
 from autotune.counters.static import log_counters
+from autotune.errors import AutotuneError
 from autotune.measure import Form
 from autotune.measure.clock import Clock, measured_scale
 from autotune.measure.compiler import Compiler
@@ -42,7 +43,7 @@ class Runner:
     def __init__(self, setup: Setup) -> None:
         self.space, self.device, self._setup = setup.space, setup.device, setup
         self._sources = OpenSources()
-        self.open_source = self._sources.open_source
+        self.open_source, self.open_ahead = self._sources.open_source, self._sources.open_ahead
         self._clock: Clock | None = None
         self._compiler = Compiler(*setup.for_compiler)
         self._runtime = self._compiler.runtime
@@ -136,8 +137,8 @@ class Runner:
         )
 
     def count(self, plans: list[Plan], timeout_s: float, name: str) -> list[Reading]:
-        by_buffers = itertools.groupby(plans, key=lambda plan: (self.space.layout(plan.config), plan.buffers))
-        return [reading for _, alike in by_buffers for reading in self._count_alike(list(alike), timeout_s, name)]
+        by_layout = itertools.groupby(plans, key=lambda plan: self.space.layout(plan.config))
+        return [reading for _, alike in by_layout for reading in self._count_alike(list(alike), timeout_s, name)]
 
     def rehearse(self, plan: Plan, form: Form, timeout_s: float) -> None:
         """Only for what the driver compiles on the way. The answer must come from the worker that judges."""
@@ -147,24 +148,19 @@ class Runner:
             else:
                 self.instance(plan, timeout_s).run_once()
 
-    def prepare_source(self, plan: Plan, timeout_s: float, name: str) -> None:
-        instance = self.instance(plan, timeout_s)
-        with self._counting(name, timeout_s):
-            if isinstance(source := self._sources.get(name, self.device), BatchSource):
-                source.prepare(instance)
-
     def _count_alike(self, plans: list[Plan], timeout_s: float, name: str) -> list[Reading]:
-        instances = [self.instance(plan, timeout_s) for plan in plans]
-        with self._counting(name, timeout_s):
-            source = self._sources.get(name, self.device)
-            return source.read_all(instances) if isinstance(source, BatchSource) else list(map(source.read, instances))
+        deadline_s = self._setup.compile_timeout_s + _LAUNCHES_PER_READING * timeout_s * len(plans)
 
-    @contextlib.contextmanager
-    def _counting(self, name: str, timeout_s: float) -> Iterator[None]:
-        set_deadline(f"counting with {name}", self._setup.compile_timeout_s + _LAUNCHES_PER_READING * timeout_s)
+        def made(plan: Plan) -> KernelInstance:
+            instance = self.instance(plan, timeout_s)
+            set_deadline(f"counting with {name}", deadline_s)
+            return instance
+
+        set_deadline(f"counting with {name}", deadline_s)
         try:
-            yield
-        except (UnavailableError, TrialError):
+            source, instances = self._sources.get(name, self.device), map(made, plans)
+            return source.read_all(instances) if isinstance(source, BatchSource) else list(map(source.read, instances))
+        except (AutotuneError, TrialError):
             raise
         except Exception as error:  # whatever goes wrong in a source, the trial stands
             raise DamageError(Status.CRASHED, f"{type(error).__name__}: {error}") from None

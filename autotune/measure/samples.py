@@ -14,6 +14,7 @@ MAX_SAMPLES = 31
 _STABLE = 0.01  # standard error of the median, relative to it
 _BUDGET_MS = 100  # finalists are timed again
 _BEHIND, _CLEAR_LOSER = 1.2, 3
+_AGREE = 1.03
 _LONG_MS, _FAR_BEHIND = 100, 4
 _SAMPLE_MS = 0.25  # timestamps can tick in whole microseconds
 _MAX_BATCH = 32
@@ -48,6 +49,12 @@ def is_hopeless(time_ms: float, best_ms: float | None) -> bool:
 def is_clear_loser(time_ms: float, best_ms: float | None) -> bool:
     """Whether no warm-up could bring it near the best. One launch may have been held up, so it takes two to tell."""
     return best_ms is not None and time_ms > _CLEAR_LOSER * best_ms
+
+
+def is_steadily_behind(first_ms: float, second_ms: float, best_ms: float | None) -> bool:
+    """For launches from a cold cache, which no warm-up would speed up."""
+    low_ms, high_ms = sorted([first_ms, second_ms])
+    return best_ms is not None and max(_SAMPLE_MS, _BEHIND * best_ms) < low_ms and high_ms < _AGREE * low_ms
 
 
 def enough(samples_ms: Sequence[float], spent_ms: float, best_ms: float | None) -> bool:

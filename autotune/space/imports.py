@@ -105,7 +105,7 @@ def _on_event(event: str, arguments: tuple[Any, ...]) -> None:
 
 def _place(module: str) -> Path | None:
     """Its file, or the folder of a package that has none."""
-    found = getattr(sys.modules[module], "__dict__", {})
+    found = getattr(sys.modules.get(module), "__dict__", {})  # another thread's import may have failed since
     place = found.get("__file__") or next(iter(found.get("__path__") or ()), None)
     return Path(place).absolute() if isinstance(place, str) else None
 

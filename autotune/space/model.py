@@ -5,6 +5,7 @@ import hashlib
 import json
 import os
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, Literal
@@ -354,9 +355,14 @@ class Space:
     def identity(self, device: Device) -> str:
         """A hash of all that a measurement depends on. Value lists, constraints and the default are not in it."""
         hooks = [hook and hook.digest for hook in (self.reference, self.inputs, self.verify)]
-        problem = [self.source, self.options, self.launches, self.buffers, self.sizes, self.defines]
+        with ThreadPoolExecutor() as threads:  # for the hashes of their data
+            buffers = threads.map(
+                lambda spec: json.loads(json.dumps(spec, default=_hashed_form)), self.buffers.values()
+            )
+            also = [other.identity(device) for other in self.also]
+        named = dict(zip(self.buffers, buffers, strict=True))
+        problem = [self.source, self.options, self.launches, named, self.sizes, self.defines]
         parts = [*problem, sorted(self.parameters), hooks, self.is_cold(device), device.identity]
-        also = [other.identity(device) for other in self.also]
         parts += filter(None, [_where_used(structs=self.structs, repeat=self.repeat, also=also)])
         return hashlib.sha256(json.dumps(parts, default=_hashed_form, sort_keys=True).encode()).hexdigest()
 

@@ -40,13 +40,12 @@ class Comparator:
     ) -> Comparison:
         """Timed, and not yet counted. It leaves out the moves that there is no time for."""
         moved, sides = neighbours(best, other, self._candidates), self.uncounted([best, other])
-        self._evaluator.prebuild([*moved.values(), *between], Form.PLAIN)
-        self._evaluator.prebuild([best], Form.COVERAGE)
+        self.prebuild(best, other, between)
         entrants = self._affordable([*moved.values(), *between], sides)
         moved = {name: config for name, config in moved.items() if config_key(config) in entrants}
         pairs = self._pairs(best, {name: entrants[config_key(config)] for name, config in moved.items()}, sides[0])
         self._evaluator.prebuild(list(pairs.values()), Form.PLAIN)
-        self._counting.prebuild([best, other, *moved.values(), *pairs.values()], Form.TRACED)
+        self.prebuild_traces(list(pairs.values()))
         entrants = self._affordable(list(pairs.values()), list(entrants.values()))
         timed = self.time_interleaved(entrants.values(), rounds)
         pairs = {names: config for names, config in pairs.items() if config_key(config) in timed}
@@ -57,6 +56,17 @@ class Comparator:
             pairs=[Move(one, timed[config_key(config)], [two]) for (one, two), config in pairs.items()],
             between=[timed[key] for key in map(config_key, between) if key in timed],
         )
+
+    def prebuild(self, best: Config, other: Config, between: Sequence[Config] = ()) -> None:
+        """What comparing the two will need, in the order that it is waited for."""
+        moved = list(neighbours(best, other, self._candidates).values())
+        self._evaluator.prebuild([*moved, *between], Form.PLAIN)
+        self._evaluator.prebuild([best], Form.TRACED)
+        self._evaluator.prebuild([best, other], Form.COVERAGE)
+        self.prebuild_traces([other, *moved])
+
+    def prebuild_traces(self, configs: Sequence[Config]) -> None:
+        self._counting.prebuild(configs, Form.TRACED)
 
     def _affordable(self, configs: Sequence[Config], certain: Sequence[Contender]) -> dict[str, Contender]:
         """The `certain` ones, of which the first two are already paid for, and as many others as can be timed."""
@@ -70,12 +80,15 @@ class Comparator:
                 entrants[key], cost_s = contender, cost_s + more_s
         return entrants
 
-    def counted(self, timed: Comparison, others: Sequence[Config] = ()) -> Comparison:
-        """With its times as they are. The `others` are counted in the same batch."""
+    def prepare_to_count(self, timed: Comparison, others: Sequence[Config]) -> list[Config]:
         moved = [move.contender.config for move in (*timed.moves, *timed.pairs)]
         configs = [timed.best.config, timed.other.config, *moved, *others]
         self._counting.prebuild(configs, Form.TRACED, Form.REPLAYED)
-        self.contenders(configs)
+        return configs
+
+    def counted(self, timed: Comparison, others: Sequence[Config] = ()) -> Comparison:
+        """With its times as they are. The `others` are counted in the same batch."""
+        self.contenders(self.prepare_to_count(timed, others))
         moves, pairs = (
             [replace(m, contender=self.updated(m.contender)) for m in ms] for ms in (timed.moves, timed.pairs)
         )

@@ -17,7 +17,7 @@ from autotune.device import Device
 from autotune.device.sharing import is_busy
 from autotune.errors import AutotuneError, InputError, suggestion
 from autotune.log import logger
-from autotune.measure import Evaluator, Form
+from autotune.measure import SOURCE_FORMS, Evaluator, Form
 from autotune.measurement import Measurement
 from autotune.store import Store
 from autotune.study.budget import Budget
@@ -27,7 +27,6 @@ _OPENING_S = 0.5
 _CALIBRATING_S = 6.0
 _HARDWARE_S, _HARDWARE_EACH_S = 1.0, 0.2
 _SHARE_OF_SEARCH = 0.05  # a short search gains less from counters than they cost
-_READS = {Form.TRACED: "trace", Form.REPLAYED: "nvidia"}
 
 Measured = tuple[Config, Measurement]
 
@@ -46,6 +45,7 @@ class Counting:
             raise InputError(f"--source {name}: no such counter source; {suggestion(name, SOURCES)}")
         self._evaluator, self._device, self._store = evaluator, device, store
         self.coverage, self._wanted = coverage, wanted
+        self._is_off = coverage is Coverage.NONE or device.kind == "recording"
         self.faults: dict[str, str] = {}  # why a source is not in use
         self._opened: set[str] = set()
         self._spent_s = 0.0
@@ -62,13 +62,19 @@ class Counting:
     @property
     def candidates(self) -> list[str]:
         """The sources that it will use if they open."""
-        names = [] if self.coverage is Coverage.NONE or self._device.kind == "recording" else sources_for(self._device)
+        names = [] if self._is_off else sources_for(self._device)
         return [name for name in names if not self._wanted or name in self._wanted]
+
+    @property
+    def known_to_work(self) -> list[str]:
+        """The candidates that a calibration has opened, and read with."""
+        trusts = self._stored.sources if self._stored else {}
+        return [name for name in self.candidates if name in trusts and not trusts[name].failure]
 
     @functools.cached_property
     def calibration(self) -> Calibration:
         """Measured in its quick form, the first time that this user meets the device or one of its sources."""
-        if self.coverage is Coverage.NONE or self._device.kind == "recording":
+        if self._is_off:
             return Calibration()
         stored = self._stored
         # A source that gave nothing is tried again, since the user may have mended it.
@@ -136,7 +142,7 @@ class Counting:
 
     @functools.cached_property
     def sources(self) -> list[str]:
-        if self.coverage is Coverage.NONE or self._device.kind == "recording":
+        if self._is_off:
             return []
         for name in (name for name in self._wanted or () if name not in self.candidates):
             self._do_without(name, f"it is not for {self._device.name}", "WARNING")
@@ -159,7 +165,7 @@ class Counting:
         return [*counted, *(measurement for _, measurement in measured[len(counted) :])]
 
     def prebuild(self, configs: Sequence[Config], *forms: Form) -> None:
-        for form in (form for form in forms if _READS[form] in self.candidates):
+        for form in (form for name, form in SOURCE_FORMS.items() if form in forms and name in self.candidates):
             self._evaluator.prebuild(configs, form)
 
     def traced(self, measured: Sequence[Measured]) -> list[Measurement]:
@@ -198,7 +204,8 @@ class Counting:
 
 def saved_calibration(device: Device, calibration: Calibration, store: Store) -> Calibration:
     """The database has a copy, so that its studies can be explained anywhere."""
-    keep_calibration(device, calibration)
+    if kept_calibration(device) != calibration:
+        keep_calibration(device, calibration)
     if store.calibration(device) != calibration:
         store.save_calibration(device, calibration)
     return calibration

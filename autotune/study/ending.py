@@ -54,10 +54,12 @@ class WinnerSelection:
         while True:  # each round that ends without a winner has failed one more configuration
             finalists = self._time_finalists(incumbent)
             won = self._time_neighbours(finalists[0].config)
+            ties = [tie.config for tie in tied(won.best.config, finalists)]
+            self._comparator.prepare_to_count(won, ties)
             if not (won.best.may_win and self._is_verified(won.best.config)):
                 continue
             self._tell("reading the counters")
-            won = self._comparator.counted(won, [tie.config for tie in tied(won.best.config, finalists)])
+            won = self._comparator.counted(won, ties)
             finalists = [finalist for finalist in map(self._comparator.updated, finalists) if finalist.may_win]
             if won.best.may_win:
                 recipe = self._problem.recipe(won.best.config)
@@ -126,8 +128,8 @@ class WinnerSelection:
     def _fastest_eligible_trials(self) -> list[Contender]:
         self._tell("checking the finalists")
         while close := self._selection.finalists():
-            moved = neighbours(close[0], self._problem.default, self._problem.candidates)
-            self._evaluator.prebuild(list(moved.values()), Form.PLAIN)  # it is the likeliest to lead
+            self._comparator.prebuild(close[0], self._problem.default)  # it is the likeliest to lead
+            self._comparator.prebuild_traces(close)
             eligible = self._comparator.eligible(close)
             if len(eligible) == len(close):  # any others are now failed trials, so look again
                 return eligible

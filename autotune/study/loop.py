@@ -57,6 +57,7 @@ class SearchLoop:
         self._pending: dict[Future[Measurement], tuple[int, Config, float]] = {}  # with when each was proposed
         self._best_ms: float | None = None
         self._leader, self._patience = problem.default, 1.0
+        self._prepared_for = problem.default
         self._failed = 0
         self._uncounted: list[Trial] = []
         self._bottlenecks: set[str] = set()
@@ -127,9 +128,12 @@ class SearchLoop:
         if not (options.trials or options.time_s) and proposed >= self._least_trials:
             if self._search.converged(self._patience):
                 return "further gain is unlikely" + (" so near the roofline" if self._patience < 1 else "")
-            if self._search.converged(self._patience / 2):  # the ending will want these
+            if self._leader != self._prepared_for and self._search.converged(self._patience / 2):
                 moved = neighbours(self._leader, self._problem.default, self._problem.candidates)
-                self._evaluator.prebuild(list(moved.values()), Form.PLAIN)
+                self._evaluator.prebuild(list(moved.values()), Form.PLAIN)  # the ending will want these
+                for form in (Form.TRACED, Form.COVERAGE):
+                    self._evaluator.prebuild([self._leader, self._problem.default], form)
+                self._prepared_for = self._leader
         configs = self._search.ask(min(free, (options.trials or proposed + free) - proposed))
         for config in configs:
             self._pending[self._evaluator.submit(config, self._best_ms)] = (

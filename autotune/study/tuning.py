@@ -2,9 +2,10 @@
 
 import contextlib
 import hashlib
+import importlib
 import json
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import replace
 
 from autotune.config import config_key
@@ -54,6 +55,7 @@ class _Tuning:
         self._counting = Counting(evaluator, problem.device, store, options.counters, options.sources, self._budget)
         self._verifier = Verifier(evaluator, problem.default, self._budget)
         self._has_started = self._has_searched = False
+        self._loading: list[Future[None]] = []
 
     def run(self) -> Study:
         self._report(Progress("checking the default"))
@@ -74,6 +76,8 @@ class _Tuning:
             raise
         except KeyboardInterrupt:
             raise Interrupted(replace(self._store.study(trials.study), new_trials=trials.added)) from None
+        finally:
+            wait(self._loading)  # two threads that import parts of scipy can get in each other's way
         return replace(self._store.study(trials.study), new_trials=trials.added, stopped=stopped)
 
     def _finish(self, trials: Trials, origins: list[str], hinted: list[list[Hint]], ending: Ending | None) -> str:
@@ -127,23 +131,32 @@ class _Tuning:
         problem = self._problem
         self._start(0)
         self._counting.prebuild([problem.default] * bool(problem.description.rewrites), Form.TRACED)
-        loading = self._beside.submit(self._load_search, earlier)
-        if self._evaluator.shares_cores:
-            loading.result()
+        self._loading = [self._beside.submit(self._build_first_picks, earlier), self._beside.submit(self._load_model)]
+        wait(self._loading if self._evaluator.shares_cores else [])
         self._evaluator.require_proof()  # so that bad input leaves no study behind
         description = replace(problem.description, files_read=self._evaluator.files_read())
         name = self._store.create(self._options.study, problem.identity, problem.device, description, settings)
         return Trials(self._store, name)
 
-    def _load_search(self, earlier: list[list[Hint]]) -> None:
-        """Optuna and scikit-learn load, and the search's first picks are built, while the default is checked."""
+    @property
+    def _starts_without_model(self) -> bool:
+        """A prior's first picks need it, a recording's take no time, and a CPU has no core to load it on."""
+        return self._evaluator.repeats and not (self._problem.description.rewrites or self._evaluator.shares_cores)
+
+    def _build_first_picks(self, earlier: list[list[Hint]]) -> None:
+        """While the default is checked."""
         from autotune.search.search import Search
 
         problem, options, evaluator = self._problem, self._options, self._evaluator
-        if evaluator.repeats and not (problem.description.rewrites or evaluator.shares_cores):
+        if self._starts_without_model:
             twin = Search(problem.candidates, options.strategy, options.seed, problem.default, earlier)
             count = min(evaluator.capacity + 1, options.trials or problem.candidates.count)
             evaluator.prebuild(twin.ask(count)[1:], Form.PLAIN)
+
+    def _load_model(self) -> None:
+        """scikit-learn takes a second."""
+        if self._options.strategy.has_model:
+            importlib.import_module("autotune.search.acquisition")
 
     def _learn_costs(self, trials: Trials) -> None:
         """From the default, which the ending will time and trace anyway."""
@@ -196,8 +209,10 @@ class _Tuning:
         if origins and not self._has_searched:
             logger.info("warm start from {}", ", ".join(origins))
         prior = self._prior(trials, options.strategy is Strategy.COUNTERS) if options.strategy.has_model else None
-        self._evaluator.prepare_sources(self._counting.candidates)
-        self._beside.shutdown()
+        self._evaluator.prepare_sources(self._counting.known_to_work)
+        wait(self._loading[:1] if self._starts_without_model else self._loading)
+        if self._evaluator.shares_cores:
+            self._load_model()
         from autotune.search.search import Search
 
         if prior and problem.description.rewrites and options.warm_start and not options.fresh:

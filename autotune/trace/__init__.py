@@ -2,28 +2,31 @@
 
 import contextlib
 import hashlib
-import math
 import pickle
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
+from typing import cast
 
 from autotune.backends import DeviceError, Runtime
 from autotune.counters.sources import Launchable, UnavailableError
 from autotune.device import Device
-from autotune.measurement import AccessPattern, Finding, LineCounters, Reading
+from autotune.measurement import Reading
 from autotune.source import SourceError
 from autotune.source.front_end import FrontEnd
 from autotune.source.syntax import Node, Parsed, deep_trees, reachable
 from autotune.space.plan import Plan
-from autotune.trace.checking import CheckedTrace, checked_trace, one_per_line
-from autotune.trace.counting import LaunchCounter, Tally
+from autotune.trace.checking import CheckedTrace, checked_trace
 from autotune.trace.coverage import AccessMarks, CoverageLauncher, coverage_of
 from autotune.trace.launcher import Launcher, TracedKernels
-from autotune.trace.patterns import access_patterns
+from autotune.trace.outputs import gather_kernel
+from autotune.trace.reading import reading_of
 from autotune.trace.rewrite import rewrite
 from autotune.trace.sampling import sampled_launches
 from autotune.workers.scratch import write_shared
+
+_ANALYSING_THREADS = 4
 
 
 @dataclass(frozen=True)
@@ -47,10 +50,26 @@ class Tracer:
                 kernels.built(
                     launch.kernel, head, launch.local_size, kernels.programs[launch.kernel].map.sees_sub_groups
                 )
+            gather_kernel(cast(Hashable, given.runtime))
 
     def read(self, instance: Launchable) -> Reading:
         with _tracing():
-            return _read(instance, self._kernels(instance))
+            return reading_of(_traces(instance, self._kernels(instance)), instance.plan, instance.device)
+
+    def read_all(self, instances: Iterable[Launchable]) -> list[Reading]:
+        """One's logs are analysed while the next runs. That is most of the cost, and numpy lets threads share it."""
+        analyses: list[Future[Reading]] = []
+        with ThreadPoolExecutor(_ANALYSING_THREADS) as threads:
+            for instance in instances:
+                wait(analyses[:-_ANALYSING_THREADS])  # or logs would pile up
+                try:
+                    with _tracing():
+                        traces = _traces(instance, self._kernels(instance))
+                    analyses.append(threads.submit(reading_of, traces, instance.plan, instance.device))
+                except UnavailableError as error:
+                    analyses.append(failed := Future[Reading]())
+                    failed.set_exception(error)
+        return list(map(_or_note, analyses))
 
     def coverage(self, instance: Launchable, inputs: Sequence[str]) -> AccessMarks:
         with _tracing():
@@ -104,56 +123,22 @@ def _without_errors(parsed: Parsed, kernels: Iterable[str]) -> list[Node]:
     return parsed.declarations
 
 
-def _read(instance: Launchable, kernels: TracedKernels) -> Reading:
-    tally, findings, notes = Tally(), list[Finding](), list[str]()
-    weights, totals = sampled_launches(instance.plan.launches), dict[int, dict[str, float]]()
-    patterns, largest = list[AccessPattern](), instance.plan.launches[instance.plan.largest_launch].table
+def _traces(instance: Launchable, kernels: TracedKernels) -> dict[int, CheckedTrace]:
+    """Up to the first launch whose output contradicts the plain kernel's."""
+    sampled, traces = sampled_launches(instance.plan.launches), dict[int, CheckedTrace]()
     instance.restore()
     for index in range(len(instance.plan.launches)):
-        if index not in weights:
+        if index not in sampled:
             instance.launch(index)
             continue
-        checked = checked_trace(instance, launcher := Launcher(instance, index, kernels))
-        findings = one_per_line([*findings, *checked.findings])
-        if checked.output.contradicts:
-            return _without_counters(findings, checked.output.doubt)
-        own = LaunchCounter(checked.trace, launcher.local_size, instance.device, launcher.pixel_bytes).tally()
-        tally.include(own, weights[index])
-        totals[index] = own.totals
-        if launcher.plan.table == largest and not patterns:
-            repeats = sum(launch.table == largest for launch in instance.plan.launches)
-            patterns = list(access_patterns(checked.trace, launcher, repeats))
-        notes += [f"{launcher.plan.kernel}: {note}" for note in _notes(launcher, checked, own)]
-    lines = [LineCounters(*location, tally.counters_of_line(location)) for location in sorted(tally.lines)]
-    notes += _notes_on_repeats(instance.plan, totals)
-    return Reading(tally.counters(instance.device), lines, findings, "; ".join(dict.fromkeys(notes)), patterns)
+        traces[index] = checked_trace(instance, Launcher(instance, index, kernels))
+        if traces[index].output.contradicts:
+            break
+    return traces
 
 
-def _notes_on_repeats(plan: Plan, totals: dict[int, dict[str, float]]) -> Iterator[str]:
-    for first in plan.distinct_launches:
-        repeats = [index for index, launch in enumerate(plan.launches) if launch.table == first.table]
-        traced = [totals[index] for index in repeats if index in totals]
-        if len(traced) < len(repeats) and any(amounts != traced[0] for amounts in traced):
-            yield f"{first.kernel}: repeats differ, and totals are estimated from {len(traced)} of {len(repeats)}"
-
-
-def _without_counters(findings: list[Finding], contradiction: str) -> Reading:
-    """A fault in the kernel is the likely cause, so any findings are worth more than a refusal."""
-    if not findings:
-        raise UnavailableError(contradiction)
-    return Reading(findings=findings, note=f"no counters, since {contradiction}")
-
-
-def _notes(launcher: Launcher, checked: CheckedTrace, tally: Tally) -> Iterator[str]:
-    groups, trace, log = math.prod(launcher.grid), checked.trace, checked.trace.log
-    if launcher.plan.local_size is None:
-        yield f"the runtime chooses the work-group size; traced with {' x '.join(map(str, launcher.local_size))}"
-    if trace.counted_groups < groups and not trace.uniform:
-        yield f"work-groups differ, and totals are estimated from {trace.counted_groups} of {groups}"
-    if trace.counted_groups < groups and log.kernel.reads_atomics:
-        yield "work that atomics share out between work-groups may be overcounted"
-    if caps := [log.cap(site) for site in range(len(log.kernel.sites)) if log.is_capped(site)]:
-        yield f"access patterns, footprints and races come from the first {max(caps)} runs of each access"
-    yield from sorted({kind.value for _, kind in tally.blind})
-    if checked.output.doubt:
-        yield checked.output.doubt
+def _or_note(analysis: Future[Reading]) -> Reading:
+    try:
+        return analysis.result()
+    except UnavailableError as error:
+        return Reading(note=str(error))

@@ -6,7 +6,8 @@ from dataclasses import dataclass, replace
 
 from autotune.counters.sources import Launchable
 from autotune.measurement import Finding
-from autotune.trace.launcher import Launcher
+from autotune.space.plan import LaunchPlan
+from autotune.trace.launcher import Launcher, Sizes
 from autotune.trace.outputs import differences, written_lanes
 from autotune.trace.races import Race, find_races
 from autotune.trace.sampling import Trace, trace_launch
@@ -80,9 +81,23 @@ class OutputCheck:
 
 @dataclass(frozen=True)
 class CheckedTrace:
+    """All that is left to do with it is arithmetic on the host, and it holds nothing on the device."""
+
     trace: Trace
-    findings: list[Finding]
     output: OutputCheck
+    launch: LaunchPlan
+    local_size: Sizes
+    groups: int  # in the whole launch
+    pixel_bytes: dict[int, int]
+
+    @property
+    def findings(self) -> list[Finding]:
+        findings = findings_of(self.trace)
+        if self.output.doubt:
+            findings = doubted(findings, self.output.doubt)
+        if self.launch.local_size is None and self.trace.log.kernel.sees_groups:
+            findings = doubted(findings, "the runtime may choose another work-group size")
+        return findings
 
 
 def checked_trace(instance: Launchable, launcher: Launcher) -> CheckedTrace:
@@ -98,21 +113,19 @@ def checked_trace(instance: Launchable, launcher: Launcher) -> CheckedTrace:
 
 def _attempt(instance: Launchable, launcher: Launcher) -> CheckedTrace:
     trace = trace_launch(launcher)
-    findings = findings_of(trace)
-    output = _check_output(instance, launcher, trace, thorough=any(finding.certain for finding in findings))
-    if output.doubt:
-        findings = doubted(findings, output.doubt)
-    if launcher.plan.local_size is None and launcher.kernel.sees_groups:
-        findings = doubted(findings, "the runtime may choose another work-group size")
-    return CheckedTrace(trace, findings, output)
+    output = _check_output(instance, launcher, trace)
+    return CheckedTrace(
+        trace, output, launcher.plan, launcher.local_size, math.prod(launcher.grid), launcher.pixel_bytes
+    )
 
 
-def _check_output(instance: Launchable, launcher: Launcher, trace: Trace, *, thorough: bool) -> OutputCheck:
+def _check_output(instance: Launchable, launcher: Launcher, trace: Trace) -> OutputCheck:
     """A sample can differ only because the other groups did not run, so the whole launch has the last word."""
     whole = trace.log.groups == math.prod(launcher.grid)
     output = _compare(instance, launcher, trace, whole=whole)
-    unsettled = output.contradicts or (output.doubt and thorough)
-    if whole or not unsettled or trace.steps > WHOLE_LAUNCH_STEPS:
+    if whole or not output.doubt or trace.steps > WHOLE_LAUNCH_STEPS:
+        return output
+    if not (output.contradicts or any(finding.certain for finding in findings_of(trace))):
         return output
     _rewind(instance, launcher.index)
     launcher.run_whole()

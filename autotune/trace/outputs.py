@@ -111,11 +111,11 @@ def _gather(runtime: Runtime, buffer: Buffer, indices: Array, dtype: np.dtype[An
     values = np.zeros(len(padded), dtype)
     out = runtime.upload(values)
     arguments: list[KernelArgument] = [buffer, runtime.upload(padded), np.int64(dtype.itemsize), out]
-    runtime.launch(_gather_kernel(cast(Hashable, runtime)), padded.shape, (_GATHER_GROUP_SIZE,), arguments)
+    runtime.launch(gather_kernel(cast(Hashable, runtime)), padded.shape, (_GATHER_GROUP_SIZE,), arguments)
     runtime.read(out, values)
     return values[: len(indices)]
 
 
 @functools.lru_cache(maxsize=4)
-def _gather_kernel(runtime: Runtime) -> Kernel:
+def gather_kernel(runtime: Runtime) -> Kernel:
     return runtime.compile(_GATHER).kernel("gather")

@@ -9,17 +9,16 @@ import numpy as np
 
 from autotune.measurement import AccessPattern
 from autotune.space.elements import Array
-from autotune.trace.launcher import Launcher
 from autotune.trace.log import OFFSET_BITS
 from autotune.trace.sampling import Trace
 
 _FIRST_RUNS = 4
 
 
-def access_patterns(trace: Trace, launcher: Launcher, launches: float) -> Iterator[AccessPattern]:
-    log, local_size = trace.log, np.array((*launcher.local_size, 1, 1)[:3])
-    group, within = np.divmod(np.arange(log.groups * log.group_size), log.group_size)
-    ids = trace.groups[group] * local_size + np.column_stack(np.unravel_index(within, local_size, order="F"))
+def access_patterns(trace: Trace, group: tuple[int, ...], launches: float) -> Iterator[AccessPattern]:
+    log, local_size = trace.log, np.array((*group, 1, 1)[:3])
+    groups, within = np.divmod(np.arange(log.groups * log.group_size), log.group_size)
+    ids = trace.groups[groups] * local_size + np.column_stack(np.unravel_index(within, local_size, order="F"))
     for number, site in enumerate(log.kernel.sites):
         if site.space == "local" or not len((accesses := log.accesses(number)).run):
             continue

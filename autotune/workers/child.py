@@ -17,7 +17,7 @@ from autotune.errors import AutotuneError
 from autotune.measurement import TrialError
 
 _replies: IO[bytes] | None = None
-_requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
+_requests: queue.SimpleQueue[tuple[bytes, list[bytes]]] = queue.SimpleQueue()
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class CallBack:
 def call_parent(function: str, /, **keywords: Any) -> Any:
     """For a function that holds something which cannot leave the parent, such as an open file."""
     _send(CallBack(function, keywords))
-    reply = pickle.loads(_requests.get())
+    reply = _received()
     if isinstance(reply, BaseException):
         raise reply
     return reply
@@ -44,6 +44,11 @@ def call_parent(function: str, /, **keywords: Any) -> Any:
 def set_deadline(stage: str, seconds: float | None) -> None:
     """Tell the parent what comes next, and to kill this process if it hears nothing more in time."""
     _send(Deadline(stage, seconds))
+
+
+def _received() -> Any:
+    message, arrays = _requests.get()
+    return pickle.loads(message, buffers=arrays)
 
 
 def _send(message: object) -> None:
@@ -61,11 +66,11 @@ def serve() -> None:
     os.dup2(os.open(os.devnull, os.O_RDONLY), 0)
     os.dup2(2, 1)  # what compilers, kernels and references print must not enter the pipe
     threading.Thread(target=_listen, args=(pipe,), daemon=True).start()
-    _settle(*pickle.loads(_requests.get()))
+    _settle(*_received())
     target: Any = None
     while True:
         try:
-            name, arguments = pickle.loads(_requests.get())
+            name, arguments = _received()
             if ":" in name:
                 module, factory = name.split(":")
                 target, reply = getattr(importlib.import_module(module), factory)(*arguments), None

@@ -125,9 +125,10 @@ class _Child:
 
     def _send(self, request: object) -> None:
         assert self.process.stdin
-        message = cloudpickle.dumps(request)
+        arrays: list[pickle.PickleBuffer] = []  # apart from the message, which spares a space's data two copies
+        message = cloudpickle.dumps(request, 5, arrays.append)
         with contextlib.suppress(OSError, ValueError):  # a dead child is reported by the listener
-            pickle.dump(message, self.process.stdin)
+            pickle.dump((message, arrays), self.process.stdin, 5)
             self.process.stdin.flush()
 
     def exchange(self, request: object) -> Any:

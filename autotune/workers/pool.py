@@ -23,6 +23,7 @@ class WorkerPool:
             self._owned = owned.pop_all()
         self._idle: dict[int | None, list[Worker]] = {}  # by the index of the device that they have open
         self._all: list[Worker] = []
+        self._retired: list[Worker] = []
         self._answers: dict[tuple[str, str], Future[Any]] = {}
         self._opening: dict[int, Future[None]] = {}
         self._asking, self._lock = ThreadPoolExecutor(1), threading.RLock()
@@ -43,6 +44,19 @@ class WorkerPool:
         """Only those that have run no kernel and no code of the user's."""
         with self._lock:
             self._idle.setdefault(device, []).extend(worker for worker in workers if worker.is_running)
+
+    def retire(self, worker: Worker) -> None:
+        """It ends while the caller goes on."""
+        worker.is_closed = True
+        worker.interrupt()
+        with self._lock:
+            self._retired.append(worker)
+
+    def await_retired(self) -> None:
+        """Until then they may hold the device's memory."""
+        with self._lock:
+            while self._retired:
+                self._retired.pop().close()
 
     @contextlib.contextmanager
     def borrowed(self, device: int | None, factory: str, *arguments: Any) -> Iterator[Worker]:
@@ -83,7 +97,7 @@ class WorkerPool:
         self._asking.shutdown(cancel_futures=True, wait=False)
         with self._owned:
             self.dismiss()
-            for worker in self._all:
+            for worker in [*self._all, *self._retired]:
                 worker.close()
 
     def _variables(self) -> dict[str, str]:

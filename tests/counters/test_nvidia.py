@@ -76,7 +76,9 @@ def test_hardware_sees_the_transposes_known_faults(device):
 
 @pytest.mark.gpu
 def test_pipelines_local_arguments_and_warm_in_place_buffers_replay(device):
-    [pipeline] = counted(device, "reduction", {})
+    pipeline, fewer_groups = counted(device, "reduction", {}, {"PER_ITEM": 8})  # each with its own scratch buffer
+    assert pipeline.counters["global_store_sectors"] == pytest.approx(2**22 / 256 + 1, rel=0.02)
+    assert fewer_groups.counters["global_store_sectors"] == pytest.approx(2**22 / 2048 + 1, rel=0.02)
     assert pipeline.counters["global_load_sectors"] == pytest.approx(2**22 / 8, rel=0.02)
     in_place = autotune.define_space(
         "k", code="kernel void k(global float *x) { x[get_global_id(0)] += 1; }", parameters={"G": [256]}, cache="warm",

@@ -1,5 +1,6 @@
 """Each saves time, and must change no result."""
 
+import contextlib
 import zlib
 
 import numpy as np
@@ -7,14 +8,17 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from autotune.counters.sources import OpenSources, UnavailableError
 from autotune.measure import inputs
 from autotune.measure.compiler import needed_options
 from autotune.measure.instance import KernelInstance
 from autotune.measure.samples import middle_mean
-from autotune.measurement import TrialError
+from autotune.measurement import Depth, TrialError
 from autotune.space.elements import Element
 from autotune.space.model import BufferSpec, RandomFill
 from autotune.space.plan import BufferPlan, Plan
+from autotune.study.problem import DeviceProblem, Target
+from autotune.trace import Tracer
 
 
 @given(st.sampled_from(["float16", "float32", "float64"]), st.integers(1, 9), st.integers(1, 40))
@@ -74,3 +78,56 @@ def test_a_custom_check_sees_each_different_result_once(make_instance):
     instance.runtime.write(instance.buffers["y"], np.zeros(4, np.int32))
     assert instance.fault() and instance.fault()
     assert seen == [[0, 1, 2, 3], [0] * 4, [0] * 4]
+
+
+@pytest.mark.parametrize(
+    ("cache", "launches_ms", "samples"),
+    [("cold", [20, 20.2], [20.2]), ("cold", [20, 15], [10] * 3), ("cold", [11, 11], [10] * 3),
+     ("warm", [20, 20], [10] * 3)],
+)  # fmt: skip
+def test_two_cold_launches_that_agree_settle_a_loser(make_instance, twice, monkeypatch, cache, launches_ms, samples):
+    instance, times_ms = make_instance(twice(top=f'cache = "{cache}"')), iter(launches_ms)
+    monkeypatch.setattr(KernelInstance, "verify", lambda self: (self.run_once(), next(times_ms))[1])
+    monkeypatch.setattr(KernelInstance, "_sample", lambda *_, **__: next(times_ms, 10))
+    assert instance.time(best_ms=10) == samples
+
+
+def test_traces_read_together_are_those_read_singly(device):
+    problem = DeviceProblem(Target("reduction", device, {"n": 2**14}))
+    configs = [problem.default | {"PER_ITEM": count} for count in (1, 8, 1)]  # whose scratch buffers differ
+    with contextlib.closing(problem.evaluator()) as evaluator:
+        together = evaluator.count(configs, "trace")
+        assert together == [evaluator.count([config], "trace")[0] for config in configs]
+    assert [reading.counters["global_store_bytes"] for reading in together] == [4 * (64 + 1), 4 * (8 + 1), 4 * (64 + 1)]
+
+
+def test_one_that_cannot_be_traced_costs_the_others_nothing(make_instance, twice):
+    space = twice("#if GROUP == 32\n i + ({ if (n < 0) return; 1; });\n#endif\n dst[i] = 2 * src[i];")
+    readings = Tracer().read_all(make_instance(space, {"GROUP": size}) for size in (16, 32, 64))
+    assert [reading.counters.get("global_store_bytes") for reading in readings] == [1024, None, 1024]
+    assert "jump out of an expression" in readings[1].note
+
+
+def test_a_source_that_opens_ahead_opens_once_and_its_fault_is_not_lost(device, monkeypatch):
+    outcomes = iter([UnavailableError("not permitted"), "opened"])
+
+    def open_source(_):
+        if isinstance(outcome := next(outcomes), Exception):
+            raise outcome
+        return outcome
+
+    monkeypatch.setattr("autotune.trace.open_source", open_source)
+    (sources := OpenSources()).open_ahead("trace", device)
+    with pytest.raises(UnavailableError, match="not permitted"):
+        sources.get("trace", device)
+    for _ in range(2):
+        sources.open_ahead("trace", device)
+        assert sources.get("trace", device) == "opened"
+
+
+def test_a_custom_check_sees_the_inputs_of_each_further_set(twice, device, tmp_path):
+    (tmp_path / "check.py").write_text("def check(src, dst):\n    return dst == 2 * src\n")
+    space = twice("dst[i] = 2 * (GROUP == 64 && src[i] > 100 ? 1 : src[i]);", top='verify = "check.py:check"')
+    with contextlib.closing(DeviceProblem(Target(space, device)).evaluator()) as evaluator:
+        right, wrong = evaluator.cross_check([{"GROUP": 32}, {"GROUP": 64}], Depth.FINALIST)
+    assert right is None and "large values" in wrong

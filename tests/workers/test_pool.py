@@ -1,10 +1,12 @@
 from dataclasses import replace
 
+import numpy as np
 import psutil
 import pytest
 
 import autotune
 from autotune.backends import open_runtime
+from autotune.errors import NoResultError
 from autotune.measurement import TrialError
 from autotune.workers.pool import worker_pool
 
@@ -58,3 +60,21 @@ def test_what_one_worker_has_built_another_loads(device, tmp_path, monkeypatch):
     monkeypatch.setattr(cl, "Program", lambda context, *parts: made_from.append(parts[0]) or make(context, *parts))
     names = [open_runtime(device, tmp_path).compile(source, [f"-DN={n}"]).kernel_names for n in (1, 2)]
     assert (names, [part == source for part in made_from]) == ([["k"], ["k"]], [False, True])
+
+
+def test_a_retired_worker_is_gone_before_the_next_study_starts_and_never_starts_again():
+    with worker_pool() as pool:
+        pid = (worker := pool.take(None, *OS)).call("getpid")
+        pool.retire(worker)
+        pool.await_retired()
+        assert not psutil.pid_exists(pid)
+        with pytest.raises(NoResultError, match="closed"):
+            worker.call("getpid")
+
+
+def test_arrays_reach_a_worker_whole_and_as_writable_as_they_were():
+    values, fixed = np.arange(2**18).reshape(2**9, -1), np.frombuffer(b"fixed", np.uint8)
+    with worker_pool() as pool, pool.borrowed(None, "importlib:import_module", "operator") as worker:
+        for array in (values, values.T, values[::2], fixed):
+            assert np.array_equal(worker.call("pos", array), array)
+            assert worker.call("call", lambda arrived: arrived.flags.writeable, array) == array.flags.writeable

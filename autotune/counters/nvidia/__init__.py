@@ -4,7 +4,7 @@ Each replay is checked to have done what its OpenCL launch does.
 """
 
 import contextlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 
 from autotune.backends import Program
@@ -37,34 +37,43 @@ RunLaunch = Callable[[], None]
 class _Replayed:
     instance: Launchable
     launches: list[RunLaunch]
+    mirrors: dict[str, Mirror]  # its scratch buffers may be its own
     opencl_ms: float
+
+    def run(self, launches: Sequence[RunLaunch]) -> None:
+        for mirror in self.mirrors.values():
+            mirror.restore()
+        for launch in launches:
+            launch()
 
 
 class Replay:
     def __init__(self, device: Device) -> None:
-        self._profiler = RangeProfiler(*open_context(device), METRICS)
+        self._device, self._profiler = device, RangeProfiler(*open_context(device), METRICS)
         self._mirrors: dict[str, Mirror] = {}
         self._sweep: RunLaunch | None = None
+        self._compare: Program | None = None
         self._kept = contextlib.ExitStack()
 
     def read(self, instance: Launchable) -> Reading:
         return self.read_all([instance])[0]
 
-    def read_all(self, instances: Sequence[Launchable]) -> list[Reading]:
+    def read_all(self, instances: Iterable[Launchable]) -> list[Reading]:
         """Starting a pass costs far more than a launch, so all the instances share each pass."""
-        self.prepare(instances[0])
+        open_context(self._device)  # another thread may have opened this source
         readings: dict[int, Reading] = {}
         replays: dict[int, _Replayed] = {}
         with contextlib.ExitStack() as modules:
             for at, instance in enumerate(instances):
+                self._mirror(instance)
                 try:
                     replays[at] = self._verified(instance, self._loaded(instance, modules))
                 except UnavailableError as error:
                     readings[at] = Reading(note=str(error))
             readings |= dict(zip(replays, self._count(list(replays.values())), strict=True)) if replays else {}
-        return [readings[at] for at in range(len(instances))]
+        return [readings[at] for at in sorted(readings)]
 
-    def prepare(self, instance: Launchable) -> None:
+    def _mirror(self, instance: Launchable) -> None:
         """Buffers outlive configurations, so most are mirrored once."""
         instance.restore()
         for name, buffer in instance.buffers.items():
@@ -84,8 +93,8 @@ class Replay:
 
     def _verified(self, instance: Launchable, launches: list[RunLaunch]) -> _Replayed:
         """An output crosses to OpenCL through the host, which is slow. So one that has passed before stays here."""
-        opencl_ms = instance.time_ms()
-        self._run(launches)
+        replay = _Replayed(instance, launches, dict(self._mirrors), instance.time_ms())
+        replay.run(launches)
         outputs = [self._mirrors[name] for name, buffer in instance.plan.buffers.items() if buffer.is_output]
         if not all(self._is_as_verified(mirror, instance) for mirror in outputs):
             for mirror in outputs:
@@ -94,7 +103,7 @@ class Replay:
                 raise UnavailableError(f"the replay's output is not the OpenCL launch's: {fault}")
             for mirror in outputs:
                 mirror.note_verified()
-        return _Replayed(instance, launches, opencl_ms)
+        return replay
 
     def _is_as_verified(self, mirror: Mirror, instance: Launchable) -> bool:
         if not mirror.verified:
@@ -103,15 +112,10 @@ class Replay:
         one, other, differ = map(BufferArgument, memory)
         arguments = one, other, ScalarArgument(None, size.to_bytes(8, "little")), differ
         launch = LaunchPlan("compare", (-(-size // 4096) * 256,), (256,), arguments)
-        with launcher(instance.runtime.compile(_COMPARE), launch, memory) as compare:
+        self._compare = self._compare or instance.runtime.compile(_COMPARE)
+        with launcher(self._compare, launch, memory) as compare:
             compare()
         return not memory["differ"].read().any()
-
-    def _run(self, launches: Sequence[RunLaunch]) -> None:
-        for mirror in self._mirrors.values():
-            mirror.restore()
-        for launch in launches:
-            launch()
 
     def _count(self, replays: Sequence[_Replayed]) -> list[Reading]:
         """Before each pipeline comes a sweep, or a run to warm the cache. Their counts are thrown away."""
@@ -119,8 +123,8 @@ class Replay:
 
         def one_pass() -> None:
             for lead_in, replay in zip(lead_ins, replays, strict=True):
-                self._run(lead_in)
-                self._restore_unless_swept(replay.instance)
+                replay.run(lead_in)
+                self._restore_unless_swept(replay)
                 for launch in replay.launches:
                     launch()
 
@@ -132,10 +136,10 @@ class Replay:
             del metrics[:end]
         return readings
 
-    def _restore_unless_swept(self, instance: Launchable) -> None:
-        for name, buffer in instance.plan.buffers.items():
+    def _restore_unless_swept(self, replay: _Replayed) -> None:
+        for name, buffer in replay.instance.plan.buffers.items():
             if not self._sweep and buffer.access != "read":
-                self._mirrors[name].restore()
+                replay.mirrors[name].restore()
 
 
 def open_source(device: Device) -> Replay:

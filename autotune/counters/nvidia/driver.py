@@ -18,6 +18,7 @@ from autotune.space.elements import Array
 from autotune.space.plan import Argument, BufferArgument, LaunchPlan, LocalArgument, ScalarArgument
 
 _MARGIN_BYTES = 64 * 1024  # a stray read that OpenCL's guard bands absorb must not fault here
+_STAGED_BYTES = 2**24  # fresh host memory for a whole buffer would cost more than the copies
 
 
 def checked(result: tuple[Any, ...]) -> Any:
@@ -69,8 +70,10 @@ class Mirror:
     def __init__(self, runtime: Runtime, buffer: Buffer) -> None:
         self.buffer, self._runtime = buffer, runtime
         self.memory, self._initial = CudaMemory(buffer.size), CudaMemory(buffer.size)
-        runtime.read(buffer, host := np.empty(buffer.size, np.uint8))
-        checked(driver.cuMemcpyHtoD(self._initial.address, host.ctypes.data, buffer.size))
+        host = np.empty(_STAGED_BYTES, np.uint8)
+        for start in range(0, buffer.size, _STAGED_BYTES):
+            runtime.read(buffer, part := host[: buffer.size - start], start)
+            checked(driver.cuMemcpyHtoD(self._initial.address + start, part.ctypes.data, part.size))
         self.restore()
         self.verified: CudaMemory | None = None  # an earlier result that passed
 

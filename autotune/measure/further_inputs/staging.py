@@ -30,6 +30,7 @@ class Staging:
         self._workload, self._space = workload, workload.space
         self._drawing, self._targeting, self._instance = drawing, targeting, instance
         self._kept: dict[object, Arrays] = {}
+        self._on_host: tuple[int | None, Arrays] = None, {}  # the changed inputs, at that count of `loads`
         self.state: object = None  # differs whenever the inputs on the device do
         self.changed: set[str] = set()
         self.tolerances: dict[str, Tolerance] = {}
@@ -69,8 +70,10 @@ class Staging:
         return time_ms
 
     def inputs(self) -> Arrays:
-        changed = {name: (buffer := self._workload.buffers[name]).read(buffer.initial) for name in self.changed}
-        return self._workload.answer.inputs | changed
+        if self._on_host[0] != self._workload.loads:
+            buffers = {name: self._workload.buffers[name] for name in self.changed}
+            self._on_host = self._workload.loads, {name: one.read(one.initial) for name, one in buffers.items()}
+        return self._workload.answer.inputs | self._on_host[1]
 
     def reference(self, plan: Plan, by_default: Arrays | None = None) -> Arrays | None:
         """None if there is none, or if it does not take the buffers that changed and so has a fixed answer.
