@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from enum import StrEnum
 from pathlib import Path
-from typing import TypeVar
 
 from autotune.counters import Coverage
 from autotune.errors import InputError, suggestion
@@ -15,7 +14,6 @@ COMPILE_TIMEOUT_S: float = 60
 _NO_TIME_S = 0.01
 
 Rewrites = bool | str | Sequence[str] | None  # as in a space file or after --rewrites; None leaves it to the space
-Choice = TypeVar("Choice", bound=StrEnum)
 
 
 @dataclass(frozen=True)
@@ -61,7 +59,7 @@ class TuneOptions:
         return self.timeout_s, self.compile_timeout_s
 
 
-def choice(choices: type[Choice], given: str) -> Choice:
+def choice[Choice: StrEnum](choices: type[Choice], given: str) -> Choice:
     try:
         return choices(given)
     except ValueError:

@@ -15,7 +15,7 @@ from autotune.config import Config
 from autotune.device import Device
 from autotune.errors import NoResultError
 from autotune.log import logger
-from autotune.measure import Evaluator, Form, Result
+from autotune.measure import Evaluator, Form
 from autotune.measurement import Depth, Measurement, Reading, Status
 from autotune.study.problem import DeviceProblem, Problem
 
@@ -70,7 +70,7 @@ class ClusterEvaluator:
     def source_fault(self, name: str) -> str | None:
         return self._run(lambda there: there.source_fault(name))
 
-    def beside_device(self, job: Callable[[Device], Result]) -> Result:
+    def beside_device[Result](self, job: Callable[[Device], Result]) -> Result:
         return self._run(lambda there: there.beside_device(job))
 
     def require_usable_default(self) -> None:
@@ -96,7 +96,7 @@ class ClusterEvaluator:
         except KilledWorker:
             return Measurement(Status.CRASHED, "several workers in turn died while running it")
 
-    def _run(self, job: Callable[[Evaluator], Result], only_on: str | None = None) -> Result:
+    def _run[Result](self, job: Callable[[Evaluator], Result], only_on: str | None = None) -> Result:
         """Dask runs a lost worker's task again elsewhere, and holds tasks while there is no worker to take them."""
         task = self._client.submit(
             run_on_worker, self._name, job, pure=False, resources={self._name: 1}, workers=only_on

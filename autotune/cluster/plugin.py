@@ -12,7 +12,7 @@ from distributed import Reschedule, Status, Worker, WorkerPlugin, get_worker
 from autotune.device import Device
 from autotune.device.selection import choose_device
 from autotune.errors import AutotuneError
-from autotune.measure import Evaluator, Result
+from autotune.measure import Evaluator
 from autotune.study.problem import Problem
 
 _IDLE_S = 300  # then the device's memory is freed, in case the coordinator has died
@@ -51,7 +51,7 @@ class StudyPlugin(WorkerPlugin):
             evaluator.close()
 
 
-def run_on_worker(name: str, job: Callable[[Evaluator], Result]) -> Result:
+def run_on_worker[Result](name: str, job: Callable[[Evaluator], Result]) -> Result:
     """The body of every task."""
     evaluator: _WorkerEvaluator = get_worker().extensions[name]
     return evaluator.run(job)
@@ -64,7 +64,7 @@ class _WorkerEvaluator:
         self._lock, self._running, self._timer = threading.Lock(), 0, threading.Timer(0, self._rest)
         self._is_closed = False
 
-    def run(self, job: Callable[[Evaluator], Result]) -> Result:
+    def run[Result](self, job: Callable[[Evaluator], Result]) -> Result:
         with self._lock:
             self._running += 1
         try:

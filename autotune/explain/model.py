@@ -61,8 +61,8 @@ class TimeModel:
         predicted = np.empty(len(rows))
         for test in np.array_split(shuffled := np.random.default_rng(0).permutation(len(rows)), _FOLDS):
             train = np.setdiff1d(shuffled, test)
-            predicted[test] = self.fitted([rows[at] for at in train], times_ms[train]).predict_ms(
-                [rows[at] for at in test]
+            predicted[test] = self.fitted([rows[at] for at in train.tolist()], times_ms[train]).predict_ms(
+                [rows[at] for at in test.tolist()]
             )
         return float(np.median(np.abs(predicted / times_ms - 1)))
 

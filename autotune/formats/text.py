@@ -4,7 +4,7 @@ import gzip
 import json
 import zlib
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import msgspec
 
@@ -13,8 +13,6 @@ from autotune.source.files import require_file
 
 MOST_BYTES = 2**29  # once decompressed
 _GZIP_MAGIC = b"\x1f\x8b"
-
-Shape = TypeVar("Shape")
 
 
 def read_bytes(path: Path) -> bytes:
@@ -47,7 +45,7 @@ def parsed(text: str, path: Path) -> Any:
         raise InputError(f"{path} is not valid JSON: {error}") from None
 
 
-def shaped(document: object, shape: type[Shape], path: Path, kind: str) -> Shape:
+def shaped[Shape](document: object, shape: type[Shape], path: Path, kind: str) -> Shape:
     try:
         return msgspec.convert(document, shape, strict=False)
     except msgspec.ValidationError as error:

@@ -6,13 +6,11 @@ A study sees only the `Evaluator` protocol. `evaluator.DeviceEvaluator` is the o
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from enum import Enum, auto
-from typing import Protocol, TypeVar
+from typing import Protocol
 
 from autotune.config import Config
 from autotune.device import Device
 from autotune.measurement import Depth, Measurement, Reading
-
-Result = TypeVar("Result")
 
 
 class Form(Enum):
@@ -62,7 +60,7 @@ class Evaluator(Protocol):
     def source_fault(self, name: str) -> str | None:
         """Why that counter source does not open; None if it does."""
 
-    def beside_device(self, job: Callable[[Device], Result]) -> Result:
+    def beside_device[Result](self, job: Callable[[Device], Result]) -> Result:
         """Call `job` on the machine that has the device."""
 
     def require_usable_default(self) -> None:

@@ -14,7 +14,7 @@ from autotune.counters.static import launch_reading
 from autotune.device import Device
 from autotune.errors import NoAnswerError
 from autotune.log import logger
-from autotune.measure import SOURCE_FORMS, Form, Result
+from autotune.measure import SOURCE_FORMS, Form
 from autotune.measure.builders import CPU_BATCH, RUNNER, Builders
 from autotune.measure.further_inputs import FurtherInputs
 from autotune.measure.further_inputs.also import AlsoTables
@@ -197,7 +197,7 @@ class DeviceEvaluator:
         with self._on_device:
             return source_fault(self._runner, name, self.device)
 
-    def beside_device(self, job: Callable[[Device], Result]) -> Result:
+    def beside_device[Result](self, job: Callable[[Device], Result]) -> Result:
         with self._undisturbed():
             return job(self.device)
 

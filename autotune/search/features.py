@@ -45,7 +45,8 @@ class Standardised:
         self._mean, self._deviation = sample.mean(axis=0).filled(0), sample.std(axis=0).filled(0)
 
     def __call__(self, rows: Rows) -> Floats:
-        standard = (self._measure(rows) - self._mean) / np.where(self._deviation > 1e-4, self._deviation, np.inf)
+        spread = np.where(self._deviation > 1e-4, self._deviation, np.inf)
+        standard: Floats = (self._measure(rows) - self._mean) / spread
         return np.where(np.isfinite(standard), standard, 0)
 
 

@@ -149,4 +149,4 @@ class Untried:
 
     def _hashes(self, rows: Rows) -> NDArray[np.uint64]:
         """Rows as 64-bit numbers, to compare many at once. Numbering them would overflow in a large space."""
-        return rows.astype(np.uint64) @ self._multipliers
+        return np.asarray(rows.astype(np.uint64) @ self._multipliers)

@@ -86,7 +86,7 @@ class Planner:
         """
         pool = untried.sample(RANDOM_ROWS)
         remoteness = self._features.remoteness(pool)
-        promise = self._expected(pool) + REMOTE_BONUS * remoteness / max(remoteness.std(), 0.1)
+        promise = self._expected(pool) + REMOTE_BONUS * remoteness / max(float(remoteness.std()), 0.1)
         greed = START_GREED * min(1, RANDOM_STARTS / max(earlier_starts, 1))
         return key(pool[np.argmax(greed * promise + self._rng.gumbel(size=len(pool)))])
 

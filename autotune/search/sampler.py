@@ -193,7 +193,8 @@ def _values(distribution: BaseDistribution) -> list[Any]:
         return list(distribution.choices)
     assert isinstance(distribution, IntDistribution | FloatDistribution)
     low, high, step = distribution.low, distribution.high, distribution.step
-    points: NDArray[Any] = (np.geomspace if distribution.log else np.linspace)(low, high, MOST_VALUES)
+    points: NDArray[Any]
+    points = np.geomspace(low, high, MOST_VALUES) if distribution.log else np.linspace(low, high, MOST_VALUES)
     if step and (high - low) / step < MOST_VALUES:
         points = low + step * np.arange(round((high - low) / step) + 1)
     elif step:

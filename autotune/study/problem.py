@@ -17,7 +17,7 @@ from autotune.device.sharing import device_lock
 from autotune.errors import InputError, NoResultError, suggestion
 from autotune.formats import is_recording, load_any_space, read_any_recording
 from autotune.formats.recording import Recording, recorded_counters
-from autotune.measure import Evaluator, Form, Result
+from autotune.measure import Evaluator, Form
 from autotune.measure.buffers import require_room
 from autotune.measure.evaluator import DeviceEvaluator
 from autotune.measure.rewriting import rewritable
@@ -160,7 +160,7 @@ class RecordingEvaluator:
     def source_fault(self, name: str) -> str:
         return "a recording has only the counters in its file"
 
-    def beside_device(self, job: Callable[[Device], Result]) -> Result:
+    def beside_device[Result](self, job: Callable[[Device], Result]) -> Result:
         raise NoResultError("a recording has no device to measure")
 
     def require_usable_default(self) -> None:

@@ -112,7 +112,7 @@ class Waves:
         return places, requests.wave // self._per_group
 
     def _busiest_lane(self, region: int) -> Array:
-        return np.maximum.reduceat(self._log.runs[region], self._first_items)
+        return np.asarray(np.maximum.reduceat(self._log.runs[region], self._first_items))
 
     def _spread(self, index: int | None) -> Array:
         """Runs of each wave for one run of its busiest lane: over 1 where lanes take turns."""

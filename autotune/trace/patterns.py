@@ -16,7 +16,7 @@ _FIRST_RUNS = 4
 
 
 def access_patterns(trace: Trace, group: tuple[int, ...], launches: float) -> Iterator[AccessPattern]:
-    log, local_size = trace.log, np.array((*group, 1, 1)[:3])
+    log, local_size = trace.log, (*group, 1, 1)[:3]
     groups, within = np.divmod(np.arange(log.groups * log.group_size), log.group_size)
     ids = trace.groups[groups] * local_size + np.column_stack(np.unravel_index(within, local_size, order="F"))
     for number, site in enumerate(log.kernel.sites):

@@ -3,17 +3,14 @@
 import contextlib
 import threading
 from collections.abc import Callable, Iterator
-from typing import Generic, Protocol, TypeVar
+from typing import Protocol
 
 
 class _Closable(Protocol):
     def close(self) -> None: ...
 
 
-Held = TypeVar("Held", bound=_Closable)
-
-
-class Shared(Generic[Held]):
+class Shared[Held: _Closable]:
     """The first to hold it makes it, and the last to let go closes it."""
 
     def __init__(self, make: Callable[[], Held]) -> None:

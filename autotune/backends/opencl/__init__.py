@@ -7,7 +7,7 @@ import time
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
-from typing import Any, ParamSpec, TypeVar, cast
+from typing import Any, cast
 
 import numpy as np
 import pyopencl as cl
@@ -31,9 +31,6 @@ __constant char answer[] = %s;
 __kernel void ask(__global char *out) { for (int i = 0; i < min((int)sizeof(answer), %d); ++i) out[i] = answer[i]; }
 """
 
-Given = ParamSpec("Given")
-Result = TypeVar("Result")
-
 
 def devices() -> list[Device]:
     return [describe(index, handle) for index, handle in enumerate(handles())]
@@ -52,7 +49,7 @@ def _context(handle: cl.Device) -> cl.Context:
     return cl.Context([handle])
 
 
-def _checked(call: Callable[Given, Result]) -> Callable[Given, Result]:
+def _checked[**Given, Result](call: Callable[Given, Result]) -> Callable[Given, Result]:
     @functools.wraps(call)
     def checked(*given: Given.args, **named: Given.kwargs) -> Result:
         try:
