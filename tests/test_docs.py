@@ -5,7 +5,6 @@ import shlex
 from pathlib import Path
 
 import pytest
-import typer.main
 
 import autotune
 from autotune.cli import app
@@ -21,7 +20,7 @@ def examples(page, language):
 def test_every_command_line_parses():
     lines = [line for page in PAGES for block in examples(page, "sh") for line in block.splitlines()]
     calls = [shlex.split(line, comments=True)[1:] for line in lines if line.startswith("autotune ")]
-    commands = typer.main.get_command(app).commands
+    commands = app.commands
     assert len(calls) > 15
     for name, *arguments in calls:
         assert commands[name].make_context(name, arguments).args == []

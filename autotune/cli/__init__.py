@@ -4,46 +4,45 @@ import gc
 import sys
 from typing import Any
 
-import typer
-from typer.core import TyperGroup
+import click
 
 from autotune.cli import building, capturing, measuring, reading, tuning
 from autotune.errors import AutotuneError
 
 
-class _Commands(TyperGroup):
-    def invoke(self, ctx: Any) -> Any:
+class _Commands(click.Group):
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)  # in the order of use, not of the alphabet
+
+    def invoke(self, ctx: click.Context) -> Any:
         try:
             return super().invoke(ctx)
-        except KeyboardInterrupt:  # which Typer would swallow without a word
+        except KeyboardInterrupt:  # which Click would turn into "Aborted!" and status 1
             raise RuntimeError("interrupted") from None
 
 
-app = typer.Typer(
-    cls=_Commands,
+app = _Commands(
+    commands=[
+        measuring.devices,
+        capturing.capture,
+        tuning.init,
+        tuning.check,
+        tuning.tune,
+        capturing.run,
+        measuring.profile,
+        measuring.calibrate,
+        reading.list_studies,
+        reading.trials,
+        reading.explain,
+        reading.export,
+        tuning.bench,
+        reading.dashboard,
+        building.build,
+        building.cmake_module,
+    ],
     help="Tune OpenCL kernels, and learn why the winner wins.",
-    no_args_is_help=True,
-    add_completion=False,
-    pretty_exceptions_enable=False,
-    rich_markup_mode=None,
-    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120},
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 120, "show_default": True},
 )
-app.command()(measuring.devices)
-app.command(context_settings={"allow_interspersed_args": False})(capturing.capture)
-app.command()(tuning.init)
-app.command()(tuning.check)
-app.command()(tuning.tune)
-app.command()(capturing.run)
-app.command()(measuring.profile)
-app.command()(measuring.calibrate)
-app.command("list")(reading.list_studies)
-app.command()(reading.trials)
-app.command()(reading.explain)
-app.command()(reading.export)
-app.command()(tuning.bench)
-app.command()(reading.dashboard)
-app.command()(building.build)
-app.command()(building.cmake_module)
 
 
 def main() -> None:

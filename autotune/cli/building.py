@@ -5,16 +5,16 @@ import sys
 from collections.abc import Iterator
 from json import dumps
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Any
 
-from typer import Argument, Context, Exit, Option
+import click
+from click import argument, option
+from click.exceptions import Exit
 
 from autotune.cli import options as o
 from autotune.config import config_text
 from autotune.counters import Coverage
 from autotune.errors import InputError
-from autotune.options import COMPILE_TIMEOUT_S
-from autotune.search import Strategy
 from autotune.wording import factor, milliseconds
 
 if TYPE_CHECKING:
@@ -23,45 +23,57 @@ if TYPE_CHECKING:
     from autotune.study import Report
 
 
+@click.command()
+@argument("space", help="A .toml file, a bundled name, a T1 file or a recording.")
+@option("--output", "-o", type=o.PATH, metavar="FILE.h", help="The header to write.")
+@o.repeated("--size", "sizes", metavar="n=1024,4096", help="Tune at each value, and each combination.")
+@o.repeated("--verify-size", "verify_sizes", metavar="n=1000,5000", help="Serve these sizes too, without tuning.")
+@o.DEFINES
+@o.REWRITES
+@option("--device", envvar="AUTOTUNE_DEVICE", help="Part of a name, or an index. [default: any locked device]")
+@option("--lock", type=o.PATH, default=Path("autotune.lock"), metavar="PATH", help="The lock file.")
+@option("--locked", is_flag=True, help="Never tune, and fail if the lock file is stale.")
+@option("--check", is_flag=True, help="Measure the locked winners; fail if one is wrong or slow.")
+@option("--tolerance", type=float, help="The slowdown that --check allows beyond noise. [default: 0.1; on a CPU 0.5]")
+@option("--fresh", is_flag=True, help="Tune again, in a new study. Ties keep the locked winner.")
+@option("--prune", is_flag=True, help="Drop this kernel's stale winners, and other sizes'.")
+@o.HEADER_NAME
+@o.FORCE
+@option("--depfile", type=o.PATH, metavar="PATH", help="For Make and Ninja. [default: FILE.h.d]")
+@o.TRIALS
+@o.TIME
+@o.SEARCH_STRATEGY
+@o.SEED
+@o.STUDY_TO_RUN
+@o.ORIGINS
+@o.counters(Coverage.SOME)
+@o.TIMEOUT
+@o.COMPILE_TIMEOUT
+@o.DB
+@o.JSON
+@o.VERBOSE
+@o.QUIET
 def build(
-    context: Context,
-    space: Annotated[str, Argument(help="A .toml file, a bundled name, a T1 file or a recording.")],
-    output: Annotated[Path | None, Option("--output", "-o", metavar="FILE.h", help="The header to write.")] = None,
-    sizes: Annotated[
-        list[str] | None, Option("--size", metavar="n=1024,4096", help="Tune at each value, and each combination.")
-    ] = None,
-    verify_sizes: Annotated[
-        list[str] | None, Option("--verify-size", metavar="n=1000,5000", help="Serve these sizes too, without tuning.")
-    ] = None,
-    defines: o.Defines = None,
-    rewrites: o.Rewrites = None,
-    device: Annotated[
-        str | None, Option(envvar="AUTOTUNE_DEVICE", help="Part of a name, or an index. [default: any locked device]")
-    ] = None,
-    lock: Annotated[Path, Option(metavar="PATH", help="The lock file.")] = Path("autotune.lock"),
-    locked: Annotated[bool, Option("--locked", help="Never tune, and fail if the lock file is stale.")] = False,
-    check: Annotated[bool, Option("--check", help="Measure the locked winners; fail if one is wrong or slow.")] = False,
-    tolerance: Annotated[
-        float | None, Option(help="The slowdown that --check allows beyond noise. [default: 0.1; on a CPU 0.5]")
-    ] = None,
-    fresh: Annotated[bool, Option("--fresh", help="Tune again, in a new study. Ties keep the locked winner.")] = False,
-    prune: Annotated[bool, Option("--prune", help="Drop this kernel's stale winners, and other sizes'.")] = False,
-    name: o.HeaderName = None,
-    force: o.Force = False,
-    depfile: Annotated[Path | None, Option(metavar="PATH", help="For Make and Ninja. [default: FILE.h.d]")] = None,
-    trials: o.Trials = None,
-    time: o.Time = None,
-    strategy: o.SearchStrategy = Strategy.COUNTERS,
-    seed: o.Seed = 0,
-    study: o.StudyToRun = None,
-    origins: o.Origins = None,
-    counters: o.Counters = Coverage.SOME,
-    timeout: o.Timeout = None,
-    compile_timeout: o.CompileTimeout = COMPILE_TIMEOUT_S,
-    db: o.Db = None,
-    json: o.Json = False,
-    verbose: o.Verbose = False,
-    quiet: o.Quiet = False,
+    space: str,
+    output: Path | None,
+    sizes: list[str] | None,
+    verify_sizes: list[str] | None,
+    defines: list[str] | None,
+    rewrites: str | None,
+    device: str | None,
+    lock: Path,
+    locked: bool,
+    check: bool,
+    tolerance: float | None,
+    fresh: bool,
+    prune: bool,
+    name: str | None,
+    force: bool,
+    depfile: Path | None,
+    json: bool,
+    verbose: bool,
+    quiet: bool,
+    **tuning: Any,
 ) -> None:
     """Write a header of tuned kernels, as a build step.
 
@@ -78,7 +90,7 @@ def build(
         o.size_lists(verify_sizes),
         rewrites,
     )
-    options = o.tune_options(context.params)
+    options = o.tune_options(tuning | {"fresh": fresh})
     if check:
         if fresh or prune:
             raise InputError("--check never changes the lock file; leave out --fresh and --prune")
@@ -94,7 +106,9 @@ def build(
     return _show_built(built, output, json, quiet)
 
 
-def cmake_module(json: o.Json = False) -> None:
+@click.command()
+@o.JSON
+def cmake_module(json: bool) -> None:
     """Print the path of the CMake module.
 
     It defines autotune_add_kernel.

@@ -7,9 +7,10 @@ import sys
 from dataclasses import asdict
 from json import dumps
 from pathlib import Path
-from typing import Annotated
 
-from typer import Argument, Exit, Option
+import click
+from click import argument, option
+from click.exceptions import Exit
 
 from autotune.capture import Capture
 from autotune.cli import options as o
@@ -21,18 +22,22 @@ _REPORT = OutputKind("a report", starts_like(r'\s*\Z|\[\]|\[\s+\{\s+"kernel": [^
 _UNITS = {"": 1, "k": 2**10, "m": 2**20, "g": 2**30, "t": 2**40}
 
 
+@click.command(context_settings={"allow_interspersed_args": False})
+@argument("command", nargs=-1, required=True, metavar="-- COMMAND...", help="The program and its arguments.")
+@option("--output", "-o", type=o.PATH, default=Path("captured"), metavar="DIR", help="Where the spaces go.")
+@o.repeated("--kernel", "kernels", metavar="NAME", help="Capture only this kernel. May be repeated.")
+@option("--max-size", default="2G", metavar="SIZE", help="The most data to keep from this run.")
+@option("--json", is_flag=True, help="Print JSON. The program's own output goes to standard error.")
+@o.VERBOSE
+@o.QUIET
 def capture(
-    command: Annotated[list[str], Argument(metavar="-- COMMAND...", help="The program and its arguments.")],
-    output: Annotated[Path, Option("--output", "-o", metavar="DIR", help="Where the spaces go.")] = Path("captured"),
-    kernels: Annotated[
-        list[str] | None, Option("--kernel", metavar="NAME", help="Capture only this kernel. May be repeated.")
-    ] = None,
-    max_size: Annotated[str, Option(metavar="SIZE", help="The most data to keep from this run.")] = "2G",
-    json: Annotated[
-        bool, Option("--json", help="Print JSON. The program's own output goes to standard error.")
-    ] = False,
-    verbose: o.Verbose = False,
-    quiet: o.Quiet = False,
+    command: tuple[str, ...],
+    output: Path,
+    kernels: list[str] | None,
+    max_size: str,
+    json: bool,
+    verbose: bool,
+    quiet: bool,
 ) -> None:
     """Run a program, and write a space for each of its kernels.
 
@@ -49,13 +54,11 @@ def capture(
     _end_as(result.status)
 
 
-def run(
-    words: Annotated[list[str], Argument(metavar="[DIR] -- COMMAND...", help="DIR is `captured` unless given.")],
-    report: Annotated[
-        Path | None, Option(metavar="FILE", help="Write JSON: each kernel's launches, and how many got a winner.")
-    ] = None,
-    force: o.Force = False,
-) -> None:
+@click.command()
+@argument("words", nargs=-1, required=True, metavar="[DIR] -- COMMAND...", help="DIR is `captured` unless given.")
+@option("--report", type=o.PATH, metavar="FILE", help="Write JSON: each kernel's launches, and how many got a winner.")
+@o.FORCE
+def run(words: tuple[str, ...], report: Path | None, force: bool) -> None:
     """Run a program with the winners in place of its kernels.
 
     A launch for which a winner's assumptions fail runs as written. Output and exit status pass through.

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from typer import Exit
+from click.exceptions import Exit
 
 import autotune
 from autotune.capture.folder import folder_spaces, read_profile

@@ -1,17 +1,23 @@
 """The commands that look at a device or at single configurations."""
 
 import itertools
-from typing import Annotated
+from pathlib import Path
 
-from typer import Context, Exit, Option
+import click
+from click import Context, option
+from click.exceptions import Exit
 
 import autotune
 from autotune.cli import options as o
 from autotune.counters import Coverage
-from autotune.options import COMPILE_TIMEOUT_S
 
 
-def devices(db: o.Db = None, json: o.Json = False, verbose: o.Verbose = False, quiet: o.Quiet = False) -> None:
+@click.command()
+@o.DB
+@o.JSON
+@o.VERBOSE
+@o.QUIET
+def devices(db: Path | None, json: bool, verbose: bool, quiet: bool) -> None:
     """List the OpenCL devices and their counter sources.
 
     It says how to get each source that is missing.
@@ -31,27 +37,40 @@ def devices(db: o.Db = None, json: o.Json = False, verbose: o.Verbose = False, q
     show_devices(found, source_faults(found), calibrations, json)
 
 
+@click.command()
+@o.SPACE
+@o.repeated(
+    "--config", "configs", metavar="A=1,B=2", help="A configuration; the rest take their defaults. May be repeated."
+)
+@o.repeated("--size", "sizes", metavar="n=1024,4096", help="Override a size, with one value or several.")
+@o.counters(Coverage.ALL)
+@o.SOURCES
+@o.DEVICE
+@o.DEFINES
+@o.REWRITES
+@o.TIMEOUT
+@o.COMPILE_TIMEOUT
+@o.DB
+@o.JSON
+@o.VERBOSE
+@o.QUIET
+@click.pass_context
 def profile(
     context: Context,
-    space: o.Space,
-    configs: Annotated[
-        list[str] | None,
-        Option("--config", metavar="A=1,B=2", help="A configuration; the rest take their defaults. May be repeated."),
-    ] = None,
-    sizes: Annotated[
-        list[str] | None, Option("--size", metavar="n=1024,4096", help="Override a size, with one value or several.")
-    ] = None,
-    counters: o.Counters = Coverage.ALL,
-    sources: o.Sources = None,
-    device: o.Device = None,
-    defines: o.Defines = None,
-    rewrites: o.Rewrites = None,
-    timeout: o.Timeout = None,
-    compile_timeout: o.CompileTimeout = COMPILE_TIMEOUT_S,
-    db: o.Db = None,
-    json: o.Json = False,
-    verbose: o.Verbose = False,
-    quiet: o.Quiet = False,
+    space: str,
+    configs: list[str] | None,
+    sizes: list[str] | None,
+    counters: Coverage,
+    sources: list[str] | None,
+    device: str | None,
+    defines: list[str] | None,
+    rewrites: str | None,
+    timeout: float | None,
+    compile_timeout: float,
+    db: Path | None,
+    json: bool,
+    verbose: bool,
+    quiet: bool,
 ) -> None:
     """Time one configuration and show its counters.
 
@@ -82,14 +101,16 @@ def profile(
         raise Exit(1)
 
 
+@click.command()
+@o.DEVICE
+@option("--quick", is_flag=True, help="Try fewer variants of each peak.")
+@o.DB
+@o.JSON
+@o.VERBOSE
+@o.QUIET
+@click.pass_context
 def calibrate(
-    context: Context,
-    device: o.Device = None,
-    quick: Annotated[bool, Option("--quick", help="Try fewer variants of each peak.")] = False,
-    db: o.Db = None,
-    json: o.Json = False,
-    verbose: o.Verbose = False,
-    quiet: o.Quiet = False,
+    context: Context, device: str | None, quick: bool, db: Path | None, json: bool, verbose: bool, quiet: bool
 ) -> None:
     """Measure the device's peaks and check its counters.
 

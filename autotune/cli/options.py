@@ -4,54 +4,71 @@ import re
 import time
 from collections.abc import Callable, Mapping
 from dataclasses import fields
+from enum import StrEnum
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Context, Option
+import click
+from click import Choice, Context, argument, option
 
 from autotune.config import Value
 from autotune.counters import Coverage
 from autotune.errors import InputError
-from autotune.options import TuneOptions
+from autotune.options import COMPILE_TIMEOUT_S, TuneOptions
 from autotune.search import Strategy
 
-Space = Annotated[str, Argument(help="A .toml file, a bundled name such as transpose, or a recording.")]
-SpaceOrFolder = Annotated[
-    str, Argument(help="A .toml file, a folder of them, a bundled name such as transpose, or a recording.")
-]
-StudyName = Annotated[str | None, Argument(help="By default the one last worked on.", show_default=False)]
-StudyOption = Annotated[str | None, Option("--study", metavar="NAME", help="The same as STUDY.")]
-Db = Annotated[Path | None, Option(metavar="PATH", help="The database. [default: AUTOTUNE_DB, or studies/autotune.db]")]
-Device = Annotated[
-    str | None, Option(envvar="AUTOTUNE_DEVICE", help="An index or part of a name. [default: the first GPU, else CPU]")
-]
-Sizes = Annotated[list[str] | None, Option("--size", metavar="NAME=VALUE", help="Override one of the space's sizes.")]
-Defines = Annotated[list[str] | None, Option("--define", metavar="NAME=VALUE", help="Override one of its defines.")]
-Rewrites = Annotated[
-    str | None, Option(metavar="all|none|NAME,NAME", help="The rewrites to try. [default: the space's `rewrites`]")
-]
-Timeout = Annotated[
-    float | None, Option(metavar="SECONDS", help="The limit for one launch. [default: from the default's time]")
-]
-CompileTimeout = Annotated[float, Option(metavar="SECONDS", help="The limit for one build.")]
-Counters = Annotated[Coverage, Option(help="Which configurations get the costly counters.")]
-Sources = Annotated[
-    list[str] | None,
-    Option("--source", metavar="NAME", help="Use only this counter source: trace, nvidia, amd or perf."),
-]
-Trials = Annotated[int | None, Option(help="The study's total. [default: until further gain is unlikely]")]
-Time = Annotated[str | None, Option(metavar="90s", help="End the whole command within this time.")]
-Seed = Annotated[int, Option(help="Seeds the search.")]
-StudyToRun = Annotated[str | None, Option(metavar="NAME", help="The study to run or resume.")]
-Origins = Annotated[
-    list[str] | None, Option("--from", metavar="STUDY", help="Warm-start from this study or recording.")
-]
-SearchStrategy = Annotated[Strategy, Option("--strategy", help="How to choose trials.")]
-Force = Annotated[bool, Option("--force", help="Replace the output even if autotune did not write it.")]
-HeaderName = Annotated[str | None, Option(help="Prefixes the header's names. [default: the space's name]")]
-Json = Annotated[bool, Option("--json", help="Print JSON.")]
-Verbose = Annotated[bool, Option("--verbose", "-v", help="Log every trial.")]
-Quiet = Annotated[bool, Option("--quiet", "-q", help="Show no progress, and log only warnings.")]
+Decorator = Callable[[Callable[..., None]], Callable[..., None]]
+PATH = click.Path(path_type=Path)
+
+
+def repeated(*names: str, **settings: Any) -> Decorator:
+    """An option whose value is a list, or None if it is never given."""
+    return option(*names, multiple=True, callback=lambda _context, _option, values: list(values) or None, **settings)
+
+
+def one_of(*names: str, default: StrEnum, help: str) -> Decorator:
+    return option(*names, type=Choice(type(default), case_sensitive=False), default=default.value, help=help)
+
+
+def counters(default: Coverage) -> Decorator:
+    return one_of("--counters", default=default, help="Which configurations get the costly counters.")
+
+
+SPACE = argument("space", help="A .toml file, a bundled name such as transpose, or a recording.")
+SPACE_OR_FOLDER = argument(
+    "space", help="A .toml file, a folder of them, a bundled name such as transpose, or a recording."
+)
+STUDY_NAME = argument("study", required=False, help="By default the one last worked on.")
+STUDY_OPTION = option("--study", "named", metavar="NAME", help="The same as STUDY.")
+DB = option("--db", type=PATH, metavar="PATH", help="The database. [default: AUTOTUNE_DB, or studies/autotune.db]")
+DEVICE = option(
+    "--device", envvar="AUTOTUNE_DEVICE", help="An index or part of a name. [default: the first GPU, else CPU]"
+)
+SIZES = repeated("--size", "sizes", metavar="NAME=VALUE", help="Override one of the space's sizes.")
+DEFINES = repeated("--define", "defines", metavar="NAME=VALUE", help="Override one of its defines.")
+REWRITES = option(
+    "--rewrites", metavar="all|none|NAME,NAME", help="The rewrites to try. [default: the space's `rewrites`]"
+)
+TIMEOUT = option(
+    "--timeout", type=float, metavar="SECONDS", help="The limit for one launch. [default: from the default's time]"
+)
+COMPILE_TIMEOUT = option(
+    "--compile-timeout", type=float, default=COMPILE_TIMEOUT_S, metavar="SECONDS", help="The limit for one build."
+)
+SOURCES = repeated(
+    "--source", "sources", metavar="NAME", help="Use only this counter source: trace, nvidia, amd or perf."
+)
+TRIALS = option("--trials", type=int, help="The study's total. [default: until further gain is unlikely]")
+TIME = option("--time", metavar="90s", help="End the whole command within this time.")
+SEED = option("--seed", default=0, help="Seeds the search.")
+STUDY_TO_RUN = option("--study", metavar="NAME", help="The study to run or resume.")
+ORIGINS = repeated("--from", "origins", metavar="STUDY", help="Warm-start from this study or recording.")
+SEARCH_STRATEGY = one_of("--strategy", default=Strategy.COUNTERS, help="How to choose trials.")
+FORCE = option("--force", is_flag=True, help="Replace the output even if autotune did not write it.")
+HEADER_NAME = option("--name", help="Prefixes the header's names. [default: the space's name]")
+JSON = option("--json", is_flag=True, help="Print JSON.")
+VERBOSE = option("--verbose", "-v", is_flag=True, help="Log every trial.")
+QUIET = option("--quiet", "-q", is_flag=True, help="Show no progress, and log only warnings.")
 
 _LOADED = time.monotonic()  # which is within a tenth of a second of the command's start
 _UNIT_SECONDS = {"": 1, "s": 1, "m": 60, "min": 60, "h": 3600}

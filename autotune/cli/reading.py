@@ -2,9 +2,10 @@
 
 import sys
 from pathlib import Path
-from typing import Annotated
 
-from typer import Exit, Option
+import click
+from click import IntRange, option
+from click.exceptions import Exit
 
 import autotune
 from autotune.cli import options as o
@@ -15,7 +16,12 @@ from autotune.files import require_not_database
 from autotune.wording import digits, factor
 
 
-def list_studies(db: o.Db = None, json: o.Json = False, verbose: o.Verbose = False, quiet: o.Quiet = False) -> None:
+@click.command("list")
+@o.DB
+@o.JSON
+@o.VERBOSE
+@o.QUIET
+def list_studies(db: Path | None, json: bool, verbose: bool, quiet: bool) -> None:
     """List the stored studies, the latest first."""
     from autotune.cli.terminal import say, show_json, show_table
     from autotune.export.documents import summary_document
@@ -36,14 +42,14 @@ def list_studies(db: o.Db = None, json: o.Json = False, verbose: o.Verbose = Fal
     return show_table(["study", "space", "sizes", "device", ">trials", ">best ms", ">speed-up", "updated (UTC)"], rows)
 
 
-def trials(
-    study: o.StudyName = None,
-    named: o.StudyOption = None,
-    db: o.Db = None,
-    json: o.Json = False,
-    verbose: o.Verbose = False,
-    quiet: o.Quiet = False,
-) -> None:
+@click.command()
+@o.STUDY_NAME
+@o.STUDY_OPTION
+@o.DB
+@o.JSON
+@o.VERBOSE
+@o.QUIET
+def trials(study: str | None, named: str | None, db: Path | None, json: bool, verbose: bool, quiet: bool) -> None:
     """List a study's trials, in the order proposed."""
     from autotune.cli.terminal import show_json, show_table
     from autotune.export.documents import trials_document
@@ -58,16 +64,16 @@ def trials(
     return show_table([">#", *(f">{name}" for name in found.description.parameters), "status", ">ms", "reason"], rows)
 
 
+@click.command()
+@o.STUDY_NAME
+@option("--against", default="default", metavar="default|A=1,B=2", help="Parameters left out keep the winner's values.")
+@o.STUDY_OPTION
+@o.DB
+@o.JSON
+@o.VERBOSE
+@o.QUIET
 def explain(
-    study: o.StudyName = None,
-    against: Annotated[
-        str, Option(metavar="default|A=1,B=2", help="Parameters left out keep the winner's values.")
-    ] = "default",
-    named: o.StudyOption = None,
-    db: o.Db = None,
-    json: o.Json = False,
-    verbose: o.Verbose = False,
-    quiet: o.Quiet = False,
+    study: str | None, against: str, named: str | None, db: Path | None, json: bool, verbose: bool, quiet: bool
 ) -> None:
     """Say why the winner beats the default, or a rival."""
     from autotune.cli.results import show_diff, show_pair, show_reasons, show_rewrites, show_steps
@@ -90,18 +96,26 @@ def explain(
     return show_diff(found)
 
 
+@click.command()
+@o.STUDY_NAME
+@o.one_of("--format", "-f", default=Format.HEADER, help="header, source and options hold the winner.")
+@option("--output", "-o", type=o.PATH, help="[default: standard output]")
+@o.HEADER_NAME
+@o.FORCE
+@o.STUDY_OPTION
+@o.DB
+@o.VERBOSE
+@o.QUIET
 def export(
-    study: o.StudyName = None,
-    format: Annotated[
-        Format, Option("--format", "-f", help="header, source and options hold the winner.")
-    ] = Format.HEADER,
-    output: Annotated[Path | None, Option("--output", "-o", help="[default: standard output]")] = None,
-    name: o.HeaderName = None,
-    force: o.Force = False,
-    named: o.StudyOption = None,
-    db: o.Db = None,
-    verbose: o.Verbose = False,
-    quiet: o.Quiet = False,
+    study: str | None,
+    format: Format,
+    output: Path | None,
+    name: str | None,
+    force: bool,
+    named: str | None,
+    db: Path | None,
+    verbose: bool,
+    quiet: bool,
 ) -> None:
     """Write the winner, or the whole study, for other programs."""
     found = autotune.load_study(study or named, db)
@@ -119,19 +133,24 @@ def export(
         )
 
 
+@click.command()
+@o.STUDY_NAME
+@option("--output", "-o", type=o.PATH, metavar="FILE.html", help="Write one file that opens offline.")
+@option("--port", type=IntRange(0, 65535), metavar="N", help="0 takes any free one. [default: 8377 if it is free]")
+@o.FORCE
+@o.STUDY_OPTION
+@o.DB
+@o.VERBOSE
+@o.QUIET
 def dashboard(
-    study: o.StudyName = None,
-    output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE.html", help="Write one file that opens offline.")
-    ] = None,
-    port: Annotated[
-        int | None, Option(min=0, max=65535, metavar="N", help="0 takes any free one. [default: 8377 if it is free]")
-    ] = None,
-    force: o.Force = False,
-    named: o.StudyOption = None,
-    db: o.Db = None,
-    verbose: o.Verbose = False,
-    quiet: o.Quiet = False,
+    study: str | None,
+    output: Path | None,
+    port: int | None,
+    force: bool,
+    named: str | None,
+    db: Path | None,
+    verbose: bool,
+    quiet: bool,
 ) -> None:
     """Serve the live dashboard, or write it as one file."""
     if output is None:

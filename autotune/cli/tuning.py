@@ -4,25 +4,28 @@ import importlib
 import sys
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
-from typer import Argument, Context, Exit, Option
+import click
+from click import Context, argument, option
+from click.exceptions import Exit
 
 import autotune
 from autotune.cli import options as o
 from autotune.counters import Coverage
-from autotune.options import COMPILE_TIMEOUT_S
 from autotune.search import Strategy
 
 
+@click.command()
+@argument("kernel", type=o.PATH, help="An OpenCL source file.")
+@option("--output", "-o", type=o.PATH, help="[default: the kernel's name with .toml]")
+@option("--kernel", "name", help="Which kernel, if the file has several.")
+@option("--force", is_flag=True, help="Replace the space file if it exists.")
+@o.JSON
+@o.VERBOSE
+@o.QUIET
 def init(
-    kernel: Annotated[Path, Argument(help="An OpenCL source file.")],
-    output: Annotated[Path | None, Option("--output", "-o", help="[default: the kernel's name with .toml]")] = None,
-    name: Annotated[str | None, Option("--kernel", help="Which kernel, if the file has several.")] = None,
-    force: Annotated[bool, Option("--force", help="Replace the space file if it exists.")] = False,
-    json: o.Json = False,
-    verbose: o.Verbose = False,
-    quiet: o.Quiet = False,
+    kernel: Path, output: Path | None, name: str | None, force: bool, json: bool, verbose: bool, quiet: bool
 ) -> None:
     """Write a starting space file from a kernel's source."""
     import shlex
@@ -41,19 +44,32 @@ def init(
     return say(f"Wrote {path}. Review the lines marked `guess`, then run: autotune check {shlex.quote(str(path))}")
 
 
+@click.command()
+@o.SPACE_OR_FOLDER
+@o.DEVICE
+@o.SIZES
+@o.DEFINES
+@o.REWRITES
+@o.TIMEOUT
+@o.COMPILE_TIMEOUT
+@o.DB
+@o.JSON
+@o.VERBOSE
+@o.QUIET
+@click.pass_context
 def check(
     context: Context,
-    space: o.SpaceOrFolder,
-    device: o.Device = None,
-    sizes: o.Sizes = None,
-    defines: o.Defines = None,
-    rewrites: o.Rewrites = None,
-    timeout: o.Timeout = None,
-    compile_timeout: o.CompileTimeout = COMPILE_TIMEOUT_S,
-    db: o.Db = None,
-    json: o.Json = False,
-    verbose: o.Verbose = False,
-    quiet: o.Quiet = False,
+    space: str,
+    device: str | None,
+    sizes: list[str] | None,
+    defines: list[str] | None,
+    rewrites: str | None,
+    timeout: float | None,
+    compile_timeout: float,
+    db: Path | None,
+    json: bool,
+    verbose: bool,
+    quiet: bool,
 ) -> None:
     """Validate and count a space, and verify its default."""
     o.workers_for(context, space)
@@ -86,35 +102,45 @@ def _load_sqlite_utils() -> None:
             del sys.modules["pandas"]
 
 
+@click.command()
+@o.SPACE_OR_FOLDER
+@o.TRIALS
+@o.TIME
+@o.SEARCH_STRATEGY
+@o.SEED
+@o.STUDY_TO_RUN
+@option("--fresh", is_flag=True, help="Start a new study that ignores earlier ones.")
+@o.ORIGINS
+@option("--no-warm-start", "cold", is_flag=True, help="Take no hints from earlier studies.")
+@o.counters(Coverage.SOME)
+@o.SOURCES
+@o.repeated(
+    "--device", "devices", help="An index or part of a name. Repeat it to use several alike. [default: the first GPU]"
+)
+@option("--cluster", metavar="ADDRESS", help="Run trials on this Dask scheduler's workers.")
+@o.SIZES
+@o.DEFINES
+@o.REWRITES
+@o.TIMEOUT
+@o.COMPILE_TIMEOUT
+@o.DB
+@o.JSON
+@o.VERBOSE
+@o.QUIET
+@click.pass_context
 def tune(
     context: Context,
-    space: o.SpaceOrFolder,
-    trials: o.Trials = None,
-    time: o.Time = None,
-    strategy: o.SearchStrategy = Strategy.COUNTERS,
-    seed: o.Seed = 0,
-    study: o.StudyToRun = None,
-    fresh: Annotated[bool, Option("--fresh", help="Start a new study that ignores earlier ones.")] = False,
-    origins: o.Origins = None,
-    cold: Annotated[bool, Option("--no-warm-start", help="Take no hints from earlier studies.")] = False,
-    counters: o.Counters = Coverage.SOME,
-    sources: o.Sources = None,
-    devices: Annotated[
-        list[str] | None,
-        Option("--device", help="An index or part of a name. Repeat it to use several alike. [default: the first GPU]"),
-    ] = None,
-    cluster: Annotated[
-        str | None, Option(metavar="ADDRESS", help="Run trials on this Dask scheduler's workers.")
-    ] = None,
-    sizes: o.Sizes = None,
-    defines: o.Defines = None,
-    rewrites: o.Rewrites = None,
-    timeout: o.Timeout = None,
-    compile_timeout: o.CompileTimeout = COMPILE_TIMEOUT_S,
-    db: o.Db = None,
-    json: o.Json = False,
-    verbose: o.Verbose = False,
-    quiet: o.Quiet = False,
+    /,
+    space: str,
+    devices: list[str] | None,
+    cluster: str | None,
+    sizes: list[str] | None,
+    defines: list[str] | None,
+    rewrites: str | None,
+    json: bool,
+    verbose: bool,
+    quiet: bool,
+    **tuning: Any,
 ) -> None:
     """Run or resume a study; print the winner and why it wins."""
     dismiss_workers = o.workers_for(context, space)
@@ -124,7 +150,7 @@ def tune(
 
     set_up_logs(verbose, quiet)
     _load_sqlite_utils()
-    how = asdict(o.tune_options(context.params))
+    how = asdict(o.tune_options(tuning))
     how.update(device=list(devices or []), cluster=cluster, rewrites=rewrites)
     how.update(sizes=o.one_size(sizes), defines=o.assignments(defines, "--define"))
     if _is_folder(space):
@@ -141,16 +167,26 @@ def tune(
     return show_result(result, json)
 
 
+@click.command()
+@argument("recordings", type=o.PATH, nargs=-1, required=True, help="Recordings to replay.")
+@option("--seeds", default=10, help="Runs on each recording.")
+@option("--trials", default=200, help="The budget of each run.")
+@o.SEARCH_STRATEGY
+@option("--jobs", type=int, help="Processes to use. [default: one for each core]")
+@o.DB
+@o.JSON
+@o.VERBOSE
+@o.QUIET
 def bench(
-    recordings: Annotated[list[Path], Argument(help="Recordings to replay.")],
-    seeds: Annotated[int, Option(help="Runs on each recording.")] = 10,
-    trials: Annotated[int, Option(help="The budget of each run.")] = 200,
-    strategy: o.SearchStrategy = Strategy.COUNTERS,
-    jobs: Annotated[int | None, Option(help="Processes to use. [default: one for each core]")] = None,
-    db: o.Db = None,
-    json: o.Json = False,
-    verbose: o.Verbose = False,
-    quiet: o.Quiet = False,
+    recordings: tuple[Path, ...],
+    seeds: int,
+    trials: int,
+    strategy: Strategy,
+    jobs: int | None,
+    db: Path | None,
+    json: bool,
+    verbose: bool,
+    quiet: bool,
 ) -> None:
     """Score a search strategy by replaying it on recordings."""
     from autotune.cli.results import show_scores

@@ -32,7 +32,7 @@ def test_a_moved_checkout_is_reused_untouched_and_with_no_heavy_import(project, 
     command = [sys.executable, "-X", "importtime", cli.command[1], *BUILD, "--json"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     imported = set(re.findall(r"\| +(\w+)", done.stderr))
-    assert "typer" in imported
+    assert "click" in imported
     assert not imported & {"numpy", "pyopencl", "optuna", "sklearn", "sqlite_utils", "rich", "loguru"}
     assert stamps() == before
     result = json.loads(done.stdout)

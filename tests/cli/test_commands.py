@@ -6,14 +6,13 @@ import sys
 from pathlib import Path
 
 import pytest
-import typer.main
 
 import autotune
 from autotune.cli import app, terminal
 from autotune.counters.catalogue import CATALOGUE
 
 ROOT = Path(__file__).parents[2]
-COMMANDS = typer.main.get_command(app).commands
+COMMANDS = app.commands
 
 
 def test_no_summary_is_cut_short_at_80_columns(cli, monkeypatch):

@@ -118,7 +118,7 @@ def test_a_full_temporary_folder_gets_one_line(cli, twice):
     assert "the temporary folder" in done.stderr and "TMPDIR" in done.stderr
 
 
-@pytest.mark.parametrize("module", ["typer", "numpy"])
+@pytest.mark.parametrize("module", ["click", "numpy"])
 def test_ctrl_c_during_start_up_gets_one_line(cli, twice, module):
     script = f"""import os, runpy, sys
 def interrupt(event, about):

@@ -8,7 +8,7 @@ import urllib.request
 from dataclasses import replace
 
 import pytest
-from typer.testing import CliRunner
+from click.testing import CliRunner
 
 import autotune
 from autotune.cli import app
