@@ -48,3 +48,7 @@ def percentages(shares: Sequence[float]) -> list[str]:
     for at in sorted(range(len(shares)), key=lambda at: whole[at] - 100 * shares[at])[: 100 - sum(whole)]:
         whole[at] += 1
     return [f"{percent}%" for percent in whole]
+
+
+def listed(words: Sequence[str], conjunction: str = "and") -> str:
+    return f" {conjunction} ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))

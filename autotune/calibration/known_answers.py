@@ -45,7 +45,8 @@ def judge(readings: Mapping[str, Reading], device: Device) -> SourceTrust:
         for counter, allowed in answers.items()
         if counter in counted.get(kernel, {})
     ]
-    series = {name: [counters.get(name) for counters in counted.values()] for name in set().union(*counted.values())}
+    names = [name for name in set().union(*counted.values()) if not CATALOGUE[name].is_detail]  # no sensor gives those
+    series = {name: [counters.get(name) for counters in counted.values()] for name in names}
     failed = {
         c.counter: f"{c.value:.6g} in {c.kernel}, not {c.low:.6g} to {c.high:.6g}" for c in checks if not c.passed
     }

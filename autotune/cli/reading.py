@@ -76,7 +76,7 @@ def explain(
     study: str | None, against: str, named: str | None, db: Path | None, json: bool, verbose: bool, quiet: bool
 ) -> None:
     """Say why the winner beats the default, or a rival."""
-    from autotune.cli.results import show_diff, show_pair, show_reasons, show_rewrites, show_steps
+    from autotune.cli.results import show_diff, show_pair, show_reasons, show_rewrites, show_warnings
     from autotune.cli.terminal import say, set_up_logs, show_json
     from autotune.export.documents import explanation_document, rewrites_document
     from autotune.export.source import source_diff
@@ -86,12 +86,13 @@ def explain(
     other = None if against == "default" else o.assignments([against], "--against")
     explanation = autotune.explain_study(found, other, db=db)
     if json:
-        rewrites = {"rewrites": rewrites_document(found.finished), "diff": "\n".join(source_diff(found)) or None}
-        return show_json({"study": found.name} | explanation_document(explanation) | rewrites)
+        rewrites = rewrites_document(found, None if other else explanation)
+        more = {"rewrites": rewrites, "diff": "\n".join(source_diff(found)) or None}
+        return show_json({"study": found.name} | explanation_document(explanation) | more)
     say(f"Study {found.name} on {found.device.name}\n")
     show_pair(found, explanation)
+    show_warnings(explanation.warnings)
     show_rewrites(found)
-    show_steps(found)
     show_reasons(explanation, in_full=True)
     return show_diff(found)
 
@@ -125,6 +126,8 @@ def export(
     text = autotune.export_study(found, format, output, name=name, force=force)
     if not output:
         print(text, end="")
+    for warning in found.warnings:
+        print(f"warning: {warning}", file=sys.stderr)
     rewritten = found.ending and found.ending.recipe.rewritten
     if format in (Format.HEADER, Format.OPTIONS) and rewritten and rewritten.source:
         fix = "use --format source, `autotune build` or `autotune run`"

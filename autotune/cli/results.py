@@ -11,21 +11,18 @@ from typing import TYPE_CHECKING
 
 from autotune.cli.terminal import heading, say, show_json, show_table
 from autotune.config import Config, Value, config_text, macro_text
-from autotune.explain import Explanation, ParameterEffect
+from autotune.explain import ExplainedStep, Explanation, ParameterEffect
 from autotune.export.documents import Document, result_document, trial_document
 from autotune.export.source import source_diff
 from autotune.measure.samples import median_interval
 from autotune.rewritten import PARAMETERS_OF, rewrite_of
 from autotune.store.records import Contender, Description, Study, by_time
 from autotune.study import Progress
-from autotune.study.steps import step_text
 from autotune.wording import counted, digits, factor, milliseconds, percentages
 
 if TYPE_CHECKING:
     from autotune.study.bench import Score
     from autotune.study.profiling import Profile
-
-_ROUGH = 0.25
 
 
 def progress_text(progress: Progress) -> str:
@@ -107,11 +104,9 @@ def show_study(study: Study) -> None:
     if ties := study.finished.ties:
         others = f" and {counted(len(ties) - 1, 'other finalist')}" if len(ties) > 1 else ""
         say(f"It ties with {brief(ties[0].config, study.description)}{others}.")
-    if study.finished.is_noisy:
-        say("Timing noise prevents a sure choice of winner. Tune again with --fresh when the machine is quieter.")
     show_rewrites(study)
     show_reasons(explanation, in_full=False)
-    _show_warnings(explanation.best)
+    show_warnings(study.finished.warnings)
 
 
 def show_interruption(study: Study, as_json: bool) -> None:
@@ -129,12 +124,9 @@ def _trial_counts(study: Study) -> str:
     return f"Study {study.name} on {study.device.name}: {counted(len(study.trials), 'trial')} ({details})"
 
 
-def _show_warnings(best: Contender) -> None:
-    for source, reading in best.measurement.readings.items():
-        if reading.note and not reading.counters:
-            say(f"\nThe winner has no {source} counters: {reading.note}")
-        for finding in reading.findings:
-            say(f"\nPossible fault in the winner, {finding}")
+def show_warnings(warnings: list[str]) -> None:
+    for warning in warnings:
+        say(f"\n{warning}")
 
 
 def show_scores(scores: Sequence[Score], as_json: bool) -> None:
@@ -169,16 +161,6 @@ def show_rewrites(study: Study) -> None:
         say(f"It assumes that {'; '.join(conditions)}.")
 
 
-def show_steps(study: Study) -> None:
-    if steps := study.finished.steps:
-        heading("From the kernel as written to the winner")
-        rows = [
-            (config_text(s.changes), milliseconds(s.time_ms), s.gain and factor(s.gain.value), step_text(s))
-            for s in steps
-        ]
-        show_table(["step", ">time", ">gain", "what it moved (modelled)"], rows)
-
-
 def show_diff(study: Study) -> None:
     if lines := source_diff(study):
         heading("The winner against the kernel as written")
@@ -187,16 +169,19 @@ def show_diff(study: Study) -> None:
 
 
 def show_reasons(explanation: Explanation, in_full: bool) -> None:
-    causes = explanation.causes
-    if causes:
-        error = explanation.confidence.median_error or 0
-        rough = f", and rough: the model's error is {error:.0%}" if error > _ROUGH else ""
-        heading(f"Why (shares are modelled{rough})")
-        *shares, rest = percentages([*(cause.share for cause in causes), explanation.unexplained])
-        rows = [(share, cause.resource, cause.text) for share, cause in zip(shares, causes, strict=True)]
-        show_table([">", "", ""], [*rows, (rest, "unexplained", "")])
-    for remark in explanation.remarks if in_full else ():
+    if explanation.causes or explanation.unknowns:
+        heading("Why (shares are measured, reasons are modelled)")
+        rows = [(cause.share, str(cause.resource), cause.text) for cause in explanation.causes]
+        rows += [(step.share, "unexplained", step.text) for step in explanation.unknowns]
+        rows += [(explanation.unattributed, "unexplained", "Steps too small or too noisy to tell.")]
+        shares = percentages([row[0] for row in rows])
+        shown = [(share, *row[1:]) for share, row in zip(shares, rows, strict=True)]
+        show_table([">", "", ""], shown[:-1] if shares[-1] == "0%" else shown)
+    for remark in explanation.remarks:
         say(remark)
+    if in_full and len(explanation.steps) > 1:
+        heading("Measured steps to the winner, each on top of those above")
+        show_table(["step", ">time", "gain", ""], map(_step_row, explanation.steps))
     if explanation.parameters:
         heading("Measured cost of moving each parameter back")
         show_table(["parameter", ">from", ">to", ">time", "cost"], map(_effect_row, explanation.parameters))
@@ -230,6 +215,11 @@ def _rates(study: Study, contender: Contender) -> str:
     return "  ".join(
         f"{digits(counters[rate])} {unit}" for work, rate, unit in rates if {work, rate} <= counters.keys()
     )
+
+
+def _step_row(step: ExplainedStep) -> tuple[object, ...]:
+    outcome = step.cause.resource if step.cause else "unexplained" if step.share else step.finding
+    return config_text(step.changes), milliseconds(step.time_ms), factor(step.gain.value, step.gain.interval), outcome
 
 
 def _effect_row(effect: ParameterEffect) -> tuple[object, ...]:

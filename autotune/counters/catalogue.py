@@ -18,6 +18,8 @@ class Resource(StrEnum):
     OCCUPANCY = "occupancy"
     SPILLS = "spills"
     LAUNCH = "launch"
+    ATOMICS = "atomics"
+    LATENCY = "latency"
 
 
 @dataclass(frozen=True)
@@ -28,10 +30,15 @@ class Counter:
     resource: Resource | None = None
     work: bool = False  # an amount of work, which adds up over launches and can predict time; a rate cannot
     modelled: bool = False  # whatever its source; all that the tracer gives is modelled too
+    is_detail: bool = False  # the tracer works it out for explanations; the search does without it
 
 
 def _work(resource: Resource, name: str, unit: str, meaning: str) -> Counter:
     return Counter(name, unit, meaning, resource, work=True)
+
+
+def _detail(resource: Resource, name: str, unit: str, meaning: str) -> Counter:
+    return Counter(name, unit, meaning, resource, work=True, is_detail=True)
 
 
 _COMPUTE = Resource.COMPUTE
@@ -42,6 +49,8 @@ _BARRIERS = Resource.BARRIERS
 _OCCUPANCY = Resource.OCCUPANCY
 _SPILLS = Resource.SPILLS
 _LAUNCH = Resource.LAUNCH
+_ATOMICS = Resource.ATOMICS
+_LATENCY = Resource.LATENCY
 
 _COUNTERS = [
     _work(_LAUNCH, "launches", "count", "kernel launches in the pipeline"),
@@ -67,9 +76,16 @@ _COUNTERS = [
     _work(_STORE, "global_store_requests", "count", "global store instructions of waves"),
     _work(_STORE, "global_store_sectors", "count", "32-byte sectors that those requests touch (GPU)"),
     _work(_STORE, "global_store_lines", "count", "cache lines that those requests touch"),
-    _work(_STORE, "global_atomics", "count", "atomic operations on global memory"),
+    _detail(_LOAD, "merged_loads", "count", "global loads whose value a compiler has in a register already"),
+    _detail(_STORE, "merged_stores", "count", "global stores that a compiler moves out of their loop"),
     _work(_LOAD, "load_footprint_bytes", "B", "distinct global bytes that a work-group loads, summed over groups"),
     _work(_STORE, "store_footprint_bytes", "B", "distinct global bytes that a work-group stores, summed over groups"),
+    _detail(_LOAD, "load_fresh_bytes", "B", "sectors or cache lines that a group loads and the one before it did not"),
+    _detail(_STORE, "store_fresh_bytes", "B", "the same for stores"),
+    _detail(_LOAD, "load_pages", "count", "4 KiB pages that a group loads from and the one before it did not"),
+    _detail(_STORE, "store_pages", "count", "the same for stores"),
+    _detail(_LOAD, "load_jumps", "count", "loads in a loop from a page that the work-item has not used lately"),
+    _detail(_STORE, "store_jumps", "count", "the same for stores"),
     _work(_LOAD, "l2_read_bytes", "B", "bytes read from the L2 cache"),
     _work(_STORE, "l2_write_bytes", "B", "bytes written to the L2 cache"),
     _work(_LOAD, "dram_read_bytes", "B", "bytes read from device memory, after caches"),
@@ -82,23 +98,39 @@ _COUNTERS = [
     _work(_LOCAL, "local_load_bytes", "B", "bytes those loads asked for"),
     _work(_LOCAL, "local_stores", "count", "stores to local memory by work-items"),
     _work(_LOCAL, "local_store_bytes", "B", "bytes those stores asked for"),
-    _work(_LOCAL, "local_atomics", "count", "atomic operations on local memory"),
+    _detail(_LOCAL, "merged_local_accesses", "count", "local loads and stores that a compiler keeps in registers"),
     _work(_LOCAL, "local_requests", "count", "local memory instructions of waves"),
     _work(_LOCAL, "local_passes", "count", "passes over the banks that those requests need (GPU)"),
     _work(_LOCAL, "bank_conflicts", "count", "passes beyond the fewest possible (GPU)"),
+    _work(_ATOMICS, "global_atomics", "count", "atomic operations on global memory"),
+    _work(_ATOMICS, "local_atomics", "count", "atomic operations on local memory"),
+    _detail(_ATOMICS, "global_atomic_turns", "count", "turns that waves need, as lanes with one address go singly"),
+    _detail(_ATOMICS, "local_atomic_turns", "count", "the same in local memory"),
+    _work(_ATOMICS, "atomic_sectors", "count", "32-byte sectors that the global atomics of waves touch (GPU)"),
+    _work(_ATOMICS, "local_atomic_passes", "count", "passes over the banks that local atomics need (GPU)"),
+    _detail(_ATOMICS, "atomics_per_address", "count", "other groups' atomics on an atomic's address, or a CPU's line"),
+    _detail(_LATENCY, "round_trips", "count", "times that a work-item waits for global loads that go out together"),
+    _detail(_LATENCY, "reloads", "count", "loads of what the work-item has just stored"),
+    _detail(_LATENCY, "chased_loads", "count", "global loads whose address comes from the iteration before"),
+    _detail(_LATENCY, "chain_cycles", "count", "cycles of arithmetic that waits for the iteration before"),
     _work(_SPILLS, "private_load_bytes", "B", "bytes of spills and private arrays read back from memory"),
     _work(_SPILLS, "indexed_private_accesses", "count", "accesses to private arrays at a run-time index"),
     _work(_BARRIERS, "barriers", "count", "barriers passed by work-items"),
     _work(_COMPUTE, "float_ops", "count", "floating-point operations in the source; a multiply-add is two"),
-    _work(_COMPUTE, "double_ops", "count", "those of them that are in double precision"),
+    _work(_COMPUTE, "double_ops", "count", "floating-point and special operations in double precision"),
     _work(_COMPUTE, "integer_ops", "count", "integer operations in the source, index arithmetic included"),
     _work(_COMPUTE, "special_ops", "count", "divisions, roots and transcendental functions in the source"),
     _work(_COMPUTE, "wave_ops", "count", "those operations, counted once for each wave that runs them"),
+    _detail(_COMPUTE, "special_steps", "count", "instructions that the special operations usually take"),
+    _detail(_COMPUTE, "conversions", "count", "conversions between integers and floating point, or between precisions"),
+    _detail(_COMPUTE, "loop_turns", "count", "jumps back to the start of a loop, after unrolling"),
     _work(_COMPUTE, "instructions", "count", "machine instructions executed by work-items"),
     _work(_COMPUTE, "wave_instructions", "count", "machine instructions issued for waves"),
     _work(_COMPUTE, "fma_instructions", "count", "wave instructions on the multiply-add pipe"),
     _work(_COMPUTE, "alu_instructions", "count", "wave instructions on the integer and logic pipe"),
-    _work(_COMPUTE, "special_instructions", "count", "wave instructions on the transcendental pipe"),
+    _work(
+        _COMPUTE, "special_instructions", "count", "wave instructions on the pipe for transcendentals and conversions"
+    ),
     _work(_COMPUTE, "double_instructions", "count", "wave instructions on the double-precision pipe"),
     _work(_COMPUTE, "scalar_instructions", "count", "wave instructions on AMD's scalar unit"),
     _work(_COMPUTE, "vector_instructions", "count", "wave instructions on AMD's vector unit"),
@@ -199,7 +231,8 @@ def work_counts(counters: Mapping[str, float]) -> dict[str, float]:
 def search_counters(counters: Mapping[str, float]) -> dict[str, float]:
     """What a search may see. Rates and stall shares are the time in disguise, so they predict nothing."""
     static = ("registers", "local_mem_bytes", "spill_store_bytes", "private_mem_bytes")
-    return work_counts(counters) | {name: counters[name] for name in static if name in counters}
+    work = {name: value for name, value in work_counts(counters).items() if not CATALOGUE[name].is_detail}
+    return work | {name: counters[name] for name in static if name in counters}
 
 
 def combined(launches: Sequence[Mapping[str, float]], durations: Sequence[float]) -> dict[str, float]:

@@ -20,6 +20,9 @@ _SCALED = {
     "l1tex__t_sectors_pipe_lsu_mem_global_op_ld.sum": ("global_load_sectors", 1),
     "l1tex__t_sectors_pipe_lsu_mem_global_op_st.sum": ("global_store_sectors", 1),
     "l1tex__t_sectors_pipe_lsu_mem_global_op_ld_lookup_hit.sum": ("l1_hit_sectors", 1),
+    "l1tex__t_sectors_pipe_lsu_mem_global_op_atom.sum": ("atomic_sectors", 1),
+    "l1tex__t_sectors_pipe_lsu_mem_global_op_red.sum": ("atomic_sectors", 1),
+    f"{_LOCAL_PASSES}_op_atom.sum": ("local_atomic_passes", 1),
     "lts__t_sectors_lookup_hit.sum": ("cache_hits", 1),
     "lts__t_sectors_lookup_miss.sum": ("cache_misses", 1),
     # NVIDIA's "local" is OpenCL's private, and its "shared" is OpenCL's local.

@@ -34,22 +34,31 @@ def _lanes(c: Counters, kind: str) -> float:
     return max(1.0, 8 * c[f"global_{kind}_bytes"] / max(1, c[f"global_{kind}s"]) / c.get("float_bits", 32))
 
 
+def _kept(c: Counters, kind: str) -> float:
+    return c[f"global_{kind}s"] - c.get(f"merged_{kind}s", 0)
+
+
+def issue_share(c: Counters) -> float:
+    """Instructions for each operation of a work-item."""
+    return c["wave_ops"] / max(1, c["float_ops"] + c["integer_ops"] + c["special_ops"]) if is_packed(c) else 1.0
+
+
 def _one_by_one(c: Counters) -> dict[str, float]:
     """Only the kernel's own vector types fill an instruction."""
     return {
         "issued_float_ops": c["float_ops"] / own_lanes(c),
         "issued_integer_ops": c["integer_ops"],
         "issued_special_ops": c["special_ops"] / own_lanes(c),
-        "issued_loads": c["global_loads"],
-        "issued_stores": c["global_stores"],
-        "issued_local_accesses": c["local_loads"] + c["local_stores"],
+        "issued_loads": _kept(c, "load"),
+        "issued_stores": _kept(c, "store"),
+        "issued_local_accesses": c["local_loads"] + c["local_stores"] - c.get("merged_local_accesses", 0),
         "gathered_loads": 0,
         "scattered_stores": 0,
     }
 
 
 def _packed(c: Counters) -> dict[str, float]:
-    share = c["wave_ops"] / max(1, c["float_ops"] + c["integer_ops"] + c["special_ops"])
+    share = issue_share(c)
     local_elements = 8 * (c["local_load_bytes"] + c["local_store_bytes"]) / c.get("float_bits", 32)
     return {
         **{f"issued_{kind}_ops": share * c[f"{kind}_ops"] for kind in ("float", "integer", "special")},
@@ -64,6 +73,6 @@ def _packed(c: Counters) -> dict[str, float]:
 def _moved_singly(c: Counters, kind: str) -> float:
     """Packing takes a kernel's own vectors apart, and cannot move elements together that lie apart."""
     if (lanes := _lanes(c, kind)) >= 2:
-        return c[f"global_{kind}s"] * lanes
+        return _kept(c, kind) * lanes
     lines = c[f"global_{kind}_lines"] / max(1, c[f"global_{kind}_requests"])
-    return c[f"global_{kind}s"] * min(1.0, max(0.0, lines - _ADJACENT_LINES))
+    return _kept(c, kind) * min(1.0, max(0.0, lines - _ADJACENT_LINES))

@@ -13,7 +13,6 @@ from autotune.export.source import source_diff
 from autotune.files import OutputKind, require_not_database, starts_like, write_file
 from autotune.store import Store
 from autotune.store.records import Description, Study
-from autotune.study.steps import step_text
 
 _REPORT = OutputKind("a report", starts_like(r"<!doctype html>.{0,2000}<title>[^<]* · autotune</title>"))
 
@@ -27,7 +26,6 @@ def study_view(study: Study) -> View:
         standing=now,
         listings=listings(study, now, explanation.causes if explanation else []),
         diff=source_diff(study) if study.ending else [],
-        step_text=step_text,
         provenance=provenance(study),
         data=plot_data(study, now, explanation),
     )

@@ -2,7 +2,7 @@
 
 from dataclasses import dataclass, field
 
-from autotune.config import Value
+from autotune.config import Config, Value
 from autotune.counters.catalogue import Resource
 from autotune.measure.samples import Ratio
 from autotune.store.records import Contender
@@ -11,16 +11,30 @@ from autotune.store.records import Contender
 @dataclass(frozen=True)
 class Cause:
     resource: Resource
-    share: float  # of the time saved; modelled
+    share: float  # of the time saved; measured
     saved_ms: float
     text: str
-    parameters: list[str]
+    parameters: list[str]  # those of its step, then any that could stand in for them
     counter: str  # the evidence, which falls from `before` to `after`
     before: float
     after: float
     modelled: bool  # whether that counter is
     file: str | None = None
     line: int | None = None
+
+
+@dataclass(frozen=True)
+class ExplainedStep:
+    """One on the walk to the winner."""
+
+    changes: Config
+    time_ms: float  # after it
+    gain: Ratio
+    saved_ms: float  # 0 unless the gain is clear
+    share: float
+    finding: str  # what it moved, or why that is not known
+    text: str  # a whole sentence, for a clear gain
+    cause: Cause | None = None
 
 
 @dataclass(frozen=True)
@@ -64,8 +78,20 @@ class Explanation:
     summary: str
     causes: list[Cause]  # largest first
     unexplained: float  # it and the causes' shares sum to 1
-    remarks: list[str]  # what the winner pays for its gain, claims that were dropped, parameters that work together
+    remarks: list[str]  # parameters that need each other, or can stand in for each other
     parameters: list[ParameterEffect]  # costliest first
     limit: Limit | None
     next_steps: list[str]
     confidence: Confidence
+    steps: list[ExplainedStep]
+    warnings: list[str]
+
+    @property
+    def unknowns(self) -> list[ExplainedStep]:
+        """Clear gains that have no cause, largest first. Their shares are part of `unexplained`."""
+        return sorted((step for step in self.steps if step.share and not step.cause), key=lambda step: -step.share)
+
+    @property
+    def unattributed(self) -> float:
+        """The rest of `unexplained`, from steps too small or too noisy to tell."""
+        return max(0.0, 1 - sum(step.share for step in self.steps))

@@ -1,5 +1,7 @@
 """What to try next. Each step follows from something counted or measured."""
 
+import math
+import re
 from collections.abc import Iterator
 
 from autotune.counters.derived import line_counters
@@ -18,6 +20,10 @@ _STILL_RISING = 1.05
 _MATTERS = 0.15  # of a counter's total, for a line to be worth a step
 _LOW_OCCUPANCY = 0.5
 _BUSY = 0.85  # at this share of a peak, more waves have nothing to hide
+_VECTOR_WIDTHS = {0, 1, 2, 3, 4, 8, 16}
+_VECTOR_NAME = re.compile(r"vec|^vw|simd|lanes|width", re.IGNORECASE)
+_MAKES_VECTORS = re.compile(r"##|[a-z]16\b")  # by pasting a width onto a type, or by listing the widest
+_LIMITS = {"group_size": "max_work_group_size", "local_mem_bytes": "local_mem_size"}
 
 
 def next_steps(study: Study, winner: CountedRun, limit: Limit | None) -> list[str]:
@@ -25,12 +31,12 @@ def next_steps(study: Study, winner: CountedRun, limit: Limit | None) -> list[st
         return ["Tuning has little left to give; a faster kernel must move fewer bytes or do less arithmetic."]
     is_busy = limit is not None and limit.most_speedup is not None and (limit.share_of_peak or 0) >= _BUSY
     if limit and is_busy and limit.bound == "memory bandwidth":  # which hides all that happens on the chip
-        return list(_edges(study))
+        return list(_edges(study, winner))
     on_device = _cpu_steps(study, winner) if study.device.kind == "cpu" else _gpu_steps(winner, is_busy)
-    return [*_edges(study), *on_device, *_idle_units(study, winner)]
+    return [*_edges(study, winner), *on_device, *_idle_units(study, winner)]
 
 
-def _edges(study: Study) -> Iterator[str]:
+def _edges(study: Study, winner: CountedRun) -> Iterator[str]:
     """A winning value at the end of its list, where the value before it did clearly worse and the parameter matters."""
     fastest, ending = by_time(study.trials), study.finished
     moved = {move.name: move.contender.over(ending.best) for move in ending.moves}
@@ -46,7 +52,7 @@ def _edges(study: Study) -> Iterator[str]:
             continue
         for edge, inner, way in ((values[-1], values[-2], "larger"), (values[0], values[1], "smaller")):
             inner_ms = next((trial.measurement.time_ms for trial in fastest if trial.config[name] == inner), None)
-            has_room = way == "larger" or edge > 1
+            has_room = _may_grow(study, name, winner) if way == "larger" else edge > 1
             if (
                 study.best[name] == edge
                 and has_room
@@ -54,6 +60,20 @@ def _edges(study: Study) -> Iterator[str]:
                 and inner_ms > _STILL_RISING * (fastest[0].measurement.time_ms or 0)
             ):
                 yield f"{name}={edge} ends its list and beat every trial with {inner}; try a {way} one if possible."
+
+
+def _may_grow(study: Study, name: str, winner: CountedRun) -> bool:
+    """Twice the value must be a vector width that OpenCL has, and give a launch that the device takes."""
+    about, limits = study.description, study.device.limits
+    names_a_vector = _VECTOR_NAME.search(name) or any(map(_MAKES_VECTORS.search, about.files.values()))
+    if names_a_vector and set(about.parameters[name]) <= _VECTOR_WIDTHS and study.best[name] == max(_VECTOR_WIDTHS):
+        return False
+    moved = next(study.counters(move.contender.measurement) for move in study.finished.moves if move.name == name)
+    doubled = {key: 2 * value for key, value in winner.counters.items() if value > moved.get(key, value)}
+    is_last_group = winner.counters.get("work_groups") == 1
+    return not is_last_group and all(
+        doubled.get(key, 0) <= limits.get(limit, math.inf) for key, limit in _LIMITS.items()
+    )
 
 
 def _gpu_steps(winner: CountedRun, is_busy: bool) -> Iterator[str]:

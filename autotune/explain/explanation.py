@@ -9,10 +9,8 @@ from autotune.explain.causes import Attribution, attribute
 from autotune.explain.evidence import counted_by, counted_run
 from autotune.explain.limit import limit
 from autotune.measure.samples import SMALLEST_DIFFERENCE, Ratio, Verdict
-from autotune.store.records import Comparison, Contender, Move, Study
+from autotune.store.records import Comparison, Move, Study
 from autotune.wording import factor
-
-_NO_HELP = 1.03
 
 
 def explain(study: Study, comparison: Comparison | None = None) -> Explanation:
@@ -22,20 +20,23 @@ def explain(study: Study, comparison: Comparison | None = None) -> Explanation:
     speedup = other.over(best)
     is_faster = speedup is not None and speedup.verdict is not Verdict.TIE and speedup.value > 1 + SMALLEST_DIFFERENCE
     found = attribute(study, comparison) if is_faster else Attribution(Confidence("There is no saving to explain."))
+    causes = sorted((step.cause for step in found.steps if step.cause), key=lambda cause: -cause.share)
     winner = counted_run(study, best.measurement, counted_by(best.measurement))
     roof = limit(study, winner.counters, winner.time_ms)
     return Explanation(
         best=best,
         against=other,
         speedup=speedup,
-        summary=_summary(study, comparison, speedup, is_faster and not found.causes and found.confidence.fitted_on > 0),
-        causes=found.causes,
-        unexplained=1 - sum(cause.share for cause in found.causes),
-        remarks=found.remarks + interactions(comparison),
+        summary=_summary(study, comparison, speedup, is_faster and not causes and found.confidence.fitted_on > 0),
+        causes=causes,
+        unexplained=max(0.0, 1 - sum(cause.share for cause in causes)),
+        remarks=found.remarks,
         parameters=effects(comparison),
         limit=roof,
         next_steps=next_steps(study, winner, roof),
         confidence=found.confidence,
+        steps=found.steps,
+        warnings=study.warnings,
     )
 
 
@@ -81,36 +82,3 @@ def _effect(name: str, move: Move | None, comparison: Comparison) -> ParameterEf
 
 def _tie(slowdown: Ratio) -> str:
     return "too noisy to tell" if slowdown.is_noisy else "no measurable effect"
-
-
-def interactions(comparison: Comparison) -> list[str]:
-    """From moving two parameters back at once."""
-    best, alone = comparison.best, {move.name: move.contender for move in comparison.moves}
-    remarks = []
-    for pair in comparison.pairs:
-        one, two = pair.name, pair.also[0]
-        if not (_helps(best, alone[one]) and _helps(best, alone[two]) and pair.contender.measurement.ok):
-            continue
-        # Moving only `two` back leaves `one` as the winner has it.
-        needs = [
-            (name, partner) for name, partner in ((one, two), (two, one)) if _is_useless(alone[partner], pair.contender)
-        ]
-        texts = [[config_text({name: best.config[name]}) for name in names] for names in needs]
-        if texts:
-            remarks.append(
-                " and ".join(texts[0]) + " help only together."
-                if len(texts) == 2
-                else " helps only with ".join(texts[0]) + "."
-            )
-    return remarks
-
-
-def _helps(faster: Contender, slower: Contender) -> bool:
-    ratio = slower.over(faster)
-    return ratio is not None and ratio.verdict is not Verdict.TIE and ratio.value > _NO_HELP
-
-
-def _is_useless(with_it: Contender, without_it: Contender) -> bool:
-    """Surely so: a gain that noise hides is not none."""
-    ratio = without_it.over(with_it)
-    return ratio is not None and (ratio.interval[1] if ratio.interval else ratio.value) <= _NO_HELP

@@ -75,8 +75,8 @@ class TimeModel:
         crowding_is = Resource.LAUNCH if self.device.kind == "cpu" else Resource.OCCUPANCY
         resources, work, crowding = list(Resource), self._work([slow, fast]), self._crowding([slow, fast])
         changed = np.array(list(itertools.product([0, 1], repeat=len(resources))))
-        of_term = changed[:, [resources.index(term.resource) for term in self.terms]]
-        mixed = np.where(of_term, work[1], work[0]) * crowding[changed[:, resources.index(crowding_is)]]
+        mixed = (work[0] - changed @ self._falls(slow, fast)) * crowding[changed[:, resources.index(crowding_is)]]
+        mixed = mixed.clip(0)
         times_ms, n = self._times_ms(mixed, self.corrections), len(resources)
         savings = {}
         for at, resource in enumerate(resources):
@@ -91,10 +91,23 @@ class TimeModel:
         Of counters that move together, a fit blames the one whose price is most in doubt. That is undone here.
         """
         say = np.minimum(1, (USUAL_DOUBT / np.array([term.doubt for term in self.terms])) ** 2)
-        work, prices = self._work([slow, fast]), self._prices(None) ** (1 - say) * self._prices(self.corrections) ** say
-        fall = (work[0] - work[1]) * self._crowding([slow])[0] * prices
+        prices = self._prices(None) ** (1 - say) * self._prices(self.corrections) ** say
+        fall = self._falls(slow, fast)[list(Resource).index(resource)] * self._crowding([slow])[0] * prices
         own = [at for at, term in enumerate(self.terms) if term.resource is resource and fall[at] > 0]
         return self.terms[max(own, key=fall.__getitem__)] if own else None
+
+    def _falls(self, slow: Counters, fast: Counters) -> Array:
+        """Of each term's work, as [resource, term]. Waits that fall only as fast as their work belong to that work."""
+        resources, (before, after) = list(Resource), self._work([slow, fast])
+        falls = np.zeros((len(resources), len(self.terms)))
+        for at, term in enumerate(self.terms):
+            falls[resources.index(term.resource), at] = fall = before[at] - after[at]
+            if term.waits_for and fall > 0:
+                resource, amount = term.waits_for
+                less = min(fall, before[at] * max(0.0, 1 - amount(fast) / max(1, amount(slow))))
+                falls[resources.index(term.resource), at] -= less
+                falls[resources.index(resource), at] += less
+        return falls
 
     def _work(self, rows: Sequence[Counters]) -> Array:
         return np.array([[term.work(row) for term in self.terms] for row in rows], float)
@@ -103,6 +116,8 @@ class TimeModel:
         """What each term's work is multiplied by, for how well the launch fills the device."""
 
         def factor(term: Term, row: Counters) -> float:
+            if self.device.kind == "cpu" and term.part is not Part.MEMORY:
+                return imbalance(row, self.device)
             if term.part is Part.LATENCY:
                 return 1 / resident_waves(row, self.device)
             return imbalance(row, self.device) if term.part in PER_COMPUTE_UNIT else 1

@@ -4,15 +4,18 @@ Work is an amount, never a rate or a stall share: those are the time in disguise
 """
 
 import math
+import operator
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from enum import Enum
 
 from autotune.counters.catalogue import Resource
 from autotune.counters.occupancy import compute_unit
+from autotune.counters.vectors import issue_share
 from autotune.device import Device
 
 Counters = Mapping[str, float]
+Formula = Callable[[Counters], float]
 
 # Only the ratios matter: without a calibration, the fit finds the device's overall speed.
 _TYPICAL_GPU = {
@@ -39,6 +42,7 @@ class Part(Enum):
     L2 = "l2"
     MEMORY = "memory"
     SCHEDULER = "scheduler"
+    ONE_ADDRESS = "one_address"
     LATENCY = "latency"  # what one wave waits for, shared out among the waves that are resident
 
 
@@ -51,8 +55,9 @@ class Term:
     part: Part
     counter: str  # the one to show as evidence
     price_ms: float
-    formula: Callable[[Counters], float] | None = None  # by default the counter itself
+    formula: Formula | None = None  # by default the counter itself
     doubt: float = USUAL_DOUBT
+    waits_for: tuple[Resource, Formula] | None = None  # the work behind a latency
 
     def work(self, counters: Counters) -> float | None:
         try:
@@ -61,6 +66,9 @@ class Term:
         except (KeyError, ZeroDivisionError):
             return None
 
+
+_LOADS = Resource.GLOBAL_LOAD, lambda c: c.get("global_loads", 0) - c.get("merged_loads", 0)
+_ARITHMETIC = Resource.COMPUTE, lambda c: c.get("float_ops", 0) + c.get("special_steps", 0) or c.get("integer_ops", 0)
 
 Choices = list[list[Term]]  # of each inner list, the first whose counters are known is used
 
@@ -87,7 +95,7 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
     def arithmetic(c: Counters) -> float:
         return c["wave_instructions"] - c.get("memory_instructions", 0)
 
-    def loaded(counter: str, most: float = 1) -> Callable[[Counters], float]:
+    def loaded(counter: str, most: float = 1) -> Formula:
         """Reads beyond what the loads touch come from spills, or from stores that fill only part of a sector."""
         return lambda c: min(c[counter], most * 32 * c.get("global_load_sectors", math.inf))
 
@@ -97,7 +105,8 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
     def load_passes(c: Counters) -> float:
         """Hardware counts passes through L1 for all accesses together."""
         sectors = c["global_load_sectors"] + c["global_store_sectors"] + c.get("private_load_bytes", 0) / 32
-        return (c["l1_passes"] - c["local_passes"]) * c["global_load_sectors"] / max(1, sectors)
+        passes = c["l1_passes"] - c["local_passes"] - c.get("local_atomic_passes", 0)
+        return passes * c["global_load_sectors"] / max(1, sectors + c.get("atomic_sectors", 0))
 
     def past_l1(c: Counters) -> float:
         """What a group touches, if its repeated loads hit in L1."""
@@ -112,11 +121,25 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
             Term(Resource.COMPUTE, part, "wave_ops", 0.5 * price, doubt=doubt + 0.3),  # many are fused or hoisted
         ]
 
+    def wait(counter: str, cycles: float, work: tuple[Resource, Formula] | None = None) -> Term:
+        return Term(Resource.LATENCY, Part.LATENCY, counter, cycles * cycle, in_waves(counter), waits_for=work)
+
+    def in_waves(counter: str) -> Formula:
+        return lambda c: c[counter] / wave / max(1 / wave, 1 - c.get("divergence", 0))
+
     return [
         issued(Part.ISSUE, issue, 0.3),
-        issued(Part.LATENCY, 3 * cycle, 0.7),
+        issued(Part.LATENCY, 2 * cycle, 0.7),
+        [wait("chain_cycles", 1, _ARITHMETIC)],
+        [wait("reloads", 30)],
+        [wait("chased_loads", 300)],
+        [
+            wait("round_trips", 300, _LOADS),
+            Term(Resource.GLOBAL_LOAD, Part.LATENCY, "global_load_requests", 100 * cycle, doubt=1.2),
+        ],
         [
             Term(Resource.COMPUTE, Part.SPECIAL, "special_instructions", 8 * issue),
+            Term(Resource.COMPUTE, Part.SPECIAL, "special_steps", 1.5 * issue / wave),
             Term(Resource.COMPUTE, Part.SPECIAL, "special_ops", 12 * issue / wave),
         ],
         [
@@ -129,7 +152,6 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
             Term(Resource.GLOBAL_LOAD, Part.L1, "global_load_sectors", one_pass / 6),
         ],
         [Term(Resource.GLOBAL_LOAD, Part.L1, "global_load_requests", one_pass)],
-        [Term(Resource.GLOBAL_LOAD, Part.LATENCY, "global_load_requests", 100 * cycle, doubt=1.2)],
         [
             Term(Resource.GLOBAL_LOAD, Part.L2, "l2_read_bytes", l2_byte, loaded("l2_read_bytes", 2)),
             Term(Resource.GLOBAL_LOAD, Part.L2, "global_load_sectors", 1.5 * l2_byte, past_l1, 1.0),
@@ -137,6 +159,7 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
         [
             Term(Resource.GLOBAL_LOAD, Part.MEMORY, "dram_read_bytes", memory_byte, loaded("dram_read_bytes", 2), 0.2),
             Term(Resource.GLOBAL_LOAD, Part.MEMORY, "problem_bytes", memory_byte, doubt=0.3),
+            Term(Resource.GLOBAL_LOAD, Part.MEMORY, "load_fresh_bytes", memory_byte / 3, doubt=1.0),
         ],
         [Term(Resource.GLOBAL_STORE, Part.L1, "global_store_sectors", one_pass / 2)],
         [
@@ -144,19 +167,29 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
             Term(Resource.GLOBAL_STORE, Part.L2, "l2_write_bytes", l2_byte),
         ],
         [Term(Resource.GLOBAL_STORE, Part.MEMORY, "dram_write_bytes", memory_byte, stored, 0.3)],
-        [Term(Resource.GLOBAL_STORE, Part.L2, "global_atomics", 64 * l2_byte, doubt=2.0)],
+        [
+            Term(Resource.ATOMICS, Part.L2, "atomic_sectors", 100 * l2_byte, doubt=1.0),
+            Term(Resource.ATOMICS, Part.L2, "global_atomics", 64 * l2_byte, doubt=1.5),
+        ],
+        [Term(Resource.ATOMICS, Part.L2, "global_atomic_turns", 100 * l2_byte, doubt=1.2)],
+        [Term(Resource.ATOMICS, Part.ONE_ADDRESS, "atomics_per_address", 2 * cycle, doubt=1.5)],
         [
             Term(Resource.LOCAL_MEMORY, Part.L1, "local_passes", one_pass, doubt=0.3),
             Term(Resource.LOCAL_MEMORY, Part.L1, "local_requests", one_pass),
         ],
         [Term(Resource.LOCAL_MEMORY, Part.LATENCY, "local_passes", 4 * cycle, doubt=1.0)],
-        [Term(Resource.LOCAL_MEMORY, Part.L1, "local_atomics", one_pass / 8, doubt=1.5)],
+        [
+            Term(Resource.ATOMICS, Part.L1, "local_atomic_passes", 2 * one_pass),
+            Term(Resource.ATOMICS, Part.L1, "local_atomic_turns", 2 * one_pass, doubt=1.2),
+            Term(Resource.ATOMICS, Part.L1, "local_atomics", one_pass / 8, doubt=1.5),
+        ],
         [Term(Resource.BARRIERS, Part.SCHEDULER, "barriers", 2 * one_pass / wave, doubt=1.0)],
         [Term(Resource.BARRIERS, Part.LATENCY, "barriers", 40 * cycle / wave, doubt=1.0)],
         [
             Term(Resource.SPILLS, Part.L2, "private_load_bytes", l2_byte, doubt=1.2),
             Term(Resource.SPILLS, Part.L2, "private_mem_bytes", 8 * l2_byte, spilled, 2.0),
         ],
+        [Term(Resource.LAUNCH, Part.SCHEDULER, "launches", peaks["launch_us"] / 1000, _later_launches)],
         [Term(Resource.LAUNCH, Part.SCHEDULER, "work_groups", cycle)],
         [Term(Resource.LAUNCH, Part.SCHEDULER, "waves", 4 * one_pass, doubt=0.4)],
         [
@@ -173,13 +206,31 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
 
     instruction = lanes * operation
 
-    def issued(counter: str, price: float, doubt: float) -> list[Term]:
+    cycle = 2 * instruction
+
+    def issued(counter: str, price: float, doubt: float, formula: Formula | None = None) -> Term:
         """Hardware's count of instructions, where there is one, stands for them all."""
-        return [
-            Term(
-                Resource.COMPUTE, Part.ISSUE, counter, price, lambda c: 0 if "instructions" in c else c[counter], doubt
-            )
-        ]
+        work = formula or operator.itemgetter(counter)
+        return Term(
+            Resource.COMPUTE, Part.ISSUE, counter, price, lambda c: 0 if "instructions" in c else work(c), doubt
+        )
+
+    def packed(counter: str) -> Formula:
+        return lambda c: c[counter] * issue_share(c)
+
+    def wait(counter: str, cycles: float, doubt: float, work: tuple[Resource, Formula] | None = None) -> Term:
+        return Term(Resource.LATENCY, Part.LATENCY, counter, cycles * cycle, packed(counter), doubt, work)
+
+    def far_lines(kind: str) -> Formula:
+        return lambda c: c[f"{kind}_jumps"] * c[f"global_{kind}_lines"] / max(1, c[f"global_{kind}s"])
+
+    def contended(c: Counters) -> float:
+        """A line that few others share may stay with one core."""
+        return (
+            c["global_atomics"]
+            * c["atomics_per_address"]
+            / max(1, c["atomics_per_address"] + 1e-4 * c["global_atomics"])
+        )
 
     def in_memory(c: Counters) -> float:
         """The compiler has the last word, where it says how much it keeps outside registers."""
@@ -187,19 +238,40 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
 
     return [
         [Term(Resource.COMPUTE, Part.ISSUE, "instructions", instruction / 2)],
-        issued("issued_float_ops", instruction / 2, 0.7),
-        issued("issued_integer_ops", instruction / 4, 1.5),  # many are hoisted, or the same for every lane
-        issued("issued_special_ops", 10 * instruction, 1.2),
+        [issued("issued_float_ops", instruction / 2, 0.7)],
+        [issued("issued_integer_ops", instruction / 4, 1.2)],  # many are hoisted, or the same for every lane
+        [
+            issued("special_steps", instruction, 1.0, packed("special_steps")),
+            issued("issued_special_ops", 10 * instruction, 1.2),
+        ],
+        [issued("conversions", 2 * instruction, 1.0, packed("conversions"))],
+        [issued("loop_turns", cycle, 0.7, packed("loop_turns"))],
+        [wait("chain_cycles", 0.7, 0.5, _ARITHMETIC)],
+        [wait("reloads", 8, 0.8)],
+        [wait("chased_loads", 40, 1.2)],
         [Term(Resource.COMPUTE, Part.ISSUE, "double_ops", operation / 2, doubt=1.2)],  # half as many fit in a vector
         [Term(Resource.GLOBAL_LOAD, Part.L1, "issued_loads", instruction, doubt=1.0)],
         [Term(Resource.GLOBAL_LOAD, Part.L1, "gathered_loads", 3 * instruction, doubt=1.0)],
         [Term(Resource.GLOBAL_STORE, Part.L1, "issued_stores", 2 * instruction, doubt=1.0)],
         [Term(Resource.GLOBAL_STORE, Part.L1, "scattered_stores", 5 * instruction, doubt=1.0)],
         [Term(Resource.GLOBAL_LOAD, Part.L1, "global_load_lines", 2 * line * cache_byte, doubt=1.4)],
-        [Term(Resource.GLOBAL_LOAD, Part.MEMORY, "load_footprint_bytes", memory_byte / 2, doubt=1.0)],
+        [
+            Term(Resource.GLOBAL_LOAD, Part.MEMORY, "load_fresh_bytes", memory_byte / 2, doubt=1.0),
+            Term(Resource.GLOBAL_LOAD, Part.MEMORY, "load_footprint_bytes", memory_byte / 2, doubt=1.0),
+        ],
+        [Term(Resource.GLOBAL_LOAD, Part.L2, "load_pages", 30 * cycle, doubt=1.2)],
+        [Term(Resource.GLOBAL_LOAD, Part.L2, "load_jumps", 10 * cycle, far_lines("load"), 1.2)],
         [Term(Resource.GLOBAL_STORE, Part.L1, "global_store_lines", 3 * line * cache_byte, doubt=1.4)],
-        [Term(Resource.GLOBAL_STORE, Part.MEMORY, "store_footprint_bytes", memory_byte / 2, doubt=1.0)],
-        [Term(Resource.GLOBAL_STORE, Part.L1, "global_atomics", 20 * line * cache_byte, doubt=1.2)],
+        [
+            Term(Resource.GLOBAL_STORE, Part.MEMORY, "store_fresh_bytes", memory_byte / 2, doubt=1.0),
+            Term(Resource.GLOBAL_STORE, Part.MEMORY, "store_footprint_bytes", memory_byte / 2, doubt=1.0),
+        ],
+        [Term(Resource.GLOBAL_STORE, Part.L2, "store_pages", 30 * cycle, doubt=1.2)],
+        [Term(Resource.GLOBAL_STORE, Part.L2, "store_jumps", 10 * cycle, far_lines("store"), 1.2)],
+        [Term(Resource.ATOMICS, Part.L1, "global_atomics", 12 * cycle)],
+        [Term(Resource.ATOMICS, Part.L1, "atomics_per_address", 40 * cycle, contended, 1.2)],
+        [Term(Resource.ATOMICS, Part.L1, "local_atomics", 10 * cycle)],
+        [Term(Resource.LAUNCH, Part.MEMORY, "launches", peaks["launch_us"] / 1000, _later_launches, 1.0)],
         [Term(Resource.LOCAL_MEMORY, Part.L1, "issued_local_accesses", 2 * instruction, doubt=1.0)],
         [Term(Resource.SPILLS, Part.L1, "indexed_private_accesses", 3 * instruction, in_memory, 1.2)],  # as a gather
         [Term(Resource.BARRIERS, Part.ISSUE, "barriers", instruction, doubt=1.5)],
@@ -213,6 +285,10 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
             )
         ],
     ]
+
+
+def _later_launches(counters: Counters) -> float:
+    return counters["launches"] - 1
 
 
 def resident_waves(counters: Counters, device: Device) -> float:

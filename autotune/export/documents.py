@@ -7,7 +7,7 @@ from typing import Any
 from autotune.config import Config
 from autotune.counters.derived import figures
 from autotune.device import Device
-from autotune.explain import Explanation
+from autotune.explain import ExplainedStep, Explanation
 from autotune.measure.samples import Ratio, median_interval
 from autotune.measurement import CounterChange, Measurement
 from autotune.prior.evidence import evidence_text
@@ -47,7 +47,8 @@ def result_document(study: Study) -> Document:
         "new_trials": study.new_trials,
     }
     if study.ending:
-        return head | {"finished": True, "stopped": study.stopped} | _ending(study.ending)
+        more = {"rewrites": rewrites_document(study), "warnings": study.warnings}
+        return head | {"finished": True, "stopped": study.stopped} | _ending(study.ending) | more
     default = [trial for trial in study.trials if trial.config == study.description.default]
     best, default_time = (
         next(({"config": trial.config, "time_ms": trial.measurement.time_ms} for trial in trials), None)
@@ -83,6 +84,8 @@ def explanation_document(explanation: Explanation) -> Document:
         "limit": explanation.limit and asdict(explanation.limit),
         "next_steps": explanation.next_steps,
         "confidence": asdict(explanation.confidence),
+        "steps": list(map(_step, explanation.steps)),
+        "warnings": explanation.warnings,
     }
 
 
@@ -103,33 +106,39 @@ def _ending(ending: Ending) -> Document:
         "noisy": ending.is_noisy,
         "ties": _configs(ending.ties),
         "parameters": moves,
-        "rewrites": rewrites_document(ending),
     }
 
 
-def rewrites_document(ending: Ending) -> Document | None:
-    if not (kernel := ending.recipe.rewritten):
-        return None
-    steps = [
-        {
-            "changes": s.changes,
-            "time_ms": s.time_ms,
-            **_ratio(s.gain, "gain"),
-            "evidence": evidence_document(s.evidence),
-            "accounted_for": s.is_accounted_for,
-        }
-        for s in ending.steps
-    ]
+def _step(step: ExplainedStep) -> Document:
+    cause = step.cause
+    moved = CounterChange(cause.counter, cause.before, cause.after, cause.file, cause.line) if cause else None
     return {
-        "steps": steps,
+        "changes": step.changes,
+        "time_ms": step.time_ms,
+        **_ratio(step.gain, "gain"),
+        "saved_ms": step.saved_ms,
+        "finding": step.finding,
+        "evidence": evidence_document(moved, not cause or cause.modelled),
+        "accounted_for": bool(cause),
+    }
+
+
+def rewrites_document(study: Study, explanation: Explanation | None = None) -> Document | None:
+    """The explanation, if one is at hand, is against the default."""
+    if not (kernel := study.finished.recipe.rewritten):
+        return None
+    from autotune.explain.explanation import explain  # scipy is slow to load
+
+    return {
+        "steps": list(map(_step, (explanation or explain(study)).steps)),
         "changes": list(map(asdict, kernel.changes)),
         "assumptions": kernel.conditions(),
         "reorders_sum": kernel.reorders_sum,
     }
 
 
-def evidence_document(evidence: CounterChange | None) -> Document | None:
-    return asdict(evidence) | {"text": evidence_text(evidence), "modelled": True} if evidence else None
+def evidence_document(evidence: CounterChange | None, is_modelled: bool = True) -> Document | None:
+    return asdict(evidence) | {"text": evidence_text(evidence), "modelled": is_modelled} if evidence else None
 
 
 def _contender(contender: Contender) -> Document:

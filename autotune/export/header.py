@@ -39,7 +39,8 @@ def header(study: "Study", name: str | None = None) -> str:
     recipe, about = study.finished.recipe, study.description
     launches = [(launch.kernel, launch.global_size, launch.local_size or []) for launch in recipe.launches]
     winner = Constants(study.device.name, about.sizes, recipe.macros, " ".join(recipe.options), launches)
-    return header_text(name or about.space, winner, short_names=True)
+    warnings = "\n".join(f"/* Warning: {c_comment(warning)} */" for warning in study.warnings)
+    return header_text(name or about.space, winner, short_names=True, body=warnings)
 
 
 def header_text(name: str, winner: Constants, short_names: bool, body: str = "") -> str:

@@ -32,6 +32,7 @@ def _about(study: Study) -> Iterator[str]:
     recipe, rewritten = study.finished.recipe, study.finished.recipe.rewritten
     gain = f", {factor(study.speedup)} as fast as it was" if study.speedup else ""
     yield from _wrapped(f"{study.description.source} on {study.device.name}: {milliseconds(study.time_ms or 0)}{gain}.")
+    yield from (line for warning in study.warnings for line in ("", *_wrapped(f"Warning: {warning}")))
     if rewritten:
         yield from ("", "What changed:")
         yield from (

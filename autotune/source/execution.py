@@ -158,18 +158,13 @@ def _changes(nodes: list[Node]) -> dict[int | None, list[Node]]:
     inner = [child for node in nodes for child in node.walk() if child.kind in LOOPS]
     everything = [child for node in (*nodes, *inner) for child in node.walk()]
     declared = {node.declared_at for node in everything if node.kind == "VAR_DECL"}
-    for node in (node for node in everything if _assigns(node)):
+    for node in (node for node in everything if node.assigns):
         target = node.children[0].bare
         while target.is_swizzle or (target.kind == "MEMBER_REF_EXPR" and target.operator.startswith(".")):
             target = target.children[0].bare
         if target.kind == "DECL_REF_EXPR" and target.declared_at not in declared:
             changes[target.declared_at].append(node)
     return changes
-
-
-def _assigns(node: Node) -> bool:
-    is_operator = node.kind in ("BINARY_OPERATOR", "UNARY_OPERATOR")
-    return node.kind == "COMPOUND_ASSIGNMENT_OPERATOR" or (is_operator and node.operator in ("=", "++", "--"))
 
 
 def _update(assignment: Node) -> tuple[str, Node | None]:

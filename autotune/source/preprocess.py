@@ -26,6 +26,7 @@ HAS_INCLUDE = re.compile(r'\b__has_include\s*\(\s*(["<])([^">\n]+)[">]\s*\)')
 _OPERAND = re.compile(r"\bdefined\W+\w+|\w+")
 FEATURE_TESTS = ("builtin", "feature", "extension", "attribute", "c_attribute", "declspec_attribute")
 _FEATURE_TEST = re.compile(r"(__has_\w+?)_OF_(\w+)")  # what such a test expands to here, to be asked of the compiler
+_LOOP_WORDS = ("for", "while", "do")
 MAX_INCLUDE_DEPTH = 200  # as in clang
 UNROLL_HINT = re.compile(r"__attribute__\s*\(\(\s*opencl_unroll_hint\s*(\((?:[^()]|\([^()]*\))*\))?\s*\)\)")
 
@@ -37,6 +38,7 @@ class Expanded:
     token_locations: list[Location]
     token_macros: list[Sequence[str]]  # those that each token came from
     errors: list[tuple[Location, str]]
+    unroll_hints: dict[int, int]  # by the offset of the loop, for each `#pragma unroll N`
 
     def location(self, offset: int) -> Location:
         """For code from a macro, this is where the macro is used."""
@@ -64,9 +66,13 @@ def expand(
     text = UNROLL_HINT.sub(lambda hint: hint[0] if unrolls else " " * len(hint[0]), "".join(words))
     starts = list(itertools.accumulate(map(len, words[:-1]), initial=0))
     locations = [preprocessor.location(token.source, token.lineno) for token in tokens]
-    return Expanded(
-        text, starts, locations, [getattr(token, "expanded_from", ()) for token in tokens], preprocessor.errors
-    )
+    macros_used = [getattr(token, "expanded_from", ()) for token in tokens]
+    loops = [(at, start) for at, start, word in zip(locations, starts, words, strict=False) if word in _LOOP_WORDS]
+    hints = {
+        next((start for at, start in loops if at.file == pragma.file and at.line > pragma.line), -1): factor
+        for pragma, factor in preprocessor.unroll_hints
+    }
+    return Expanded(text, starts, locations, macros_used, preprocessor.errors, hints)
 
 
 def macro_use(
@@ -142,6 +148,7 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         self._file_names: dict[str, str] = {}
         self.expands_pragmas = self.keeps_unrolling = False
         self.errors: list[tuple[Location, str]] = []
+        self.unroll_hints: list[tuple[Location, int]] = []
         self.define("__has_include __has_include")
         for test in FEATURE_TESTS:
             self.define(f"__has_{test}(name) __has_{test}_OF_ ## name")
@@ -185,11 +192,15 @@ class _Preprocessor(pcpp.Preprocessor):  # type: ignore[misc]
         """Keep the pragmas for extensions and packing. Unrolling a traced loop would only slow its build."""
         if directive.value == "error":
             self.on_error(directive.source, directive.lineno, "#error " + "".join(token.value for token in toks))
-        if self.keeps_unrolling and directive.value == "pragma" and toks and toks[0].value in ("unroll", "nounroll"):
-            toks[0].value = " ".join(filter(str.strip, (token.value for token in self.expand_macros(list(toks)))))
-            for token in toks[1:]:
-                token.value = ""
-            return None
+        if directive.value == "pragma" and toks and toks[0].value in ("unroll", "nounroll"):
+            hint = " ".join(filter(str.strip, (token.value for token in self.expand_macros(list(toks)))))
+            if factor := re.fullmatch(r"nounroll|unroll \(? ?(\d+) ?\)?", hint):
+                self.unroll_hints.append((self.location(directive.source, directive.lineno), int(factor[1] or 1)))
+            if self.keeps_unrolling:
+                toks[0].value = hint
+                for token in toks[1:]:
+                    token.value = ""
+                return None
         if self.expands_pragmas:
             self.expand_macros(list(toks))
         return None if toks and toks[0].value in ("OPENCL", "pack") else True

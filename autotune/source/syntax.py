@@ -77,6 +77,11 @@ class Node:
         return self.kind == "UNEXPOSED_EXPR" and len(self.children) == 1 and self.operator.startswith((".", "->"))
 
     @property
+    def assigns(self) -> bool:
+        is_operator = self.kind in ("BINARY_OPERATOR", "UNARY_OPERATOR")
+        return self.kind == "COMPOUND_ASSIGNMENT_OPERATOR" or (is_operator and self.operator in ("=", "++", "--"))
+
+    @property
     def bare(self) -> Node:
         """Without parentheses and implicit casts."""
         wraps = self.kind == "PAREN_EXPR" or (self.kind == "UNEXPOSED_EXPR" and not self.operator)

@@ -151,7 +151,9 @@ def geometry(
     counters["work_groups"] = sum(groups)
     if wave_width:
         counters["waves"] = sum(n * -(-size // wave_width) for n, size in zip(groups, sizes, strict=True))
-    largest = np.argmax(np.broadcast_arrays(*items), axis=0)
-    counters["group_size"] = np.choose(largest, sizes)
-    counters["group_width"] = np.choose(largest, [local_size[0] for _, local_size in launches])
+    counters["group_size"], counters["group_width"], most = sizes[0], launches[0][1][0], items[0]
+    for count, size, (_, local_size) in zip(items[1:], sizes[1:], launches[1:], strict=True):
+        counters["group_size"] = np.where(count > most, size, counters["group_size"])
+        counters["group_width"] = np.where(count > most, local_size[0], counters["group_width"])
+        most = np.maximum(most, count)
     return counters

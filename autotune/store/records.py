@@ -1,5 +1,7 @@
 """What a study holds. Everything here is plain data, readable with no device."""
 
+import itertools
+import operator
 from dataclasses import dataclass, field
 
 from autotune.calibration import Calibration
@@ -9,7 +11,7 @@ from autotune.counters.derived import counters
 from autotune.device import Device
 from autotune.errors import NoResultError
 from autotune.measure.samples import Ratio, Verdict, ratio
-from autotune.measurement import CounterChange, Measurement
+from autotune.measurement import CounterChange, Measurement, Status
 from autotune.rewritten import RewrittenKernel
 
 
@@ -93,18 +95,23 @@ class Comparison:
     best: Contender
     other: Contender
     moves: list[Move]  # one for each parameter in which they differ
-    pairs: list[Move]  # the costliest moved two at a time: `name` with `also`
-    between: list[Contender] = field(default_factory=list)  # on the way from `other` to `best`; timed but not counted
+    pairs: list[Move]  # `name` moved back with `also`, to show how they interact
+    between: list[Contender] = field(default_factory=list)  # the walk from `other` to `best`, without its ends
+
+    @property
+    def contenders(self) -> list[Contender]:
+        """Where a configuration is there twice, the later one is the one to use."""
+        return [*(move.contender for move in (*self.moves, *self.pairs)), *self.between, self.other, self.best]
 
 
 @dataclass(frozen=True)
-class Step:
-    """One on the way from the default to a rewritten winner. All were timed in the same rounds as those two."""
+class StoredStep:
+    """One on the way to a rewritten winner, in an ending that has no walk. It has a time and a forecast."""
 
     changes: Config
     time_ms: float
     gain: Ratio | None  # the time before it over the time after
-    evidence: CounterChange | None = None  # modelled
+    evidence: CounterChange | None = None
     is_accounted_for: bool = False  # the forecast has most of the gain
 
 
@@ -130,16 +137,20 @@ class Ending:
     recipe: Recipe
     was_busy: bool = False  # other programs were using the device
     last_trial: int | None = None  # the number of the latest trial that it knew
-    steps: list[Step] = field(default_factory=list)
+    steps: list[StoredStep] = field(default_factory=list)
+    between: list[Contender] = field(default_factory=list)  # timed in the same rounds as `best` and `default`
 
     @property
     def comparison(self) -> Comparison:
-        return Comparison(self.best, self.default, self.moves, self.pairs)
+        configs = itertools.accumulate((step.changes for step in self.steps), operator.or_, initial=self.default.config)
+        times = (Measurement(Status.OK, None, step.time_ms, [step.time_ms]) for step in self.steps[:-1])
+        stored = list(map(Contender, itertools.islice(configs, 1, None), times))
+        return Comparison(self.best, self.default, self.moves, self.pairs, self.between or stored)
 
     @property
     def contenders(self) -> list[Contender]:
         """Where a configuration is there twice, the later one was timed later."""
-        return [*self.finalists, self.default, *(move.contender for move in (*self.moves, *self.pairs)), self.best]
+        return [*self.finalists, *self.comparison.contenders]
 
     @property
     def speedup(self) -> Ratio | None:
@@ -150,6 +161,17 @@ class Ending:
         """Whether other load, or an unsteady time, leaves the winner unsure by more than 5%."""
         samples = self.best.measurement.samples_ms
         return self.was_busy or ratio(samples, [1.0] * len(samples)).is_noisy
+
+    @property
+    def warnings(self) -> list[str]:
+        noise = "Timing noise prevents a sure choice of winner. Tune again with --fresh when the machine is quieter."
+        found = [noise] * self.is_noisy
+        for source, reading in self.best.measurement.readings.items():
+            found += [f"The winner has no {source} counters: {reading.note}"] * bool(
+                reading.note and not reading.counters
+            )
+            found += [f"Possible fault in the winner, {finding}" for finding in reading.findings]
+        return found
 
     @property
     def ties(self) -> list[Contender]:
@@ -196,6 +218,12 @@ class Study:
         """None if the default does not run."""
         return self.finished.speedup.value if self.finished.speedup else None
 
+    @property
+    def warnings(self) -> list[str]:
+        """What anyone who uses the winner should know."""
+        doubt = doubt_of_default(self.description, self.trials)
+        return [*(self.ending.warnings if self.ending else []), *filter(None, [doubt])]
+
     def counters(self, measurement: Measurement) -> dict[str, float]:
         return counters(measurement, self.device)
 
@@ -205,6 +233,17 @@ class Interrupted(KeyboardInterrupt):
 
     def __init__(self, study: Study) -> None:
         self.study = study
+
+
+def doubt_of_default(about: Description, trials: list[Trial]) -> str | None:
+    others = [trial.measurement for trial in trials if trial.config != about.default]
+    disagree = any(other.status is Status.WRONG_RESULT for other in others) and not any(other.ok for other in others)
+    if about.has_own_answer or not disagree:
+        return None
+    return (
+        "Of the configurations tried, no other gives the default's output. Suspect the default, or a parameter that"
+        " changes the answer; a `reference` in the space file settles it."
+    )
 
 
 def by_time(trials: list[Trial]) -> list[Trial]:

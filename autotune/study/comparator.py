@@ -1,6 +1,6 @@
 """Verify, time and count the few configurations that a study compares."""
 
-import itertools
+import math
 from collections.abc import Iterable, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
@@ -19,9 +19,7 @@ from autotune.study.problem import Problem
 from autotune.study.rounds import FINAL, Rounds, time_interleaved
 from autotune.study.trials import Trials
 from autotune.study.verifier import Verifier
-
-_PAIRED = 3  # the costliest parameters, which are also moved two at a time
-_COSTLY = 1.05
+from autotune.study.walk import Walk, differences, route
 
 
 class Comparator:
@@ -35,35 +33,28 @@ class Comparator:
         self._checked: dict[str, Contender] = {}
         self._untried: dict[str, Measurement] = {}
 
-    def compare(
-        self, best: Config, other: Config, between: Sequence[Config] = (), rounds: Rounds = FINAL
-    ) -> Comparison:
-        """Timed, and not yet counted. It leaves out the moves that there is no time for."""
+    def compare(self, best: Config, other: Config, rounds: Rounds = FINAL) -> Comparison:
+        """Timed, and not yet counted. It leaves out the configurations that there is no time for."""
         moved, sides = neighbours(best, other, self._candidates), self.uncounted([best, other])
-        self.prebuild(best, other, between)
-        entrants = self._affordable([*moved.values(), *between], sides)
-        moved = {name: config for name, config in moved.items() if config_key(config) in entrants}
-        pairs = self._pairs(best, {name: entrants[config_key(config)] for name, config in moved.items()}, sides[0])
-        self._evaluator.prebuild(list(pairs.values()), Form.PLAIN)
-        self.prebuild_traces(list(pairs.values()))
-        entrants = self._affordable(list(pairs.values()), list(entrants.values()))
-        timed = self.time_interleaved(entrants.values(), rounds)
-        pairs = {names: config for names, config in pairs.items() if config_key(config) in timed}
-        return Comparison(
-            best=timed[config_key(best)],
-            other=timed[config_key(other)],
-            moves=[Move(name, timed[config_key(c)], _others_changed(name, c, best)) for name, c in moved.items()],
-            pairs=[Move(one, timed[config_key(config)], [two]) for (one, two), config in pairs.items()],
-            between=[timed[key] for key in map(config_key, between) if key in timed],
-        )
+        self.prebuild(best, other)
+        entrants, between, probes = self._affordable(list(moved.values()), sides), list[Config](), list[Config]()
+        if all(side.measurement.ok for side in sides):
+            moves = _comparison(entrants, best, other, moved).moves
+            moved_ms = {move.name: move.contender.measurement.time_ms or math.inf for move in moves}
+            between = route(best, other, moved_ms, self._candidates.__contains__)
+            entrants = self._affordable(between, list(entrants.values()))
+            first_times = _comparison(entrants, best, other, moved, between)
+            self.prebuild_traces(_worth_counting(first_times))
+            probes = Walk(first_times).probes(self._candidates.__contains__)
+            entrants = self._affordable(probes, list(entrants.values()))
+        return _comparison(self.time_interleaved(entrants.values(), rounds), best, other, moved, between, probes)
 
-    def prebuild(self, best: Config, other: Config, between: Sequence[Config] = ()) -> None:
+    def prebuild(self, best: Config, other: Config) -> None:
         """What comparing the two will need, in the order that it is waited for."""
-        moved = list(neighbours(best, other, self._candidates).values())
-        self._evaluator.prebuild([*moved, *between], Form.PLAIN)
+        self._evaluator.prebuild(list(neighbours(best, other, self._candidates).values()), Form.PLAIN)
         self._evaluator.prebuild([best], Form.TRACED)
         self._evaluator.prebuild([best, other], Form.COVERAGE)
-        self.prebuild_traces([other, *moved])
+        self.prebuild_traces([other])
 
     def prebuild_traces(self, configs: Sequence[Config]) -> None:
         self._counting.prebuild(configs, Form.TRACED)
@@ -81,8 +72,7 @@ class Comparator:
         return entrants
 
     def prepare_to_count(self, timed: Comparison, others: Sequence[Config]) -> list[Config]:
-        moved = [move.contender.config for move in (*timed.moves, *timed.pairs)]
-        configs = [timed.best.config, timed.other.config, *moved, *others]
+        configs = [*_worth_counting(timed), *others]
         self._counting.prebuild(configs, Form.TRACED, Form.REPLAYED)
         return configs
 
@@ -92,7 +82,8 @@ class Comparator:
         moves, pairs = (
             [replace(m, contender=self.updated(m.contender)) for m in ms] for ms in (timed.moves, timed.pairs)
         )
-        return Comparison(self.updated(timed.best), self.updated(timed.other), moves, pairs, timed.between)
+        best, other, *between = map(self.updated, (timed.best, timed.other, *timed.between))
+        return Comparison(best, other, moves, pairs, between)
 
     def updated(self, timed: Contender) -> Contender:
         """With the counters and faults that have been found since it was timed."""
@@ -183,17 +174,6 @@ class Comparator:
             else self._untried.get(config_key(config))
         )
 
-    def _pairs(self, best: Config, moved: dict[str, Contender], leader: Contender) -> dict[tuple[str, str], Config]:
-        times_ms = {
-            name: c.measurement.time_ms or 0 for name, c in moved.items() if not _others_changed(name, c.config, best)
-        }
-        costly = [name for name, time_ms in times_ms.items() if time_ms > _COSTLY * (leader.measurement.time_ms or 0)]
-        names = sorted(costly, key=lambda name: -times_ms[name])[:_PAIRED]
-        both = {
-            pair: best | {name: moved[name].config[name] for name in pair} for pair in itertools.combinations(names, 2)
-        }
-        return {pair: config for pair, config in both.items() if config in self._candidates}
-
 
 def comparator_for(problem: Problem, evaluator: Evaluator, store: Store, study: str, counters: Coverage) -> Comparator:
     """To measure more of a study that has ended."""
@@ -221,5 +201,30 @@ def moved_back(config: Config, name: str, towards: Config, candidates: Candidate
     return candidates.config(rows[np.lexsort((steps, off_course, changed.sum(axis=1)))[0]])
 
 
-def _others_changed(name: str, moved: Config, best: Config) -> list[str]:
-    return [other for other in best if other != name and moved[other] != best[other]]
+def _comparison(
+    timed: dict[str, Contender],
+    best: Config,
+    other: Config,
+    moved: dict[str, Config],
+    between: Sequence[Config] = (),
+    probes: Sequence[Config] = (),
+) -> Comparison:
+    """Of those that were timed."""
+
+    def moves(named: Iterable[tuple[str, Config]]) -> list[Move]:
+        return [
+            Move(name, timed[config_key(config)], [also for also in differences(config, best) if also != name])
+            for name, config in named
+            if config_key(config) in timed
+        ]
+
+    pairs = moves((differences(config, best)[0], config) for config in probes)
+    walked = [timed[key] for key in map(config_key, between) if key in timed]
+    return Comparison(timed[config_key(best)], timed[config_key(other)], moves(moved.items()), pairs, walked)
+
+
+def _worth_counting(timed: Comparison) -> list[Config]:
+    """The two sides, then both ends of each step that gains, the largest first."""
+    steps = Walk(timed).steps if timed.best.measurement.ok and timed.other.measurement.ok else []
+    gains = sorted((step for step in steps if step.is_gain), key=lambda step: -step.saved_ms)
+    return [timed.best.config, timed.other.config, *(end.config for step in gains for end in (step.before, step.after))]

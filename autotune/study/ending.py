@@ -1,4 +1,4 @@
-"""How a study ends: check and re-time the finalists, then move each of the winner's parameters back."""
+"""How a study ends: check and re-time the finalists, move each of the winner's parameters back, and walk to it."""
 
 import math
 from dataclasses import dataclass, replace
@@ -10,14 +10,12 @@ from autotune.device.sharing import is_busy
 from autotune.measure import Evaluator, Form
 from autotune.measure.samples import Verdict
 from autotune.measurement import Depth
-from autotune.prior.model import RewritePrior
 from autotune.store.records import Comparison, Contender, Ending, by_time, tied
 from autotune.study import Progress, Report
 from autotune.study.budget import Budget
 from autotune.study.comparator import Comparator, neighbours
 from autotune.study.problem import Problem
 from autotune.study.rounds import FINAL, PRELIMINARY, Rounds
-from autotune.study.steps import steps, way
 from autotune.study.trials import Trials, nothing_correct
 from autotune.study.verifier import Verifier
 
@@ -49,7 +47,7 @@ class WinnerSelection:
             trials, self._comparator, self._budget, speed_drifts=problem.device.kind == "cpu"
         )
 
-    def run(self, basis: str, incumbent: Config | None, prior: RewritePrior | None) -> Ending:
+    def run(self, basis: str, incumbent: Config | None) -> Ending:
         """`incumbent` won an earlier ending of this study, perhaps as a neighbour and not as a trial."""
         while True:  # each round that ends without a winner has failed one more configuration
             finalists = self._time_finalists(incumbent)
@@ -65,10 +63,8 @@ class WinnerSelection:
                 recipe = self._problem.recipe(won.best.config)
                 was_busy = self._evaluator.repeats and self._evaluator.beside_device(is_busy)
                 last = max(trial.number for trial in self._trials.all)
-                taken = steps(won.other, won.between, prior) if recipe.rewritten else []
-                return Ending(
-                    basis, won.best, won.other, won.moves, won.pairs, finalists, recipe, was_busy, last, taken
-                )
+                timed = won.best, won.other, won.moves, won.pairs
+                return Ending(basis, *timed, finalists, recipe, was_busy, last, between=won.between)
 
     def _is_verified(self, config: Config) -> bool:
         self._tell("verifying the winner")
@@ -137,12 +133,11 @@ class WinnerSelection:
 
     def _time_neighbours(self, leader: Config) -> Comparison:
         """A faster neighbour takes the lead, and has its own parameters moved back."""
-        led, default, rewrites = [leader], self._problem.default, self._problem.description.rewrites
+        led, default = [leader], self._problem.default
         while True:
             self._tell("moving each parameter back")
-            between = way(default, led[-1], self._problem.candidates, rewrites)
-            timed = self._comparator.compare(led[-1], default, between, self._rounds)
-            rivals = [timed.other, *timed.between, *(move.contender for move in (*timed.moves, *timed.pairs))]
+            timed = self._comparator.compare(led[-1], default, self._rounds)
+            rivals = [rival for rival in timed.contenders if rival is not timed.best]
             faster = [rival for rival in rivals if rival.config not in led and _beats(rival, timed)]
             faster = faster or [rival for rival in self._simpler(timed) if rival.config not in led]
             if not faster or len(led) > _MAX_CHANGES_OF_LEAD or not self._has_time_for(faster[0], timed):

@@ -21,7 +21,7 @@ from autotune.prior.model import RewritePrior
 from autotune.rewritten import rewrite_of
 from autotune.search import Hint, Strategy
 from autotune.store import Store, Summary
-from autotune.store.records import Contender, Ending, Interrupted, Settings, Study, Trial, by_time
+from autotune.store.records import Contender, Ending, Interrupted, Settings, Study, Trial, by_time, doubt_of_default
 from autotune.study import Progress, Report
 from autotune.study.budget import Budget
 from autotune.study.comparator import Comparator
@@ -248,7 +248,7 @@ class _Tuning:
         incumbent = earlier.best.config if earlier and earlier.best.config in problem.candidates else None
         try:
             ending = WinnerSelection(problem, self._evaluator, comparator, self._verifier, trials, self._report).run(
-                basis, incumbent, self._prior(trials, use_counters=True)
+                basis, incumbent
             )
         except NoResultError:
             self._store.save_ending(trials.study, None)
@@ -258,7 +258,8 @@ class _Tuning:
             logger.info("--time left no room for some comparisons and counters; run again without it to add them")
         self._store.save_ending(trials.study, ending)
         self._counting.check_peaks(ending.best.measurement, problem.description.cache == "warm")
-        _warn_of_lonely_default(problem, trials)
+        if doubt := doubt_of_default(problem.description, trials.all):
+            logger.warning(doubt)
         return ending
 
     def _still_wins(self, best: Contender, comparator: Comparator) -> bool:
@@ -272,13 +273,3 @@ class _Tuning:
 def _is_more_patient(now: Settings, before: Settings) -> bool:
     """Then trials that timed out may finish."""
     return any(new and (not old or new > old) for new, old in zip(now.timeouts_s, before.timeouts_s, strict=True))
-
-
-def _warn_of_lonely_default(problem: Problem, trials: Trials) -> None:
-    others = [trial.measurement for trial in trials.all if trial.config != problem.default]
-    disagree = any(other.status is Status.WRONG_RESULT for other in others) and not any(other.ok for other in others)
-    if disagree and not problem.description.has_own_answer:
-        logger.warning(
-            "no other configuration gives the default's output. Suspect the default, or a parameter that changes"
-            " the answer; a `reference` in the space file settles it"
-        )

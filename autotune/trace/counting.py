@@ -1,8 +1,9 @@
 """Turn the log of sampled work-groups into the catalogue's counters for a whole launch."""
 
+import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -10,23 +11,34 @@ import numpy as np
 from autotune.device import Device
 from autotune.source import Location
 from autotune.space.elements import Array
-from autotune.trace.log import Accesses, Log, distinct, grain_bytes, ratio
-from autotune.trace.memory_model import IDLE, SECTOR_BYTES, Waves, bank_passes, blocks_touched, instructions
+from autotune.trace.compiler import Emitted, emitted
+from autotune.trace.footprints import Footprint, shared_atomics
+from autotune.trace.log import ratio
+from autotune.trace.memory_model import (
+    IDLE,
+    PAGE_BYTES,
+    SECTOR_BYTES,
+    Waves,
+    bank_passes,
+    blocks_touched,
+    instructions,
+    turns_taken,
+)
 from autotune.trace.operations import OPERATION_COUNTERS
 from autotune.trace.sampling import Trace
-from autotune.trace.sites import Blind, ImageAccess, Site, Span
+from autotune.trace.sites import AccessShape, Blind, ImageAccess, Loop, Site, Span
 
 Amounts = Iterator[tuple[str, float]]
 
 _DIRECTIONS = ("load", "store")
 _BUSY_LANES, _ALL_LANES = "busy_lanes", "all_lanes"  # these add up, and give divergence at the end
-_GROUP_SHIFT = 50  # above a place's offset and object
-_COARSEST_GRAIN_BYTES = 128
+_USUAL_UNROLLING = 8  # of a loop of known length, which a compiler may find too long to unroll in full
+_COUNTING_CYCLES = 2  # a loop's own counter makes a chain this long
 _HIDDEN = {
-    Blind.IMAGE_LOADS: r"global_load_(sectors|lines)|load_footprint_bytes",
-    Blind.IMAGE_STORES: r"global_store_(sectors|lines)|store_footprint_bytes",
-    Blind.LOADS: r".*load.*|local_(requests|passes)|bank_conflicts|divergence",
-    Blind.ARITHMETIC: r".*_ops|divergence",
+    Blind.IMAGE_LOADS: r"global_load_(sectors|lines)|load_(footprint_bytes|fresh_bytes|pages|jumps)|round_trips",
+    Blind.IMAGE_STORES: r"global_store_(sectors|lines)|store_(footprint_bytes|fresh_bytes|pages|jumps)",
+    Blind.LOADS: r".*load.*|local_(requests|passes)|bank_conflicts|divergence|round_trips",
+    Blind.ARITHMETIC: r".*_ops|divergence|special_steps|conversions|chain_cycles",
 }
 
 
@@ -83,7 +95,11 @@ def _known_counters(device: Device) -> list[str]:
     ]
     names += ["constant_load_bytes", "global_atomics", "local_atomics", "load_footprint_bytes", "store_footprint_bytes"]
     names += ["barriers", "indexed_private_accesses", "double_ops", *OPERATION_COUNTERS]
+    names += ["conversions", "special_steps", "loop_turns", "chain_cycles", "chased_loads", "reloads", "round_trips"]
+    names += ["merged_loads", "merged_stores", "merged_local_accesses", "atomics_per_address"]
+    names += [f"{direction}_{unit}" for direction in _DIRECTIONS for unit in ("fresh_bytes", "pages", "jumps")]
     if device.wave_width:
+        names += ["global_atomic_turns", "local_atomic_turns"]
         names += [f"global_{direction}_{unit}" for direction in _DIRECTIONS for unit in ("requests", *_blocks(device))]
         names += ["local_requests", "wave_ops", *(["local_passes", "bank_conflicts"] if device.kind == "gpu" else [])]
     return names
@@ -110,13 +126,18 @@ class LaunchCounter:
         self._sample_runs = trace.log.runs_by_group @ trace.weights
         # The census saw more groups than the log did, so it corrects the log region by region.
         self._correction = ratio(trace.runs, self._sample_runs)
+        self._emitted = emitted(trace, device)
+        self._line_bytes = device.limits.get("global_mem_cacheline_size") or 64
 
     def tally(self) -> Tally:
         tally = Tally(blind=set(self._log.kernel.blind))
         for index in np.flatnonzero(self._trace.runs):
             self._add_region(tally, int(index))
+        for loop in self._log.kernel.loops.values():
+            tally.add(loop.location, _loop_counts(loop, *self._trace.runs[[loop.entry, loop.body]]))
         for direction in _DIRECTIONS:
             self._add_footprints(tally, direction)
+        self._add_contention(tally)
         return tally
 
     def _add_region(self, tally: Tally, index: int) -> None:
@@ -128,7 +149,7 @@ class LaunchCounter:
                 tally.add(location, iter([("wave_ops", count * wave_runs.sum()), *self._lanes(count, runs, wave_runs)]))
         for number in region.sites:
             site = self._log.kernel.sites[number]
-            tally.add(site.location, _access_counts(site, runs))
+            tally.add(site.location, _access_counts(site, self._emitted[number], runs))
             if wave_runs is not None:
                 tally.add(site.location, self._lanes(1, runs, wave_runs))
                 tally.add(site.location, self._request_counts(number, wave_runs))
@@ -149,15 +170,23 @@ class LaunchCounter:
 
     def _request_counts(self, number: int, wave_runs: Array) -> Amounts:
         """Each logged request stands for an equal share of all that its group's waves made."""
-        site = self._log.kernel.sites[number]
-        if not self._waves or site.space == "constant" or site.operation == "atomic":
+        site, made = self._log.kernel.sites[number], self._emitted[number]
+        if not self._waves or site.space == "constant":
             return
         places, group = self._waves.addresses(site.region, self._log.accesses(number))
-        weights = ratio(wave_runs, np.bincount(group, minlength=self._log.groups))[group]
-        for piece in instructions(site.shape, self._device):
-            addresses = np.where(places == IDLE, IDLE, places + piece.offset - site.shape.parts[0].offset)
+        weights = made.kept * ratio(wave_runs, np.bincount(group, minlength=self._log.groups))[group]
+        if site.atomic:
+            yield f"{site.space}_atomic_turns", float(turns_taken(places) @ weights)
+            return
+        shape = site.shape
+        if made.width > shape.alignment and len(shape.parts) == 1:
+            shape = AccessShape((Span(0, max(made.width, shape.bytes)),), made.width)
+            places = np.where(places == IDLE, IDLE, places // made.width * made.width)
+        for piece in instructions(shape, self._device):
+            addresses = np.where(places == IDLE, IDLE, places + piece.offset - shape.parts[0].offset)
             for name, costs in self._costs(site, addresses, piece):
-                yield from ((name.format(direction), float(costs @ weights)) for direction in _directions(site))
+                amount = float(costs @ weights) * site.shape.bytes / shape.bytes
+                yield from ((name.format(direction), amount) for direction in _directions(site))
 
     def _costs(self, site: Site, addresses: Array, piece: Span) -> Iterator[tuple[str, Array]]:
         """What each request adds to each counter, whose name has {} for the direction."""
@@ -172,58 +201,59 @@ class LaunchCounter:
 
     def _add_footprints(self, tally: Tally, direction: str) -> None:
         """Lines may touch the same bytes, so their footprints can add up to more than the kernel's."""
-        by_line, name = defaultdict(list), f"{direction}_footprint_bytes"
+        by_line = defaultdict(list)
         for number, site in enumerate(self._log.kernel.sites):
             if site.space == "global" and direction in _directions(site) and self._trace.runs[site.region]:
                 by_line[site.location].append(number)
-        footprints = {location: self._footprint(sites) for location, sites in by_line.items()}
-        for location, footprint in footprints.items():
-            tally.add_to_line(location, name, footprint)
-        every_site = [number for sites in by_line.values() for number in sites]
-        tally.totals[name] += self._footprint(every_site) if len(by_line) > 1 else sum(footprints.values())
+        footprints = {location: dict(self._footprint(sites, direction)) for location, sites in by_line.items()}
+        for location, amounts in footprints.items():
+            for name, amount in amounts.items():
+                tally.add_to_line(location, name, amount)
+        if len(by_line) > 1:
+            amounts = dict(self._footprint([number for sites in by_line.values() for number in sites], direction))
+        for name, amount in amounts.items() if by_line else ():
+            tally.totals[name] += amount
 
-    def _footprint(self, numbers: list[int]) -> float:
-        regions = [self._log.kernel.sites[number].region for number in numbers]
-        correction = ratio(self._trace.runs[regions].sum(), self._sample_runs[regions].sum())
-        return float(footprint_bytes(self._log, numbers) @ self._trace.weights * correction)
+    def _footprint(self, numbers: list[int], direction: str) -> Amounts:
+        regions, footprint = [self._log.kernel.sites[n].region for n in numbers], Footprint(self._log, numbers)
+        weights = self._trace.weights * ratio(self._trace.runs[regions].sum(), self._sample_runs[regions].sum())
+
+        def fresh_bytes(block_bytes: int) -> float:
+            share = footprint.fresh_share(block_bytes, self._trace.neighbours)
+            by_group = footprint.bytes_by_group(block_bytes)
+            return float(share * by_group @ weights + (1 - share) * by_group.max())
+
+        yield f"{direction}_footprint_bytes", float(footprint.bytes_by_group() @ weights)
+        yield f"{direction}_fresh_bytes", fresh_bytes(SECTOR_BYTES if self._device.kind == "gpu" else self._line_bytes)
+        yield f"{direction}_pages", fresh_bytes(PAGE_BYTES) / PAGE_BYTES
+
+    def _add_contention(self, tally: Tally) -> None:
+        """A CPU's cores contend for a whole cache line."""
+        sites = self._log.kernel.sites
+        if atomics := [number for number, site in enumerate(sites) if site.atomic and site.space == "global"]:
+            chance = shared_atomics(self._trace, atomics, 1 if self._device.kind == "gpu" else self._line_bytes)
+            tally.totals["atomics_per_address"] += chance * tally.totals["global_atomics"]
 
 
-def _access_counts(site: Site, runs: float) -> Amounts:
+def _loop_counts(loop: Loop, entries: float, iterations: float) -> Amounts:
+    """The first iteration waits for no other."""
+    later = max(0, iterations - entries)
+    yield "loop_turns", later / (_USUAL_UNROLLING if loop.unrolled == math.inf else loop.unrolled or 1)
+    if loop.chain_cycles > _COUNTING_CYCLES:
+        yield "chain_cycles", later * loop.chain_cycles
+    if loop.chased_loads:
+        yield "chased_loads", later * loop.chased_loads
+
+
+def _access_counts(site: Site, made: Emitted, runs: float) -> Amounts:
     if site.operation == "atomic":
         yield f"{site.space}_atomics", runs
     for direction in _directions(site):
         yield f"{site.space}_{direction}_bytes", runs * site.shape.bytes
-        if site.space != "constant":
-            yield f"{site.space}_{direction}s", runs
-
-
-def footprint_bytes(log: Log, sites: Sequence[int]) -> Array:
-    """Past a cap, the footprint is taken to keep growing as it did in the second half of the log."""
-    logged = {site: log.accesses(site) for site in sites}
-    whole = _distinct_bytes(log, logged)
-    capped = [site for site in sites if log.is_capped(site)]
-    if not capped:
-        return whole
-    early = {site: logged[site].where(logged[site].run < log.cap(site) // 2) for site in capped}
-    growth = whole - _distinct_bytes(log, logged | early)
-    at_half, at_cap, at_end = (sum(_asked_bytes(log, site, share) for site in capped) for share in (0.5, 1, np.inf))
-    return np.asarray(whole + growth * ratio(np.asarray(at_end - at_cap), np.asarray(at_cap - at_half)))
-
-
-def _asked_bytes(log: Log, index: int, share_of_cap: float) -> Array:
-    site = log.kernel.sites[index]
-    runs = np.minimum(log.runs[site.region], np.floor(max(log.cap(index), 1) * share_of_cap))
-    return np.asarray(runs.reshape(log.groups, -1).sum(axis=1) * site.shape.bytes)
-
-
-def _distinct_bytes(log: Log, logged: dict[int, Accesses]) -> Array:
-    spans = []
-    for site, accesses in logged.items():
-        parts = log.kernel.sites[site].shape.parts
-        places = distinct(accesses.item // log.group_size << _GROUP_SHIFT | accesses.place)
-        spans += [(places + part.offset - parts[0].offset, part.bytes) for part in parts]
-    grain = min(grain_bytes(places, [size], _COARSEST_GRAIN_BYTES) for places, size in spans)
-    cells = distinct(
-        np.concatenate([np.add.outer(np.arange(0, size, grain), places).ravel() for places, size in spans])
-    )
-    return np.bincount(cells >> _GROUP_SHIFT, minlength=log.groups) * grain
+        if site.space == "constant":
+            continue
+        yield f"{site.space}_{direction}s", runs
+        shares = {f"merged_{direction}s" if site.space == "global" else "merged_local_accesses": 1 - made.kept}
+        shares |= {"reloads": made.reloads, "round_trips": made.round_trips} if direction == "load" else {}
+        shares |= {f"{direction}_jumps": made.jumps}
+        yield from ((name, runs * share) for name, share in shares.items() if share)

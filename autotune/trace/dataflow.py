@@ -163,9 +163,5 @@ def _value_flows(node: Node, functions: list[Node]) -> Iterator[tuple[int | None
         yield node.declared_at, node.initializer
     elif node.kind == "CALL_EXPR":
         yield from passed_arguments(node, functions)
-    elif _assigns(node) and (target := node.children[0].bare).kind == "DECL_REF_EXPR":
-        yield target.declared_at, node.children[1]
-
-
-def _assigns(node: Node) -> bool:
-    return node.kind == "COMPOUND_ASSIGNMENT_OPERATOR" or (node.kind == "BINARY_OPERATOR" and node.operator == "=")
+    elif node.assigns and (target := node.children[0].bare).kind == "DECL_REF_EXPR":
+        yield target.declared_at, node.children[-1]

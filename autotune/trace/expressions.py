@@ -6,7 +6,7 @@ from autotune.source.syntax import Node
 from autotune.trace.accessors import Accessor
 from autotune.trace.calls import CallRewriter
 from autotune.trace.dataflow import Origins, RunTimeValues, is_tracked
-from autotune.trace.operations import Place, operator_counts, place_of, whole_access
+from autotune.trace.operations import Place, converts, operator_counts, place_of, whole_access
 from autotune.trace.probes import Probes
 from autotune.trace.sites import Operation
 
@@ -58,6 +58,8 @@ class ExpressionRewriter:
             return self._access(node, place, "load", "{}")
         if self._run_time.index_private_array(node):
             self._probes.count(node, {"indexed_private_accesses": 1})
+        if converts(node):
+            self._probes.count(node, {"conversions": node.type.lanes})
         if node.kind == "CALL_EXPR" and node.name == "__builtin_assume":  # its argument is never worked out
             return "(void)0"
         if node.kind == "CALL_EXPR":
@@ -90,8 +92,7 @@ class ExpressionRewriter:
             self._probes.count(node, operator_counts(node))
         if node.kind == "UNARY_OPERATOR" and operator == "&":
             return splice(node, [first], self._address)
-        assigns = operator in ("=", "++", "--") or node.kind == "COMPOUND_ASSIGNMENT_OPERATOR"
-        if assigns and (place := self.place_of(first)):
+        if node.assigns and (place := self.place_of(first)):
             return self._assignment(node, place)
         if _short_circuits(node):
             return splice(

@@ -146,6 +146,10 @@ class Log:
             self._accesses[site] = self._read(site)
         return self._accesses[site]
 
+    def records_of(self, site: int, item: int) -> Array:
+        """The place and time of each run that one work-item logged. A buffer that is passed twice counts as two."""
+        return self._tracks[site][: self.runs[self.kernel.sites[site].region, item], item, :2]
+
     def _read(self, site: int) -> Accesses:
         track, runs = self._tracks[site], self.runs[self.kernel.sites[site].region]
         logged = (np.arange(len(track))[:, None] < runs) & (track[:, :, 0] != STRAY)

@@ -15,6 +15,7 @@ from autotune.trace.sites import AccessShape, Span
 
 IDLE = -1
 SECTOR_BYTES = 32
+PAGE_BYTES = 4096
 BANKS, BANK_BYTES = 32, 4
 WIDEST_GPU_ACCESS_BYTES = 16
 
@@ -54,6 +55,13 @@ def bank_passes(addresses: Array, size: int) -> tuple[Array, Array]:
             passes = _phase_passes(addresses[chosen].reshape(-1, phase_lanes), size).reshape(chosen.sum(), -1)
             needed[chosen], fewest[chosen] = passes.sum(axis=1), (passes > 0).sum(axis=1)
     return needed, fewest
+
+
+def turns_taken(addresses: Array) -> Array:
+    """The most lanes of each request that have one address, and whose atomics must therefore take turns."""
+    ordered, lane = np.sort(addresses, axis=1), np.arange(addresses.shape[1])
+    first = np.maximum.accumulate(np.where(starts_a_run(ordered), lane, 0), axis=1)
+    return np.asarray(np.where(ordered == IDLE, 0, lane - first + 1).max(axis=1))
 
 
 def _lanes_pair_up(addresses: Array) -> Array:

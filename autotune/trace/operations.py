@@ -19,6 +19,12 @@ _SPECIAL = re.compile(
     r"(native_|half_)?(r?sqrt|cbrt|recip|divide|exp(2|10|m1)?|log(2|10|1p)?|pow[nr]?|rootn|hypot|erfc?"
     r"|a?(sin|cos|tan)(h|pi)?|atan2(pi)?|sincos|[lt]gamma(_r)?|fmod|remainder|remquo)"
 )
+# About how many instructions the common libraries take for each, in single precision. The first that matches counts.
+_STEPS = {
+    r"(native|half)_\w+": 2, r"/|r?sqrt|recip|divide": 6, r"%": 16, r"(exp|log)\w*|hypot": 20,
+    r"pow[nr]?|rootn|[lt]gamma\w*": 70, r".*": 35,
+}  # fmt: skip
+_DOUBLE_STEPS = 2  # times as many
 _OPERATIONS_PER_LANE = {
     **dict.fromkeys(["fabs", "fmin", "fmax", "fdim", "floor", "ceil", "round", "rint", "trunc", "fract", "modf"], 1),
     **dict.fromkeys(["copysign", "ldexp", "frexp", "sign", "step", "degrees", "radians", "maxmag", "minmag"], 1),
@@ -176,9 +182,26 @@ def builtin_counts(call: Node) -> dict[str, int]:
     return _with_doubles(_builtin_counts(call), call)
 
 
+def converts(node: Node) -> bool:
+    """Between integers and floating point, or between two precisions."""
+    is_cast = node.kind == "CSTYLE_CAST_EXPR" or (node.kind == "UNEXPOSED_EXPR" and not node.operator)
+    if not (node.children and (is_cast or (node.kind == "CALL_EXPR" and node.name.startswith("convert_")))):
+        return False
+    types = node.type, node.children[-1].type
+    kinds = {datatype.lane_bytes * (datatype.family == "float") for datatype in types if datatype.is_number}
+    return len(kinds) == 2
+
+
 def _with_doubles(counts: dict[str, int], node: Node) -> dict[str, int]:
-    is_double = any(part.type.family == "float" and part.type.lane_bytes == 8 for part in (node, *node.children))
-    return counts | {"double_ops": counts["float_ops"]} if is_double and "float_ops" in counts else counts
+    if not any(part.type.family == "float" and part.type.lane_bytes == 8 for part in (node, *node.children)):
+        return counts
+    steps = _DOUBLE_STEPS * counts.get("special_steps", 0)
+    return counts | {"double_ops": counts.get("float_ops", 0) + counts.get("special_ops", 0), "special_steps": steps}
+
+
+def _special(name: str, count: int) -> dict[str, int]:
+    steps = next(steps for pattern, steps in _STEPS.items() if re.fullmatch(pattern, name))
+    return {"special_ops": count, "special_steps": steps * count}
 
 
 def _operator_counts(node: Node) -> dict[str, int]:
@@ -187,16 +210,16 @@ def _operator_counts(node: Node) -> dict[str, int]:
         return {}
     is_float = operator in _ARITHMETIC and any(part.type.family == "float" for part in (node, *node.children))
     if operator in ("/", "%") and (is_float or not node.children[1].constant):
-        return {"special_ops": node.type.lanes}
+        return _special("/" if is_float else "%", node.type.lanes)
     return {"float_ops" if is_float else "integer_ops": node.type.lanes}
 
 
 def _builtin_counts(call: Node) -> dict[str, int]:
     if _SPECIAL.fullmatch(call.name):
-        return {"special_ops": call.type.lanes}
+        return _special(call.name, call.type.lanes)
     if per_lane := 1 if _COMBINES_ACROSS_ITEMS.search(call.name) else _OPERATIONS_PER_LANE.get(call.name):
         return {"float_ops" if call.type.family == "float" else "integer_ops": per_lane * call.type.lanes}
     if per_lane := _GEOMETRY_PER_LANE.get(call.name.removeprefix("fast_")):
         kind = "float_ops" if call.type.family == "float" else "integer_ops"
-        return {kind: per_lane * call.children[1].type.lanes - 1, "special_ops": int(call.name != "dot")}
+        return {kind: per_lane * call.children[1].type.lanes - 1} | _special("sqrt", int(call.name != "dot"))
     return {}

@@ -8,6 +8,7 @@ from autotune.source.datatypes import AddressSpace, DataType
 from autotune.source.syntax import Node
 from autotune.trace.accessors import Accessor, argument_names, parameter_list
 from autotune.trace.dataflow import UNTRACKED
+from autotune.trace.loops import variables_in
 from autotune.trace.sites import KernelMap, Region, Site
 
 KERNEL_KEY = "0u"
@@ -23,6 +24,7 @@ class Probes:
         self._typedefs: dict[tuple[str, int], str] = {}
         self._definitions: list[str] = []
         self._functions = 0
+        self._loops: dict[int, set[int | None]] = {}  # those that it is in, and what varies in each
 
     @property
     def current(self) -> Region:
@@ -42,6 +44,12 @@ class Probes:
         self.key = key or self.key
         yield self.open_region(branch=branch)
         self.region, self.key = outer
+
+    @contextlib.contextmanager
+    def in_loop(self, loop: int, varying: set[int | None]) -> Iterator[None]:
+        self._loops[loop] = varying
+        yield
+        del self._loops[loop]
 
     def nested_key(self, node: Node) -> str:
         return f"({self.key} * {_KEY_MIXER} + {node.start}u)"
@@ -117,7 +125,9 @@ class Probes:
         assert target.space and self.region is not None
         self.current.sites.append(number)
         what = target.space, accessor.operation, accessor.shape, accessor.objects
-        self.kernel.sites.append(Site(node.location, code, *what, self.region, target.volatile))
+        loops, variables = tuple(reversed(self._loops)), variables_in(node)
+        invariant_in = sum(not variables & varying for varying in self._loops.values())
+        self.kernel.sites.append(Site(node.location, code, *what, self.region, target.volatile, loops, invariant_in))
         if accessor not in self._accessors:
             self._accessors[accessor] = f"_tr_access_{len(self._accessors)}"
             self._definitions.append(accessor.definition(self._accessors[accessor]))

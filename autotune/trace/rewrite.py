@@ -9,7 +9,7 @@ from importlib import resources
 from autotune.source import Location
 from autotune.source.syntax import Node, reachable
 from autotune.trace.calls import helper_name, image_number
-from autotune.trace.dataflow import Origins, RunTimeValues
+from autotune.trace.dataflow import Origins
 from autotune.trace.log import layout_macros
 from autotune.trace.probes import KERNEL_KEY, Probes
 from autotune.trace.sites import KernelMap, MemoryObject, Region
@@ -38,7 +38,7 @@ def rewrite(declarations: list[Node], kernel: str) -> Rewritten:
 def _memory_objects(declarations: list[Node], entry: Node) -> Iterator[tuple[int | None, MemoryObject]]:
     for index, parameter in enumerate(entry.of_kind("PARM_DECL")):
         if space := parameter.type.target and parameter.type.target.space:
-            yield parameter.declared_at, MemoryObject(parameter.name, space, index)
+            yield parameter.declared_at, MemoryObject(parameter.name, space, index, "restrict" in parameter.code)
     for node in declarations:
         if node.kind == "VAR_DECL" and node.type.space and node.type.family != "sampler":
             yield node.declared_at, MemoryObject(node.name, node.type.space)
@@ -101,7 +101,7 @@ class _ProgramRewriter:
             for function in functions
         }
         self._probes = Probes(self._map)
-        self._statements = StatementRewriter(self._probes, origins, RunTimeValues(functions), self._roots)
+        self._statements = StatementRewriter(self._probes, origins, functions, self._roots)
 
     def rewritten(self) -> Rewritten:
         """The kernel goes last, where every variable of the program is in scope."""

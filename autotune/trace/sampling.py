@@ -98,6 +98,13 @@ class Trace:
     uniform: bool  # every counted group did the same work
 
     @property
+    def neighbours(self) -> tuple[int, int] | None:
+        """Two logged groups of which one runs after the other, from as near the middle as there are any."""
+        numbers = {tuple(group): at for at, group in enumerate(self.groups.tolist())}
+        pairs = [(at, numbers[x + 1, y, z]) for (x, y, z), at in numbers.items() if (x + 1, y, z) in numbers]
+        return pairs[len(pairs) // 2] if pairs else None
+
+    @property
     def steps(self) -> float:
         """Runs of regions and sites in the whole launch."""
         return float((_sites_by_region(self.log.kernel) + 1) @ self.runs)
@@ -105,6 +112,7 @@ class Trace:
 
 def trace_launch(launcher: Launcher) -> Trace:
     counted, census, logged = _survey(launcher)
+    logged = _with_a_neighbour(logged)
     log = _logged_run(launcher, logged, census)
     if (missed := _groups_with_missed_regions(census, log)).size:
         logged = _extended(logged, counted, missed)
@@ -124,6 +132,14 @@ def _survey(launcher: Launcher) -> tuple[GroupSample, Log, GroupSample]:
     counted = stratified(launcher.grid, _census_groups(launcher, steps))
     logged = stratified(launcher.grid, min(EXTRA_RECORDS / max(records, 1), LOG_GROUPS, len(counted)))
     return counted, launcher.run(counted.groups), logged
+
+
+def _with_a_neighbour(sample: GroupSample) -> GroupSample:
+    """It stands for no group, and shows what a group shares with the next."""
+    groups, middle = set(map(tuple, sample.groups.tolist())), sample.groups[len(sample) // 2] + (1, 0, 0)
+    if middle[0] > sample.groups[:, 0].max() or any((x + 1, y, z) in groups for x, y, z in groups):
+        return sample
+    return GroupSample(np.vstack([sample.groups, middle]), np.append(sample.weights, 0))
 
 
 def _sites_by_region(kernel: KernelMap) -> Array:

@@ -27,6 +27,7 @@ class MemoryObject:
     name: str
     space: AddressSpace
     argument: int | None = None
+    restrict: bool = False
 
 
 @dataclass(frozen=True)
@@ -63,6 +64,8 @@ class Site:
     objects: tuple[int, ...]  # those that its pointer may come from
     region: int
     volatile: bool = False
+    loops: tuple[int, ...] = ()  # those around it in its function, innermost first
+    invariant_in: int = 0  # how many of them leave its address alone
 
     @property
     def reads(self) -> bool:
@@ -79,6 +82,17 @@ class Site:
     @property
     def valued(self) -> bool:
         return self.shape.value_bytes > 0
+
+
+@dataclass(frozen=True)
+class Loop:
+    location: Location
+    entry: int  # the region around it
+    body: int
+    unrolled: float | None  # iterations that become straight code; None where that is up to the compiler
+    synchronises: bool
+    chased_loads: int  # of one iteration, on the longest path to the same value in the next
+    chain_cycles: int
 
 
 class ImageAccess(NamedTuple):
@@ -108,10 +122,11 @@ class Region:
     sites: list[int] = field(default_factory=list)
     images: list[ImageAccess] = field(default_factory=list)
     holds_loop: bool = False  # whose lanes run together only if they enter this region together
+    is_loop_body: bool = False
 
     @property
     def counted(self) -> bool:
-        return bool(self.tally or self.sites or self.images or self.holds_loop)
+        return bool(self.tally or self.sites or self.images or self.holds_loop or self.is_loop_body)
 
     @property
     def keyed(self) -> bool:
@@ -124,6 +139,7 @@ class KernelMap:
     objects: list[MemoryObject] = field(default_factory=list)
     sites: list[Site] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
+    loops: dict[int, Loop] = field(default_factory=dict)  # by their offsets in the source
     builtins: set[str] = field(default_factory=set)  # the built-in functions that it calls
     reads_atomics: bool = False  # uses what an atomic returns, so the order of work-items can change its path
     waits: list[Location] = field(default_factory=list)  # loops that may wait for another work-group

@@ -6,7 +6,9 @@ from autotune.source.syntax import LOOPS, Node, loop_parts
 from autotune.trace.assembly import is_plain_input, note_assembly
 from autotune.trace.dataflow import Origins, RunTimeValues
 from autotune.trace.expressions import ExpressionRewriter, splice
+from autotune.trace.loops import Chains, unrolling, varying
 from autotune.trace.probes import Probes
+from autotune.trace.sites import Loop
 
 _LABELS = ("CASE_STMT", "DEFAULT_STMT", "LABEL_STMT")
 _JUMPS = frozenset({"RETURN_STMT", "GOTO_STMT", "LABEL_STMT", "BREAK_STMT", "CONTINUE_STMT"})
@@ -25,10 +27,11 @@ def variable_registration(variable: Node, index: int) -> str:
 
 class StatementRewriter:
     def __init__(
-        self, probes: Probes, origins: Origins, run_time: RunTimeValues, roots: Mapping[int | None, int]
+        self, probes: Probes, origins: Origins, functions: list[Node], roots: Mapping[int | None, int]
     ) -> None:
         self._probes, self._kernel, self._roots = probes, probes.kernel, roots
-        self._expressions = ExpressionRewriter(probes, origins, run_time, self._in_expression)
+        self._expressions = ExpressionRewriter(probes, origins, RunTimeValues(functions), self._in_expression)
+        self._chains = Chains(functions)
         self._entry, self._last_barrier = False, 0
 
     def function(self, body: Node, key: str, *, entry: bool) -> str:
@@ -123,8 +126,11 @@ class StatementRewriter:
         outer_key, key = probes.key, f"_tr_key_{loop.start}"
         opening = f"uint {key} = {probes.nested_key(loop)}; {self._statement(start) if start else ''}"
         probes.key, first_site = key, len(self._kernel.sites)
-        test, advance = (expressions.in_own_region(part, branch=False) if part else "" for part in (condition, step))
-        block = self._in_own_region(body, branch=False, first=f"++{key}; ")
+        with probes.in_loop(loop.start, varying(loop)):
+            test, advance = (expressions.in_own_region(one, branch=False) if one else "" for one in (condition, step))
+            body_region = len(self._kernel.regions)
+            block = self._in_own_region(body, branch=False, first=f"++{key}; ")
+        self._note_loop(loop, body_region)
         probes.key = outer_key
         if not step and self._polls_global_memory(first_site):
             self._kernel.waits.append(loop.location)
@@ -133,6 +139,13 @@ class StatementRewriter:
         code = f"do {block} while ({test});" if loop.kind == "DO_STMT" else f"for (; {test}; {advance}) {block}"
         pragma = "#pragma unroll 1\n" * (len(self._kernel.sites) > first_site)  # copies of accessors build slowly
         return f"{{ {opening}\n{pragma}{code} }}"
+
+    def _note_loop(self, loop: Node, body: int) -> None:
+        entry, chain = self._probes.region, self._chains.of(loop)
+        assert entry is not None
+        self._kernel.regions[body].is_loop_body = True
+        waits = any(node.kind == "CALL_EXPR" and node.name.endswith("barrier") for node in loop.walk())
+        self._kernel.loops[loop.start] = Loop(loop.location, entry, body, unrolling(loop), waits, *chain)
 
     def _polls_global_memory(self, first_site: int) -> bool:
         return any(site.space == "global" and site.volatile for site in self._kernel.sites[first_site:])
