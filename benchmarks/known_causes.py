@@ -100,7 +100,8 @@ def report(pairs, title, left_out):
 
 def report_all(pairs):
     print(pairs[0].study.device.name)
-    if hardware := pairs[0].study.calibration.sources.keys() - {"trace"}:
+    sources = pairs[0].study.calibration.sources
+    if hardware := {name for name, trust in sources.items() if name != "trace" and not trust.failure}:
         report(pairs, "With hardware counters", ())
     report(pairs, "With traced counters alone", hardware)
 

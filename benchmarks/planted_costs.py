@@ -29,7 +29,8 @@ from autotune.study.verifier import Verifier
 PLANTED = {
     "compute": ["multiply_adds", "transcendentals", "integer_divisions", "divergence", "doubles"],
     "global_load": ["strided_loads", "gathered_loads", "extra_loads"],
-    "global_store": ["strided_stores", "scattered_stores", "repeated_stores", "atomics"],
+    "global_store": ["strided_stores", "scattered_stores", "repeated_stores"],
+    "atomics": ["atomics"],
     "local_memory": ["load_conflicts", "store_conflicts", "local_traffic"],
     "barriers": ["extra_barriers", "barriers_in_a_loop"],
     "occupancy": ["local_memory_hog", "large_tile", "few_groups"],

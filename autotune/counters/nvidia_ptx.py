@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Mapping
+from functools import partial
 
 from autotune.counters.sources import UnavailableError
 
 LOCAL_ALIGNMENT = 128  # that of OpenCL's widest type
+_LOCAL_ARRAY = re.compile(r"\.shared \.align ([1248]) \.b8 ([\w$]+)\[(\d+)\]")
 _DYNAMIC = "autotune_local_arguments"
 
 
@@ -19,7 +21,22 @@ def cuda_ptx(binary: bytes, kernel: str, local_offsets: Mapping[int, int]) -> by
     ptx = re.sub(r"%envreg(\d+)", lambda match: _launch_register(int(match[1])), ptx)
     if ".ptr .const" in ptx:  # CUDA has no constant pointers, so constant tables move to global memory with them
         ptx = re.sub(r"\.const\b", ".global", ptx.replace("ld.const", "ld.global.nc"))
-    return _with_dynamic_local_memory(ptx, kernel, local_offsets).encode() + b"\0"
+    return _with_dynamic_local_memory(_as_aligned_as_declared(ptx), kernel, local_offsets).encode() + b"\0"
+
+
+def _as_aligned_as_declared(ptx: str) -> str:
+    """OpenCL's driver keeps the first byte of local memory, and CUDA's does not.
+
+    There, an array would start on a wider boundary, and the assembler would merge accesses that OpenCL makes singly.
+    """
+    shifts = {name: int(alignment) for alignment, name, _ in _LOCAL_ARRAY.findall(ptx)}
+    for name, shift in shifts.items():
+        ptx = re.sub(rf"(?<![\w$]){re.escape(name)}(?![\w$\[])(?:\+(-?\d+))?", partial(_moved, name, shift), ptx)
+    return _LOCAL_ARRAY.sub(lambda array: f".shared .align 16 .b8 {array[2]}[{int(array[3]) + int(array[1])}]", ptx)
+
+
+def _moved(name: str, shift: int, use: re.Match[str]) -> str:
+    return f"{name}+{int(use[1] or 0) + shift}"
 
 
 def _launch_register(number: int) -> str:

@@ -30,4 +30,15 @@ def log_counters(log: str, kernel: str) -> dict[str, float]:
         counters = {key: int(match[1]) for key, pattern in _PTXAS.items() if (match := re.search(pattern, entry[1]))}
     if vectorised := re.search(rf'Kernel ["<]{name}[">] was (?:successfully vectorized \((\d+)\)|not vectorized)', log):
         counters["vector_width"] = int(vectorised[1] or 1)
-    return counters
+    return counters | _gathers(log, kernel)
+
+
+def _gathers(log: str, kernel: str) -> dict[str, float]:
+    """Intel's remarks name no kernel. There is one for each that it tried to vectorise, in its verdicts' order."""
+    untried = re.findall(r'kernel "(\w+)": Kernel can.t be vectorized', log)
+    tried = [name for name in re.findall(r'Kernel "(\w+)" was \w+ vectorized', log) if name not in untried]
+    remarks = re.findall(r"Kernel was \d+-way vectorized(?:(\d+) gathers)?(?:(\d+) scatters)?", log)
+    if kernel not in tried or len(remarks) != len(tried):
+        return {}
+    gathers, scatters = remarks[tried.index(kernel)]
+    return {"compiled_gathers": int(gathers or 0), "compiled_scatters": int(scatters or 0)}

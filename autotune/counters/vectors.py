@@ -6,6 +6,7 @@ from autotune.device import Device
 
 Counters = Mapping[str, float]
 
+_FEW_GATHERS = 3  # so many may all lie outside the loops; even the plainest kernel can have one
 _ADJACENT_LINES = 2  # a request of adjacent elements touches two lines if it is not aligned
 
 
@@ -52,6 +53,7 @@ def _one_by_one(c: Counters) -> dict[str, float]:
         "issued_loads": _kept(c, "load"),
         "issued_stores": _kept(c, "store"),
         "issued_local_accesses": c["local_loads"] + c["local_stores"] - c.get("merged_local_accesses", 0),
+        "gathered_local_accesses": 0,
         "gathered_loads": 0,
         "scattered_stores": 0,
     }
@@ -65,6 +67,7 @@ def _packed(c: Counters) -> dict[str, float]:
         "issued_loads": c["global_load_requests"],
         "issued_stores": c["global_store_requests"],
         "issued_local_accesses": c["local_requests"] if own_lanes(c) < 2 else local_elements,
+        "gathered_local_accesses": _as_compiled(c, c.get("strided_local_accesses", 0), 0, "gathers", "scatters"),
         "gathered_loads": _moved_singly(c, "load"),
         "scattered_stores": _moved_singly(c, "store"),
     }
@@ -72,7 +75,15 @@ def _packed(c: Counters) -> dict[str, float]:
 
 def _moved_singly(c: Counters, kind: str) -> float:
     """Packing takes a kernel's own vectors apart, and cannot move elements together that lie apart."""
-    if (lanes := _lanes(c, kind)) >= 2:
-        return _kept(c, kind) * lanes
     lines = c[f"global_{kind}_lines"] / max(1, c[f"global_{kind}_requests"])
-    return _kept(c, kind) * min(1.0, max(0.0, lines - _ADJACENT_LINES))
+    apart = c.get(f"strided_{kind}s", _kept(c, kind) * min(1.0, max(0.0, lines - _ADJACENT_LINES)))
+    apart = _kept(c, kind) * lanes if (lanes := _lanes(c, kind)) >= 2 else apart
+    return _as_compiled(c, apart, _kept(c, kind), "gathers" if kind == "load" else "scatters")
+
+
+def _as_compiled(c: Counters, apart: float, accesses: float, *kinds: str) -> float:
+    """A compiler also gathers what it cannot prove adjacent. Its log says how often, but not where."""
+    if not all(f"compiled_{kind}" in c for kind in kinds):
+        return apart
+    in_code = sum(c[f"compiled_{kind}"] for kind in kinds)
+    return max(apart, accesses * (in_code - 1) / (in_code + _FEW_GATHERS)) if in_code else 0.0

@@ -13,7 +13,7 @@ from autotune.explain.terms import imbalance
 from autotune.measure.samples import Verdict
 from autotune.rewritten import rewrite_of
 from autotune.store.records import Study, by_time
-from autotune.wording import amount
+from autotune.wording import amount, counted
 
 _NOTHING_LEFT = 1.1
 _STILL_RISING = 1.05
@@ -126,4 +126,5 @@ def _wasteful_lines(
 def _idle_units(study: Study, winner: CountedRun) -> Iterator[str]:
     if imbalance(winner.counters, study.device) > 1.3:
         groups, units = winner.counters["work_groups"], study.device.limits["max_compute_units"]
-        yield f"{amount(groups)} work-groups do not share out evenly over {units} compute units; try smaller tiles."
+        idle = f"With {counted(int(groups), 'work-group')}, some of the {units} compute units sit idle"
+        yield f"{idle}; try smaller groups or tiles."

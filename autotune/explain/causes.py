@@ -12,6 +12,7 @@ from autotune.store.records import Comparison, Contender, Study
 from autotune.study.walk import Step, Walk, longest_route
 from autotune.wording import digits, factor, listed
 
+_LITTLE = 0.3  # of a gain
 _MUCH_MORE = 0.67  # a step that is less than this part of moving back needs a word on why
 
 
@@ -73,8 +74,9 @@ class _Attributing:
         return replace(plain, finding=reason.phrase, text=text, cause=cause)
 
     def _stand_ins(self, step: Step) -> list[str]:
-        spare = self._walk.spare(step) if len(step.changes) == 1 else {}
-        return [later for name in spare for later in self._walk.stand_ins(step, name)]
+        """Those that would do nearly all that a lone parameter does."""
+        spare = [name for name, move in self._walk.spare(step).items() if move.is_within(_LITTLE, step)]
+        return self._walk.stand_ins(step, *spare) if len(spare) == len(step.changes) == 1 else []
 
     def _who(self, step: Step) -> str:
         rewrites = self._study.description.rewrites
@@ -89,27 +91,25 @@ class _Attributing:
     def _remarks(self, step: Step) -> Iterator[str]:
         """Wherever moving a parameter back from the winner tells another story than its step."""
         spare, rest = self._walk.spare(step), [name for name in step.changes if name not in step.enablers]
-        if step.enablers and not spare.keys() & step.enablers:
-            first, later = listed(self._settings(list(step.enablers))), listed(self._settings(rest))
-            yield (
-                f"{listed(self._settings(list(step.changes)))} help only together."
-                if step.is_joint
-                else f"Without {later}, {first} gains little or nothing."
-            )
+        first, later = listed(self._settings(list(step.enablers))), listed(self._settings(rest))
+        if step.is_joint and len(step.changes) == 2 and not spare:
+            yield f"{listed(self._settings(list(step.changes)))} help only together."
+        elif step.enablers and not spare:
+            both_ways = ", nor the other way round" * step.is_joint
+            yield f"Without {later}, there is little or no gain from {first}{both_ways}."
         for name, move in spare.items():
             yield self._spare_remark(step, name, move)
         for name in rest if not step.enablers else ():
             if (back := self._walk.move_back(name)) and back.is_gain and step.is_within(_MUCH_MORE, back):
                 cost = f"Moving {name} back costs {factor(back.gain.value)}, more than its step gains"
-                yield f"{cost}, since later changes gain more with it than without."
+                yield f"{cost}, since later changes build on it."
 
     def _spare_remark(self, step: Step, name: str, move: Step) -> str:
-        [setting], cost = (
-            self._settings([name]),
-            f"moving {name} back from the winner costs only {factor(move.gain.value)}",
-        )
+        [setting], stand_ins = self._settings([name]), self._settings(self._walk.stand_ins(step, name))
+        cost = f"moving {name} back from the winner costs only {factor(move.gain.value)}"
+        if stand_ins:
+            relation = "is interchangeable with" if move.is_within(_LITTLE, step) else "saves partly the same time as"
+            return f"{setting} {relation} {listed(stand_ins, 'or')}, so {cost}."
         if len(step.changes) > 1:
-            return f"{setting} was timed in one step with other changes, and the winner hardly needs it: {cost}."
-        if stand_ins := self._stand_ins(step):
-            return f"{setting} is interchangeable with {listed(self._settings(stand_ins), 'or')}, so {cost}."
+            return f"The winner needs {setting} far less than its step gains: {cost}."
         return f"Later changes would save most of what {setting} does, so {cost}."

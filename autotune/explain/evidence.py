@@ -1,13 +1,13 @@
 """Put a resource's change into words, with the counter that shows it and the line where it happens."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass, replace
 
 from autotune.counters.catalogue import CATALOGUE, Resource, label
 from autotune.counters.derived import figures, line_counters
 from autotune.counters.occupancy import occupancy_limiter
 from autotune.device import Device
-from autotune.explain.terms import Counters, imbalance
+from autotune.explain.terms import Counters, imbalance, resident_waves
 from autotune.measurement import LineCounters, Measurement
 from autotune.store.records import Study
 from autotune.wording import amount, quantity
@@ -21,7 +21,17 @@ _ON_LINES = {
     "issued_special_ops": "special_ops", "issued_loads": "global_load_requests",
     "issued_stores": "global_store_requests", "issued_local_accesses": "local_requests",
     "gathered_loads": "global_load_lines", "scattered_stores": "global_store_lines",
+    "gathered_local_accesses": "strided_local_accesses", "atomics_per_address": "global_atomics",
+    "atomic_sectors": "global_atomics", "local_atomic_passes": "local_atomic_turns",
 }  # fmt: skip
+_BEHIND = {
+    (Resource.GLOBAL_LOAD, "global_load_lines"): ["issued_loads"],
+    (Resource.GLOBAL_LOAD, "global_load_sectors"): ["global_load_requests"],
+    (Resource.GLOBAL_LOAD, "round_trips"): ["global_load_requests"],
+    (Resource.GLOBAL_STORE, "global_store_lines"): ["issued_stores"],
+    (Resource.COMPUTE, "chain_cycles"): ["wave_instructions", "issued_float_ops", "issued_integer_ops", "wave_ops"],
+}
+_MOST = 0.5
 _LINE_DOES_MOST = 0.3  # of a counter's fall, for a line to be named
 
 
@@ -63,19 +73,53 @@ class Evidence:
 
 
 def evidence(
-    resource: Resource, counter: str | None, slow: CountedRun, fast: CountedRun, device: Device
+    resource: Resource, counters: Sequence[str], slow: CountedRun, fast: CountedRun, device: Device
 ) -> Evidence | None:
-    """`counter` is the resource's work that falls most; None if the change is in how the launch fills the device."""
-    if counter is None:
+    """`counters` are the resource's work, by how much it falls; none if the launch fills the device better."""
+    if not counters:
         return _filling(slow.counters, fast.counters, device)
-    counter = _plainer(counter, slow, fast)
-    special = {Resource.LOCAL_MEMORY: _bank_conflict, Resource.COMPUTE: _idle_lanes}.get(resource)
-    found = special(slow, fast) if special else _coalescing(resource, slow, fast)
-    line, numbers = _line(_ON_LINES.get(counter, counter), slow, fast), change(counter, slow.counters, fast.counters)
+    plainer = (_plainer(resource, counter, slow, fast) for counter in counters)
+    if not (counter := next((name for name in plainer if _falls_enough(name, slow, fast)), None)):
+        return None
+    tellers = {
+        Resource.LOCAL_MEMORY: [_bank_conflict, _gathers],
+        Resource.COMPUTE: [_idle_lanes, _doubles, _special_functions],
+        Resource.GLOBAL_LOAD: [_coalescing, _gathers, _reuse],
+        Resource.GLOBAL_STORE: [_reloads, _coalescing, _gathers],
+        Resource.LATENCY: [_reloads],
+    }
+    if found := next(filter(None, (tell(counter, slow, fast) for tell in tellers.get(resource, []))), None):
+        return found
     if resource is Resource.LAUNCH and _fall("work_items", slow, fast) > 0:
-        return Evidence(f"cuts {label(counter)} ({numbers}), with more for each to do", counter)
+        return Evidence(f"cuts {label(counter)} ({_change(counter, slow, fast)}), with more for each to do", counter)
+    return _cut(counter, slow, fast)
+
+
+def removes_reloads(slow: CountedRun, fast: CountedRun) -> bool:
+    """And with them most of the accesses that go."""
+    accesses = ("global_loads", "local_loads")
+    loads = sum(_fall(name, slow, fast) for name in accesses) - _fall("merged_loads", slow, fast)
+    loads -= _fall("merged_local_accesses", slow, fast) / 2
+    return _fall("reloads", slow, fast) > _MOST * max(loads, slow.counters.get("reloads", 0))
+
+
+def _cut(counter: str, slow: CountedRun, fast: CountedRun, before: str = "cuts") -> Evidence:
+    line = _line(_ON_LINES.get(counter, counter), slow, fast)
     most = f", most on {slow.place(line)}" if line else ""
-    return found or Evidence(f"cuts {label(counter)}{most} ({numbers})", counter, line)
+    return Evidence(f"{before} {label(counter)}{most} ({_change(counter, slow, fast)})", counter, line)
+
+
+def _change(counter: str, slow: CountedRun, fast: CountedRun) -> str:
+    return change(counter, slow.counters, fast.counters)
+
+
+def _falls_enough(counter: str, slow: CountedRun, fast: CountedRun) -> bool:
+    """No amount of work can save a larger part of the time than its own fall."""
+    return _share_cut(counter, slow, fast) > _MOST * (1 - fast.time_ms / slow.time_ms)
+
+
+def _share_cut(counter: str, slow: CountedRun, fast: CountedRun) -> float:
+    return fall / slow.counters[counter] if (fall := _fall(counter, slow, fast)) > 0 else 0.0
 
 
 def change(counter: str, before: Counters, after: Counters) -> str:
@@ -85,13 +129,13 @@ def change(counter: str, before: Counters, after: Counters) -> str:
     )
 
 
-def _plainer(counter: str, slow: CountedRun, fast: CountedRun) -> str:
-    """Cache lines that fall only as fast as the accesses say nothing of their pattern."""
-    issued = {"global_load_lines": "issued_loads", "global_store_lines": "issued_stores"}.get(counter)
-    if not issued or _fall(issued, slow, fast) <= 0:
-        return counter
-    left = {name: fast.counters[name] / slow.counters[name] for name in (counter, issued)}
-    return issued if left[issued] <= 1.25 * left[counter] else counter
+def _plainer(resource: Resource, counter: str, slow: CountedRun, fast: CountedRun) -> str:
+    """Blocks and waits that fall only as fast as the instructions behind them say nothing of their own."""
+    for issued in _BEHIND.get((resource, counter), ()):
+        left, own = (1 - _share_cut(name, slow, fast) for name in (issued, counter))
+        if left < 1 and (left <= 1.25 * own or CATALOGUE[counter].resource is not resource):
+            return issued
+    return counter
 
 
 def _fall(counter: str, slow: CountedRun, fast: CountedRun) -> float:
@@ -110,7 +154,7 @@ def _on(line: LineCounters | None, run: CountedRun) -> str:
     return f" on {run.place(line)}" if line else ""
 
 
-def _bank_conflict(slow: CountedRun, fast: CountedRun) -> Evidence | None:
+def _bank_conflict(counter: str, slow: CountedRun, fast: CountedRun) -> Evidence | None:
     if not 0 < _fall("local_passes", slow, fast) <= 2 * _fall("bank_conflicts", slow, fast):
         return None
     line = _line("bank_conflicts", slow, fast)
@@ -125,7 +169,7 @@ def _bank_conflict(slow: CountedRun, fast: CountedRun) -> Evidence | None:
     return Evidence(f"{verb} {what}{_on(line, slow)} ({numbers})", "bank_conflicts", line)
 
 
-def _idle_lanes(slow: CountedRun, fast: CountedRun) -> Evidence | None:
+def _idle_lanes(counter: str, slow: CountedRun, fast: CountedRun) -> Evidence | None:
     """When the work-items do much the same, and the saving is in how many of a wave's lanes do it at once."""
     widths = [run.counters.get("vector_width") for run in (slow, fast)]
     if widths[0] == 1 and widths[1] not in (None, 1):
@@ -142,8 +186,69 @@ def _idle_lanes(slow: CountedRun, fast: CountedRun) -> Evidence | None:
     )
 
 
-def _coalescing(resource: Resource, slow: CountedRun, fast: CountedRun) -> Evidence | None:
+def _doubles(counter: str, slow: CountedRun, fast: CountedRun) -> Evidence | None:
+    """A GPU converts to and from double on the pipe that it has for transcendentals."""
+    is_hardware = "double_instructions" in slow.counters
+    doubles, others = ("double_instructions", "special_instructions") if is_hardware else ("double_ops", "conversions")
+    is_theirs = counter in (others, doubles) and _fall(doubles, slow, fast) > _MOST * max(0, _fall(others, slow, fast))
+    if not is_theirs:
+        return None
+    found = _cut(doubles, slow, fast)
+    converts = _fall("conversions", slow, fast) > 0.1 * _fall("double_ops", slow, fast)
+    return replace(found, phrase=found.phrase + ", and the conversions around them" * converts)
+
+
+def _special_functions(counter: str, slow: CountedRun, fast: CountedRun) -> Evidence | None:
+    """Hardware sees only the instructions that they become."""
+    steps = _fall("special_steps", slow, fast)
+    if counter == "special_instructions" and _fall("conversions", slow, fast) > max(0, steps):
+        return _cut("conversions", slow, fast)
+    is_most = (
+        counter in ("wave_instructions", "alu_instructions") and steps > _MOST * _fall("instructions", slow, fast) > 0
+    )
+    if steps <= 0 or not (is_most or counter in ("special_steps", "special_instructions")):
+        return None
+    if _share_cut("special_ops", slow, fast) > _MOST * _share_cut("special_steps", slow, fast):
+        return _cut("special_ops", slow, fast)
+    return _cut("special_steps", slow, fast, "uses cheaper functions, which cuts")
+
+
+def _reloads(counter: str, slow: CountedRun, fast: CountedRun) -> Evidence | None:
+    if not removes_reloads(slow, fast) or counter == "chain_cycles":
+        return None
+    line, cited = (
+        _line("reloads", slow, fast),
+        "reloads" if CATALOGUE[counter].resource is Resource.LATENCY else counter,
+    )
+    kept = f"keeps in a register what each iteration stored and loaded again{_on(line, slow)}"
+    return Evidence(f"{kept} ({label(cited)}: {_change(cited, slow, fast)})", cited, line)
+
+
+def _gathers(counter: str, slow: CountedRun, fast: CountedRun) -> Evidence | None:
+    if counter not in ("gathered_loads", "scattered_stores", "gathered_local_accesses"):
+        return None
+    if fast.counters.get("vector_width") == 1:
+        return _cut(counter, slow, fast, "runs work-items one at a time, which cuts")
+    compiled = "compiled_scatters" if counter == "scattered_stores" else "compiled_gathers"
+    is_traced = _fall(counter.replace("gathered", "strided").replace("scattered", "strided"), slow, fast) > 0
+    if is_traced or _share_cut(compiled, slow, fast) < _MOST:
+        return None
+    numbers = f"{compiled.removeprefix('compiled_')} in its code: {_change(compiled, slow, fast)}"
+    return Evidence(f"lets the compiler move whole vectors in place of single elements ({numbers})", compiled)
+
+
+def _reuse(counter: str, slow: CountedRun, fast: CountedRun) -> Evidence | None:
+    """When the same loads find more of their data in a cache."""
+    asked = "global_load_sectors" if "global_load_sectors" in slow.counters else "global_load_lines"
+    is_same = _share_cut(asked, slow, fast) < 0.2 * _share_cut(counter, slow, fast)
+    if counter in ("dram_read_bytes", "l2_read_bytes", "load_fresh_bytes") and is_same:
+        return _cut(counter, slow, fast, "improves locality, which cuts")
+    return None
+
+
+def _coalescing(counter: str, slow: CountedRun, fast: CountedRun) -> Evidence | None:
     """When much the same bytes are asked for, in fewer sectors."""
+    resource = CATALOGUE[counter].resource or ""
     sectors, asked = f"{resource}_sectors", f"{resource}_bytes"
     if not all(run.counters.get(name) for run in (slow, fast) for name in (sectors, asked)):
         return None
@@ -165,12 +270,11 @@ def _filling(slow: Counters, fast: Counters, device: Device) -> Evidence | None:
     if device.kind == "cpu":
         return None
     counter = "theoretical_occupancy" if "theoretical_occupancy" in slow.keys() & fast.keys() else "occupancy"
+    if resident_waves(slow, device) == slow.get("waves", 0) < fast.get("waves", 0):
+        waves = f"{amount(slow['waves'])} to {amount(fast['waves'])}"
+        return Evidence(f"launches more waves, where too few left the device waiting ({waves})", "waves")
     if fast.get(counter, 0) > slow.get(counter, 1):
         limiter = occupancy_limiter(slow)
         held = f", which {limiter} held down" if limiter else ""
         return Evidence(f"raises occupancy ({change(counter, slow, fast)}){held}", counter)
-    if fast.get("waves", 0) > slow.get("waves", float("inf")):
-        return Evidence(
-            f"launches more waves to hide latency ({amount(slow['waves'])} to {amount(fast['waves'])})", "waves"
-        )
     return None

@@ -16,6 +16,7 @@ from autotune.space.elements import Array
 
 _MISFIT = 0.08  # the relative error that one measurement is expected to have under the model
 _MOST_CORRECTED = 10
+_MATTERS = 0.2  # of the largest fall
 _FOLDS = 5
 _FEWEST_TO_VALIDATE = 6
 
@@ -85,16 +86,15 @@ class TimeModel:
             savings[resource] = float(orders @ (times_ms[without] - times_ms[~without]))
         return savings
 
-    def leading_term(self, resource: Resource, slow: Counters, fast: Counters) -> Term | None:
-        """The resource's work that falls the most in time.
+    def falling_terms(self, resource: Resource, slow: Counters, fast: Counters) -> list[Term]:
+        """The resource's kinds of work, by how much they fall in time. Those that hardly matter are left out.
 
         Of counters that move together, a fit blames the one whose price is most in doubt. That is undone here.
         """
         say = np.minimum(1, (USUAL_DOUBT / np.array([term.doubt for term in self.terms])) ** 2)
         prices = self._prices(None) ** (1 - say) * self._prices(self.corrections) ** say
         fall = self._falls(slow, fast)[list(Resource).index(resource)] * self._crowding([slow])[0] * prices
-        own = [at for at, term in enumerate(self.terms) if term.resource is resource and fall[at] > 0]
-        return self.terms[max(own, key=fall.__getitem__)] if own else None
+        return [self.terms[at] for at in np.argsort(-fall) if fall[at] > max(0, _MATTERS * fall.max())]
 
     def _falls(self, slow: Counters, fast: Counters) -> Array:
         """Of each term's work, as [resource, term]. Waits that fall only as fast as their work belong to that work."""
@@ -104,7 +104,7 @@ class TimeModel:
             falls[resources.index(term.resource), at] = fall = before[at] - after[at]
             if term.waits_for and fall > 0:
                 resource, amount = term.waits_for
-                less = min(fall, before[at] * max(0.0, 1 - amount(fast) / max(1, amount(slow))))
+                less = min(fall, before[at] * max(0.0, amount(slow) - amount(fast)) / max(1, amount(slow)))
                 falls[resources.index(term.resource), at] -= less
                 falls[resources.index(resource), at] += less
         return falls

@@ -9,7 +9,7 @@ import numpy as np
 from autotune.config import config_key
 from autotune.counters.catalogue import CATALOGUE, Resource
 from autotune.explain import Confidence
-from autotune.explain.evidence import CountedRun, counted_by, counted_run, evidence
+from autotune.explain.evidence import CountedRun, counted_by, counted_run, evidence, removes_reloads
 from autotune.explain.model import TimeModel
 from autotune.explain.terms import terms_for
 from autotune.measurement import CounterChange, Measurement
@@ -22,6 +22,7 @@ _MOST_FITTED = 150
 _STEP_WEIGHT = 2.0
 _OTHERS_WEIGHT = 2.0  # of all the study's other configurations together
 _ACCOUNTS = 0.4  # of the measured saving, that the model must find in the counters
+_PART_OF_ONE = 0.15
 _ALSO = 0.6  # of the first resource's saving, for a second to be named
 
 
@@ -51,10 +52,10 @@ class Reasons:
         savings = model.savings_ms(slow.counters, fast.counters)
         if sum(savings.values()) < _ACCOUNTS * step.saved_ms:
             return None
-        first, second, *_ = sorted(savings, key=lambda resource: -savings[resource])
+        first, second, *_ = sorted(savings := _with_reloads_as_one(savings, slow, fast), key=lambda r: -savings[r])
         reason = self._reason(model, first, slow, fast)
         also = self._reason(model, second, slow, fast) if savings[second] > _ALSO * savings[first] else None
-        return replace(reason, phrase=f"{reason.phrase} and {also.phrase}") if reason and also else reason
+        return replace(reason, phrase=f"{reason.phrase}, and {also.phrase}") if reason and also else reason or also
 
     def why_not(self, step: Step) -> str:
         return "no counter moves enough" if self._fitting(step) else "its work was not counted"
@@ -89,13 +90,21 @@ class Reasons:
         return model, [run for run in runs if model.can_predict(run.counters)]
 
     def _reason(self, model: TimeModel, resource: Resource, slow: CountedRun, fast: CountedRun) -> Reason | None:
-        term = model.leading_term(resource, slow.counters, fast.counters)
-        found = evidence(resource, term.counter if term else None, slow, fast, self._study.device)
-        if not found or slow.counters[found.counter] == fast.counters[found.counter]:
+        counters = [term.counter for term in model.falling_terms(resource, slow.counters, fast.counters)]
+        if not (found := evidence(resource, counters, slow, fast, self._study.device)):
             return None
         place = (found.line.file, found.line.line) if found.line else (None, None)
         moved = CounterChange(found.counter, slow.counters[found.counter], fast.counters[found.counter], *place)
         return Reason(resource, found.phrase, moved, found.counter in slow.modelled)
+
+
+def _with_reloads_as_one(savings: dict[Resource, float], slow: CountedRun, fast: CountedRun) -> dict[Resource, float]:
+    """A value that goes through memory in each iteration costs a store, a load and a wait, and has one cure."""
+    parts = [Resource.LATENCY, Resource.GLOBAL_LOAD, Resource.GLOBAL_STORE, Resource.LOCAL_MEMORY]
+    whole = sum(savings[part] for part in parts)
+    if not removes_reloads(slow, fast) or savings[Resource.LATENCY] < _PART_OF_ONE * whole:
+        return savings
+    return savings | dict.fromkeys(parts, 0.0) | {Resource.LATENCY: whole}
 
 
 def forecast_reason(study: Study, step: Step) -> Reason | None:

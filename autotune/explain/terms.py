@@ -67,10 +67,15 @@ class Term:
             return None
 
 
-_LOADS = Resource.GLOBAL_LOAD, lambda c: c.get("global_loads", 0) - c.get("merged_loads", 0)
-_ARITHMETIC = Resource.COMPUTE, lambda c: c.get("float_ops", 0) + c.get("special_steps", 0) or c.get("integer_ops", 0)
-
 Choices = list[list[Term]]  # of each inner list, the first whose counters are known is used
+
+
+def _first_loads(c: Counters) -> float:
+    return c.get("global_loads", 0) - c.get("merged_loads", 0) - c.get("reloads", 0)
+
+
+def _arithmetic(c: Counters) -> float:
+    return c.get("float_ops", 0) + c.get("special_steps", 0) or c.get("integer_ops", 0)
 
 
 def terms_for(device: Device, peaks: Counters, pair: list[Counters]) -> list[Term]:
@@ -106,14 +111,12 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
         """Hardware counts passes through L1 for all accesses together."""
         sectors = c["global_load_sectors"] + c["global_store_sectors"] + c.get("private_load_bytes", 0) / 32
         passes = c["l1_passes"] - c["local_passes"] - c.get("local_atomic_passes", 0)
-        return passes * c["global_load_sectors"] / max(1, sectors + c.get("atomic_sectors", 0))
+        most = max(c["global_load_sectors"], 4 * c.get("global_load_requests", math.inf))  # barriers pass through too
+        return min(most, passes * c["global_load_sectors"] / max(1, sectors + c.get("atomic_sectors", 0)))
 
     def past_l1(c: Counters) -> float:
         """What a group touches, if its repeated loads hit in L1."""
         return 32 * c["global_load_sectors"] * c["load_footprint_bytes"] / max(1, c["global_load_bytes"])
-
-    def spilled(c: Counters) -> float:
-        return c["private_mem_bytes"] * c["work_items"]
 
     def issued(part: Part, price: float, doubt: float) -> list[Term]:
         return [
@@ -121,20 +124,19 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
             Term(Resource.COMPUTE, part, "wave_ops", 0.5 * price, doubt=doubt + 0.3),  # many are fused or hoisted
         ]
 
-    def wait(counter: str, cycles: float, work: tuple[Resource, Formula] | None = None) -> Term:
-        return Term(Resource.LATENCY, Part.LATENCY, counter, cycles * cycle, in_waves(counter), waits_for=work)
-
-    def in_waves(counter: str) -> Formula:
-        return lambda c: c[counter] / wave / max(1 / wave, 1 - c.get("divergence", 0))
+    def wait(counter: str, cycles: float, *behind: tuple[Resource, Formula]) -> Term:
+        return _wait(
+            counter, cycles * cycle, USUAL_DOUBT, lambda c: 1 / max(1, wave - wave * c.get("divergence", 0)), *behind
+        )
 
     return [
         issued(Part.ISSUE, issue, 0.3),
         issued(Part.LATENCY, 2 * cycle, 0.7),
-        [wait("chain_cycles", 1, _ARITHMETIC)],
+        [wait("chain_cycles", 1, (Resource.COMPUTE, _arithmetic))],
         [wait("reloads", 30)],
         [wait("chased_loads", 300)],
         [
-            wait("round_trips", 300, _LOADS),
+            wait("round_trips", 300, (Resource.GLOBAL_LOAD, _first_loads)),
             Term(Resource.GLOBAL_LOAD, Part.LATENCY, "global_load_requests", 100 * cycle, doubt=1.2),
         ],
         [
@@ -187,7 +189,7 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
         [Term(Resource.BARRIERS, Part.LATENCY, "barriers", 40 * cycle / wave, doubt=1.0)],
         [
             Term(Resource.SPILLS, Part.L2, "private_load_bytes", l2_byte, doubt=1.2),
-            Term(Resource.SPILLS, Part.L2, "private_mem_bytes", 8 * l2_byte, spilled, 2.0),
+            Term(Resource.SPILLS, Part.L2, "private_mem_bytes", 8 * l2_byte, _private_bytes, 2.0),
         ],
         [Term(Resource.LAUNCH, Part.SCHEDULER, "launches", peaks["launch_us"] / 1000, _later_launches)],
         [Term(Resource.LAUNCH, Part.SCHEDULER, "work_groups", cycle)],
@@ -218,9 +220,6 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
     def packed(counter: str) -> Formula:
         return lambda c: c[counter] * issue_share(c)
 
-    def wait(counter: str, cycles: float, doubt: float, work: tuple[Resource, Formula] | None = None) -> Term:
-        return Term(Resource.LATENCY, Part.LATENCY, counter, cycles * cycle, packed(counter), doubt, work)
-
     def far_lines(kind: str) -> Formula:
         return lambda c: c[f"{kind}_jumps"] * c[f"global_{kind}_lines"] / max(1, c[f"global_{kind}s"])
 
@@ -244,11 +243,11 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
             issued("special_steps", instruction, 1.0, packed("special_steps")),
             issued("issued_special_ops", 10 * instruction, 1.2),
         ],
-        [issued("conversions", 2 * instruction, 1.0, packed("conversions"))],
-        [issued("loop_turns", cycle, 0.7, packed("loop_turns"))],
-        [wait("chain_cycles", 0.7, 0.5, _ARITHMETIC)],
-        [wait("reloads", 8, 0.8)],
-        [wait("chased_loads", 40, 1.2)],
+        [issued("conversions", instruction, 1.0, packed("conversions"))],
+        [issued("loop_turns", instruction, 0.7, packed("loop_turns"))],
+        [_wait("chain_cycles", 0.8 * cycle, 0.4, issue_share, (Resource.COMPUTE, _arithmetic))],
+        [_wait("reloads", 8 * cycle, 0.8, issue_share)],
+        [_wait("chased_loads", 40 * cycle, 1.2, issue_share)],
         [Term(Resource.COMPUTE, Part.ISSUE, "double_ops", operation / 2, doubt=1.2)],  # half as many fit in a vector
         [Term(Resource.GLOBAL_LOAD, Part.L1, "issued_loads", instruction, doubt=1.0)],
         [Term(Resource.GLOBAL_LOAD, Part.L1, "gathered_loads", 3 * instruction, doubt=1.0)],
@@ -273,6 +272,8 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
         [Term(Resource.ATOMICS, Part.L1, "local_atomics", 10 * cycle)],
         [Term(Resource.LAUNCH, Part.MEMORY, "launches", peaks["launch_us"] / 1000, _later_launches, 1.0)],
         [Term(Resource.LOCAL_MEMORY, Part.L1, "issued_local_accesses", 2 * instruction, doubt=1.0)],
+        [Term(Resource.LOCAL_MEMORY, Part.L1, "gathered_local_accesses", 3 * instruction, doubt=1.0)],
+        [Term(Resource.SPILLS, Part.L2, "private_mem_bytes", cache_byte, _private_bytes, 1.5)],
         [Term(Resource.SPILLS, Part.L1, "indexed_private_accesses", 3 * instruction, in_memory, 1.2)],  # as a gather
         [Term(Resource.BARRIERS, Part.ISSUE, "barriers", instruction, doubt=1.5)],
         [
@@ -285,6 +286,21 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
             )
         ],
     ]
+
+
+def _wait(counter: str, price_ms: float, doubt: float, share: Formula, *behind: tuple[Resource, Formula]) -> Term:
+    """Work-items that run together wait together: `share` is the part of a wait that each one bears."""
+
+    def shared(amount: Formula) -> Formula:
+        return lambda c: amount(c) * share(c)
+
+    work = next(((resource, shared(amount)) for resource, amount in behind), None)
+    return Term(Resource.LATENCY, Part.LATENCY, counter, price_ms, shared(operator.itemgetter(counter)), doubt, work)
+
+
+def _private_bytes(c: Counters) -> float:
+    """A CPU compiler gives the size for all the work-items that it packs together."""
+    return c["private_mem_bytes"] * c["work_items"] / c.get("vector_width", 1)
 
 
 def _later_launches(counters: Counters) -> float:

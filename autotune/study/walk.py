@@ -100,11 +100,12 @@ class Walk:
 
     def spare(self, step: Step) -> dict[str, Step]:
         """Those of a gain's parameters that the winner surely needs far less than the step did."""
+        part = _HALF if len(step.changes) == 1 else _SMALL_PART
         moves = {name: move for name in step.changes if (move := self.move_back(name))}
-        return {name: move for name, move in moves.items() if move.is_within(_HALF, step) and _is_short(move, step)}
+        return {name: move for name, move in moves.items() if move.is_within(part, step) and _is_short(move, step)}
 
     def stand_ins(self, step: Step, name: str) -> list[str]:
-        """Later changes that make that spare one needless: with one of them moved back too, the gain is lost."""
+        """Later changes that make that spare one needless: with one of them moved back, it matters again."""
         later = differences(self._best.config, step.after.config)
         moves = {other: (self.move_back(name, other), self.move_back(other)) for other in later}
         return [
@@ -116,7 +117,7 @@ class Walk:
     def probes(self, is_valid: Callable[[Config], bool]) -> list[Config]:
         """Configurations that were not measured, and would show how parameters interact."""
         for step in (step for step in self.steps if step.is_gain):
-            for name in self.spare(step) if len(step.changes) == 1 else ():
+            for name in self.spare(step):
                 self.stand_ins(step, name)
         return list({config_key(config): config for config in self._wanted if is_valid(config)}.values())[:_MOST_PROBES]
 

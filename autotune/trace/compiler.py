@@ -4,7 +4,7 @@ All of this is a model. It follows a few work-items through their logs, and beli
 """
 
 import math
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator
 from dataclasses import astuple, dataclass, replace
 from typing import NamedTuple
@@ -13,7 +13,7 @@ import numpy as np
 
 from autotune.device import Device
 from autotune.trace.log import OFFSET_BITS, Log, grain_bytes
-from autotune.trace.memory_model import PAGE_BYTES, WIDEST_GPU_ACCESS_BYTES
+from autotune.trace.memory_model import PAGE_BYTES, WIDEST_GPU_ACCESS_BYTES, instructions
 from autotune.trace.sampling import Trace
 from autotune.trace.sites import KernelMap, Loop, Site
 
@@ -92,13 +92,14 @@ class _WorkItem:
     def __init__(self, log: Log, item: int, device: Device, skipped: set[int]) -> None:
         self._log, self._kernel, self._item, self._device = log, log.kernel, item, device
         self._accesses = sorted(self._logged(skipped))
-        self._counts: Counter[tuple[int, str]] = Counter()
+        self._counts: defaultdict[tuple[int, str], float] = defaultdict(float)
         sites = self._kernel.sites
         alike = {(site.space, site.objects): site for site in sites}
         self._clobbered = {
             key: [name for name, other in alike.items() if may_alias(site, other, self._kernel)]
             for key, site in alike.items()
         }
+        self._pieces = [instructions(site.shape, device) for site in sites]
         self._unrollings = {number: self._unrolling(sites[number]) for number in {a.site for a in self._accesses}}
 
     def followed(self) -> dict[int, Emitted]:
@@ -137,15 +138,16 @@ class _WorkItem:
             site, (loop, runs) = self._kernel.sites[access.site], self._unrollings[access.site]
             memory = site.space, site.objects
             stretch = loop, access.run // runs, access.time >> 32, 0 if site.operation == "store" else stores[memory]
+            pieces, new = self._pieces[access.site], 0
+            for offset, size in pieces:
+                value = stretch, access.place + offset - pieces[0].offset, size
+                new += site.writes or site.volatile or position - loaded.get(value, -_HELD) >= _HELD
+                loaded[value] = position
             if site.writes:
                 stores.update(self._clobbered[memory])
-            elif not site.volatile:
-                value = stretch, access.place, site.shape.bytes
-                last, loaded[value] = loaded.get(value, -_HELD), position
-                if position - last < _HELD:
-                    continue
-            self._counts[access.site, "kept"] += 1
-            yield access, stretch
+            if new:
+                self._counts[access.site, "kept"] += new / len(pieces)
+                yield access, stretch
 
     def _count_waits(self, kept: list[tuple[_Access, tuple[object, ...]]]) -> None:
         """Loads go out together until a loop turns, or until one must follow a store that may be to its address."""
@@ -176,7 +178,7 @@ class _WorkItem:
                     del recent[next(iter(recent))]
 
     def _widths(self, kept: list[tuple[_Access, tuple[object, ...]]]) -> dict[int, int]:
-        """NVIDIA's assembler places local arrays, so it merges accesses that fill an aligned block of one."""
+        """NVIDIA's assembler merges accesses that fill a block of a local array, up to its declared alignment."""
         sites, widths = self._kernel.sites, dict[int, int]()
         local = [(a, (*stretch, sites[a.site].operation)) for a, stretch in kept if self._may_merge(a)]
         words = {(stretch, a.place + at) for a, stretch in local for at in range(0, sites[a.site].shape.bytes, 4)}
@@ -192,12 +194,11 @@ class _WorkItem:
     def _may_merge(self, access: _Access) -> bool:
         site = self._kernel.sites[access.site]
         is_plain = site.space == "local" and not (site.volatile or site.atomic) and site.shape.bytes % 4 == 0
-        return (
-            self._device.is_nvidia and is_plain and self._kernel.objects[access.place >> OFFSET_BITS].argument is None
-        )
+        return self._device.is_nvidia and is_plain and self._kernel.objects[access.place >> OFFSET_BITS].alignment > 4
 
     def _alignment(self, site: int) -> int:
-        """Of the distances between work-items."""
+        """Of its array, and of the distances between work-items."""
         accesses = self._log.accesses(site)
         first = accesses.place[accesses.run == 0]
-        return grain_bytes(first - first[:1], [WIDEST_GPU_ACCESS_BYTES], WIDEST_GPU_ACCESS_BYTES)
+        declared = [self._kernel.objects[index].alignment for index in self._kernel.sites[site].objects]
+        return grain_bytes(first - first[:1], declared, WIDEST_GPU_ACCESS_BYTES)

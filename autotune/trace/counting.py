@@ -22,6 +22,7 @@ from autotune.trace.memory_model import (
     bank_passes,
     blocks_touched,
     instructions,
+    lanes_apart,
     turns_taken,
 )
 from autotune.trace.operations import OPERATION_COUNTERS
@@ -33,6 +34,7 @@ Amounts = Iterator[tuple[str, float]]
 _DIRECTIONS = ("load", "store")
 _BUSY_LANES, _ALL_LANES = "busy_lanes", "all_lanes"  # these add up, and give divergence at the end
 _USUAL_UNROLLING = 8  # of a loop of known length, which a compiler may find too long to unroll in full
+_HIDDEN_CYCLES = 48  # a chain this short overlaps with the code around its loop
 _COUNTING_CYCLES = 2  # a loop's own counter makes a chain this long
 _HIDDEN = {
     Blind.IMAGE_LOADS: r"global_load_(sectors|lines)|load_(footprint_bytes|fresh_bytes|pages|jumps)|round_trips",
@@ -100,6 +102,7 @@ def _known_counters(device: Device) -> list[str]:
     names += [f"{direction}_{unit}" for direction in _DIRECTIONS for unit in ("fresh_bytes", "pages", "jumps")]
     if device.wave_width:
         names += ["global_atomic_turns", "local_atomic_turns"]
+        names += ["strided_loads", "strided_stores", "strided_local_accesses"] * (device.kind == "cpu")
         names += [f"global_{direction}_{unit}" for direction in _DIRECTIONS for unit in ("requests", *_blocks(device))]
         names += ["local_requests", "wave_ops", *(["local_passes", "bank_conflicts"] if device.kind == "gpu" else [])]
     return names
@@ -191,6 +194,9 @@ class LaunchCounter:
     def _costs(self, site: Site, addresses: Array, piece: Span) -> Iterator[tuple[str, Array]]:
         """What each request adds to each counter, whose name has {} for the direction."""
         yield "global_{}_requests" if site.space == "global" else "local_requests", np.ones(len(addresses))
+        if self._device.kind == "cpu":
+            name = "strided_{}s" if site.space == "global" else "strided_local_accesses"
+            yield name, lanes_apart(addresses, site.shape.bytes)
         if site.space == "global":
             for unit, block_bytes in _blocks(self._device).items():
                 yield f"global_{{}}_{unit}", blocks_touched(addresses, piece.bytes, block_bytes)
@@ -240,7 +246,7 @@ def _loop_counts(loop: Loop, entries: float, iterations: float) -> Amounts:
     later = max(0, iterations - entries)
     yield "loop_turns", later / (_USUAL_UNROLLING if loop.unrolled == math.inf else loop.unrolled or 1)
     if loop.chain_cycles > _COUNTING_CYCLES:
-        yield "chain_cycles", later * loop.chain_cycles
+        yield "chain_cycles", max(0, later * loop.chain_cycles - entries * _HIDDEN_CYCLES)
     if loop.chased_loads:
         yield "chased_loads", later * loop.chased_loads
 

@@ -106,6 +106,8 @@ class _Paths:
             self._forget(node)
             self.ready[node.declared_at, ""] = at = self.after(node.initializer) if node.initializer else 0
             return at
+        if node.kind in ("IF_STMT", "CONDITIONAL_OPERATOR") and (literal := node.children[0].bare.code).isdigit():
+            return max(map(self.after, node.children[1:2] if int(literal) else node.children[2:]), default=0)
         if node.kind == "IF_STMT":
             return self._choice(node)
         if node.assigns:

@@ -57,6 +57,16 @@ def bank_passes(addresses: Array, size: int) -> tuple[Array, Array]:
     return needed, fewest
 
 
+def lanes_apart(addresses: Array, size: int) -> Array:
+    """The lanes of each request, unless all have one address or lie side by side, so that one vector serves them."""
+    busy, lanes = addresses != IDLE, np.arange(addresses.shape[1])
+    spreads = (
+        np.where(busy, starts, -np.inf).max(axis=1) > np.where(busy, starts, np.inf).min(axis=1)
+        for starts in (addresses, addresses - size * lanes)
+    )
+    return np.asarray(np.logical_and(*spreads) * busy.sum(axis=1))
+
+
 def turns_taken(addresses: Array) -> Array:
     """The most lanes of each request that have one address, and whose atomics must therefore take turns."""
     ordered, lane = np.sort(addresses, axis=1), np.arange(addresses.shape[1])

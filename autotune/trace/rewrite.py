@@ -41,7 +41,15 @@ def _memory_objects(declarations: list[Node], entry: Node) -> Iterator[tuple[int
             yield parameter.declared_at, MemoryObject(parameter.name, space, index, "restrict" in parameter.code)
     for node in declarations:
         if node.kind == "VAR_DECL" and node.type.space and node.type.family != "sampler":
-            yield node.declared_at, MemoryObject(node.name, node.type.space)
+            yield node.declared_at, MemoryObject(node.name, node.type.space, alignment=_alignment(node))
+
+
+def _alignment(variable: Node) -> int:
+    datatype = variable.type
+    while datatype.element:
+        datatype = datatype.element
+    asked = (re.search(r"aligned_*\W+(\d+)", part.code) for part in variable.children)
+    return max([datatype.alignment, *(int(found[1]) for found in asked if found)])
 
 
 def _region_macro(index: int, region: Region) -> str:

@@ -28,6 +28,7 @@ class MemoryObject:
     space: AddressSpace
     argument: int | None = None
     restrict: bool = False
+    alignment: int = 1  # of a variable, as declared
 
 
 @dataclass(frozen=True)
