@@ -13,7 +13,7 @@ from autotune.explain.terms import imbalance
 from autotune.measure.samples import Verdict
 from autotune.rewritten import rewrite_of
 from autotune.store.records import Study, by_time
-from autotune.wording import amount, counted
+from autotune.wording import amount, counted, listed
 
 _NOTHING_LEFT = 1.1
 _STILL_RISING = 1.05
@@ -32,7 +32,7 @@ def next_steps(study: Study, winner: CountedRun, limit: Limit | None) -> list[st
     is_busy = limit is not None and limit.most_speedup is not None and (limit.share_of_peak or 0) >= _BUSY
     if limit and is_busy and limit.bound == "memory bandwidth":  # which hides all that happens on the chip
         return list(_edges(study, winner))
-    on_device = _cpu_steps(study, winner) if study.device.kind == "cpu" else _gpu_steps(winner, is_busy)
+    on_device = _cpu_steps(study, winner) if study.device.kind == "cpu" else _gpu_steps(study, winner, is_busy)
     return [*_edges(study, winner), *on_device, *_idle_units(study, winner)]
 
 
@@ -76,7 +76,7 @@ def _may_grow(study: Study, name: str, winner: CountedRun) -> bool:
     )
 
 
-def _gpu_steps(winner: CountedRun, is_busy: bool) -> Iterator[str]:
+def _gpu_steps(study: Study, winner: CountedRun, is_busy: bool) -> Iterator[str]:
     counters = winner.counters
     if spilled := counters.get("spill_store_bytes"):
         yield f"The compiler spills {amount(spilled)} bytes of registers; give each work-item less to hold."
@@ -91,14 +91,24 @@ def _gpu_steps(winner: CountedRun, is_busy: bool) -> Iterator[str]:
         held = f"Occupancy is held to {occupancy:.0%} by {limiter}{holder.get(limiter, '')}"
         yield f"{held}; raising it may hide latency."
     for kind in ("load", "store"):
-        for place, waste in _wasteful_lines(winner, f"global_{kind}_sectors", f"global_{kind}_bytes", 32, 2):
-            yield f"The {kind}s on {place} are not coalesced: they touch {waste:.1f}x the bytes that they use."
+        sectors = f"global_{kind}_sectors"
+        lines = dict(_wasteful_lines(winner, sectors, f"global_{kind}_bytes", 32, 2))
+        if lines and _takes_time(study, winner, 32 * counters[sectors], "cache_gb_per_s"):
+            waste = f"they touch up to {max(lines.values()):.1f}x the bytes that they use"
+            yield f"The {kind}s on {listed(list(lines))} are not coalesced: {waste}."
     total_passes = sum(line.counters.get("local_passes", 0) for line in winner.lines)
     for line in winner.lines:
         # Hardware has the last word, since the compiler may merge the accesses that the trace saw.
         conflicts = min(line.counters.get("bank_conflicts", 0), counters.get("bank_conflicts", 0))
-        if conflicts > _MATTERS * total_passes and (ways := line_counters(line.counters).get("bank_conflict_ways")):
+        matters = conflicts > _MATTERS * total_passes and _takes_time(study, winner, 128 * conflicts, "local_gb_per_s")
+        if matters and (ways := line_counters(line.counters).get("bank_conflict_ways")):
             yield f"A {ways:.2g}-way bank conflict remains on {winner.place(line)}; pad the array or change the stride."
+
+
+def _takes_time(study: Study, winner: CountedRun, traffic_bytes: float, peak: str) -> bool:
+    """At that peak, where it is known."""
+    rate = study.calibration.peaks.get(peak) if study.calibration else None
+    return not rate or traffic_bytes / rate / 1e6 > _MATTERS * winner.time_ms
 
 
 def _cpu_steps(study: Study, winner: CountedRun) -> Iterator[str]:

@@ -31,7 +31,7 @@ _BEHIND = {
     (Resource.GLOBAL_STORE, "global_store_lines"): ["issued_stores"],
     (Resource.COMPUTE, "chain_cycles"): ["wave_instructions", "issued_float_ops", "issued_integer_ops", "wave_ops"],
 }
-_MOST = 0.5
+_SOME, _MOST, _NEARLY_ALL = 0.2, 0.5, 0.7
 _LINE_DOES_MOST = 0.3  # of a counter's fall, for a line to be named
 
 
@@ -115,7 +115,7 @@ def _change(counter: str, slow: CountedRun, fast: CountedRun) -> str:
 
 def _falls_enough(counter: str, slow: CountedRun, fast: CountedRun) -> bool:
     """No amount of work can save a larger part of the time than its own fall."""
-    return _share_cut(counter, slow, fast) > _MOST * (1 - fast.time_ms / slow.time_ms)
+    return _share_cut(counter, slow, fast) > _NEARLY_ALL * (1 - fast.time_ms / slow.time_ms)
 
 
 def _share_cut(counter: str, slow: CountedRun, fast: CountedRun) -> float:
@@ -190,11 +190,11 @@ def _doubles(counter: str, slow: CountedRun, fast: CountedRun) -> Evidence | Non
     """A GPU converts to and from double on the pipe that it has for transcendentals."""
     is_hardware = "double_instructions" in slow.counters
     doubles, others = ("double_instructions", "special_instructions") if is_hardware else ("double_ops", "conversions")
-    is_theirs = counter in (others, doubles) and _fall(doubles, slow, fast) > _MOST * max(0, _fall(others, slow, fast))
+    is_theirs = counter in (others, doubles) and _fall(doubles, slow, fast) > _SOME * max(0, _fall(others, slow, fast))
     if not is_theirs:
         return None
     found = _cut(doubles, slow, fast)
-    converts = _fall("conversions", slow, fast) > 0.1 * _fall("double_ops", slow, fast)
+    converts = _fall("conversions", slow, fast) > _SOME * _fall("double_ops", slow, fast)
     return replace(found, phrase=found.phrase + ", and the conversions around them" * converts)
 
 
@@ -240,7 +240,7 @@ def _gathers(counter: str, slow: CountedRun, fast: CountedRun) -> Evidence | Non
 def _reuse(counter: str, slow: CountedRun, fast: CountedRun) -> Evidence | None:
     """When the same loads find more of their data in a cache."""
     asked = "global_load_sectors" if "global_load_sectors" in slow.counters else "global_load_lines"
-    is_same = _share_cut(asked, slow, fast) < 0.2 * _share_cut(counter, slow, fast)
+    is_same = _share_cut(asked, slow, fast) < _SOME * _share_cut(counter, slow, fast)
     if counter in ("dram_read_bytes", "l2_read_bytes", "load_fresh_bytes") and is_same:
         return _cut(counter, slow, fast, "improves locality, which cuts")
     return None

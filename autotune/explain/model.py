@@ -17,6 +17,7 @@ from autotune.space.elements import Array
 _MISFIT = 0.08  # the relative error that one measurement is expected to have under the model
 _MOST_CORRECTED = 10
 _MATTERS = 0.2  # of the largest fall
+_PLAUSIBLE = 2.0  # standard deviations; a price beyond that is covering for something that no counter shows
 _FOLDS = 5
 _FEWEST_TO_VALIDATE = 6
 
@@ -53,7 +54,8 @@ class TimeModel:
         plain, scaled = np.zeros((2, len(doubts)))
         scaled[-3] = np.clip(np.median(log_times - np.log(self._times_ms(work, plain))), -9, 9)
         fits = [least_squares(residuals, start, method="lm", ftol=1e-4, x_scale=1.0) for start in (plain, scaled)]
-        return replace(self, corrections=min(fits, key=lambda fit: fit.cost).x)
+        most = _PLAUSIBLE * doubts
+        return replace(self, corrections=min(fits, key=lambda fit: fit.cost).x.clip(-most, most))
 
     def median_error(self, rows: Sequence[Counters], times_ms: Array) -> float | None:
         """Cross-validated."""

@@ -22,7 +22,7 @@ _MOST_FITTED = 150
 _STEP_WEIGHT = 2.0
 _OTHERS_WEIGHT = 2.0  # of all the study's other configurations together
 _ACCOUNTS = 0.4  # of the measured saving, that the model must find in the counters
-_PART_OF_ONE = 0.15
+_PART_OF_ONE = 0.08  # of what a reload costs in all, that its wait must be
 _ALSO = 0.6  # of the first resource's saving, for a second to be named
 
 
@@ -38,6 +38,7 @@ class Reasons:
     def __init__(self, study: Study, comparison: Comparison) -> None:
         self._study, self._comparison = study, comparison
         self._peaks = study.calibration.peaks if study.calibration else {}
+        self._runs: dict[frozenset[str], dict[str, CountedRun]] = {}  # by sources, then by configuration
 
     def of(self, step: Step) -> Reason | None:
         """The model is fitted to this one change. The peaks and the study's other configurations keep it honest."""
@@ -82,7 +83,9 @@ class Reasons:
         for contender in (step.before, step.after, *self._comparison.contenders, *spread):
             if is_usable(contender.measurement):
                 known.setdefault(config_key(contender.config), contender.measurement)
-        runs = [counted_run(study, measurement, sources) for measurement in known.values()]
+        cache = self._runs.setdefault(frozenset(sources), {})
+        cache |= {key: counted_run(study, measured, sources) for key, measured in known.items() if key not in cache}
+        runs = [cache[key] for key in known]
         terms = terms_for(study.device, self._peaks, [run.counters for run in runs[:2]])
         if not any(term.resource is Resource.COMPUTE for term in terms):  # any costly source counts that
             return None

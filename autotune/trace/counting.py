@@ -225,9 +225,10 @@ class LaunchCounter:
         weights = self._trace.weights * ratio(self._trace.runs[regions].sum(), self._sample_runs[regions].sum())
 
         def fresh_bytes(block_bytes: int) -> float:
-            share = footprint.fresh_share(block_bytes, self._trace.neighbours)
-            by_group = footprint.bytes_by_group(block_bytes)
-            return float(share * by_group @ weights + (1 - share) * by_group.max())
+            """Some group must be the first to touch each block, although the two that were compared share it."""
+            touched = float(footprint.bytes_by_group(block_bytes) @ weights)
+            fresh = touched * footprint.fresh_share(block_bytes, self._trace.neighbours)
+            return max(fresh, min(touched, footprint.span_bytes))
 
         yield f"{direction}_footprint_bytes", float(footprint.bytes_by_group() @ weights)
         yield f"{direction}_fresh_bytes", fresh_bytes(SECTOR_BYTES if self._device.kind == "gpu" else self._line_bytes)

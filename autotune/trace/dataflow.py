@@ -9,7 +9,8 @@ from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping, Sequence
 
 from autotune.source.datatypes import AddressSpace
-from autotune.source.syntax import POINTER_CONVERSIONS, Node, passed_arguments
+from autotune.source.syntax import POINTER_CONVERSIONS, Node, loop_parts, passed_arguments
+from autotune.trace.loops import changed_in
 
 UNTRACKED = -1  # private memory, or a string literal
 _POSITION = re.compile(r"get_\w+_id")
@@ -125,7 +126,7 @@ def _flows(node: Node, functions: list[Node]) -> Iterator[tuple[int | None, Node
 class RunTimeValues:
     """What depends on the kernel's arguments or the work-item's position, through assignments and calls.
 
-    A loop may be unrolled, so a counter that starts and steps by constants is not such a value.
+    A loop may be unrolled, so a counter that starts, steps and stops by constants is not such a value.
     """
 
     def __init__(self, functions: list[Node]) -> None:
@@ -163,5 +164,8 @@ def _value_flows(node: Node, functions: list[Node]) -> Iterator[tuple[int | None
         yield node.declared_at, node.initializer
     elif node.kind == "CALL_EXPR":
         yield from passed_arguments(node, functions)
+    elif node.kind == "FOR_STMT":
+        _, condition, step, _ = loop_parts(node)
+        yield from ((counter, condition) for counter in changed_in(step)) if condition and step else ()
     elif node.assigns and (target := node.children[0].bare).kind == "DECL_REF_EXPR":
         yield target.declared_at, node.children[-1]

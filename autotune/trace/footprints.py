@@ -1,12 +1,13 @@
 """The memory that work-groups touch: how much, how much of it the next group shares, and how their atomics meet."""
 
+import functools
 from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 
 from autotune.space.elements import Array
-from autotune.trace.log import Accesses, Log, distinct, grain_bytes, ratio, starts_a_run
+from autotune.trace.log import OFFSET_BITS, Accesses, Log, distinct, grain_bytes, ratio, starts_a_run
 from autotune.trace.sampling import Trace
 
 _GROUP_SHIFT = 50  # above a place's offset and object
@@ -44,6 +45,13 @@ class Footprint:
             for share in (0.5, 1, np.inf)
         )
         return np.asarray(whole + (whole - half) * ratio(at_end - at_cap, at_cap - at_half))
+
+    @functools.cached_property
+    def span_bytes(self) -> int:
+        """From the first to the last place touched in each buffer."""
+        places = distinct(self._whole.starts % (1 << _GROUP_SHIFT))
+        firsts = starts_a_run(places >> OFFSET_BITS)
+        return int((places[np.roll(firsts, -1)] - places[firsts] + self._whole.grain).sum())
 
     def fresh_share(self, block_bytes: int, neighbours: tuple[int, int] | None) -> float:
         """Of one group's blocks, those that the group before it left alone."""

@@ -30,7 +30,7 @@ def variables_in(node: Node) -> set[int | None]:
 
 def varying(loop: Node) -> set[int | None]:
     """The variables that may differ from one iteration to the next."""
-    found = set(_changed(loop))
+    found = set(changed_in(loop))
     for node in loop.walk():
         if node.kind == "VAR_DECL" and variables_in(node) & found:
             found.add(node.declared_at)
@@ -47,13 +47,13 @@ def _has_fixed_length(loop: Node) -> bool:
     start, condition, step, _ = loop_parts(loop)
     if not (start and condition and step):
         return False
-    counters = set(_changed(step))
+    counters = set(changed_in(step))
     values = [node.initializer for node in start.of_kind("VAR_DECL")] or start.children[1:]
     operands = [part for part in (*condition.bare.children, *step.bare.children[1:]) if not part.constant]
     return all(value and value.constant for value in values) and all(variables_in(o) <= counters for o in operands)
 
 
-def _changed(code: Node) -> Iterator[int | None]:
+def changed_in(code: Node) -> Iterator[int | None]:
     for node in code.walk():
         if node.assigns or (node.kind == "UNARY_OPERATOR" and node.operator == "&"):
             yield from (root.declared_at for root in [_root(node.children[0])] if root)
@@ -76,7 +76,7 @@ class Chains:
 
     def of(self, loop: Node) -> Chain:
         _, condition, step, body = loop_parts(loop)
-        paths = _Paths(self, set(_changed(step or loop)))
+        paths = _Paths(self, set(changed_in(step or loop)))
         for _ in range(_PASSES):
             before = dict(paths.ready)
             for part in filter(None, (condition, body, step)):
@@ -135,7 +135,7 @@ class _Paths:
             self.ready = dict(before)
             self.after(arm)
             changed = {name: max(at, decided) for name, at in self.ready.items() if at != before.get(name)}
-            assigned = set(_changed(arm))
+            assigned = set(changed_in(arm))
             changed |= {name: decided for name in before if name[0] in assigned and name not in changed}
             merged |= {name: max(at, merged.get(name, 0)) for name, at in changed.items()}
         self.ready = merged

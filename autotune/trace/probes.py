@@ -12,6 +12,7 @@ from autotune.trace.loops import variables_in
 from autotune.trace.sites import KernelMap, Region, Site
 
 KERNEL_KEY = "0u"
+_HOISTED = frozenset({"conversions", "special_steps"})  # not counted where they are the same in each iteration
 _KEY_MIXER = "0x9E3779B1u"  # odd and large, so that different nests of iterations get different keys
 
 
@@ -56,6 +57,8 @@ class Probes:
 
     def count(self, node: Node, counts: Mapping[str, int]) -> None:
         location = node.source.location(node.children[0].end - 1)  # of the operator, in a statement of many lines
+        if self._loops and _HOISTED & counts.keys() and not variables_in(node) & [*self._loops.values()][-1]:
+            counts = {name: n for name, n in counts.items() if name not in _HOISTED}
         self.current.tally.update({(location, name): n for name, n in counts.items() if n})
 
     def new_definitions(self) -> str:
