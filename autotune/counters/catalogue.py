@@ -73,6 +73,7 @@ _COUNTERS = [
     _work(_LOAD, "global_load_sectors", "count", "32-byte sectors that those requests touch (GPU)"),
     _work(_LOAD, "global_load_lines", "count", "cache lines that those requests touch"),
     _work(_LOAD, "constant_load_bytes", "B", "bytes loaded from constant memory"),
+    _detail(_LOAD, "constant_turns", "count", "reads of constant memory, which serves one address at a time (GPU)"),
     _work(_STORE, "global_stores", "count", "stores to global memory by work-items"),
     _work(_STORE, "global_store_bytes", "B", "bytes those stores asked for, before caches"),
     _work(_STORE, "global_store_requests", "count", "global store instructions of waves"),
@@ -233,6 +234,7 @@ _LABELS = {
     "atomics_per_address": "atomics that contend for one address",
     "round_trips": "waits for memory, one after another", "reloads": "loads of what was just stored",
     "chased_loads": "loads that wait for the load before", "chain_cycles": "cycles in chains of dependent arithmetic",
+    "constant_turns": "reads of constant memory, which serves one address at a time",
     "special_steps": "instructions for divisions, roots and transcendentals",
 }  # fmt: skip
 

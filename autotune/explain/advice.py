@@ -43,12 +43,12 @@ def _edges(study: Study, winner: CountedRun) -> Iterator[str]:
     costly = {
         name for name, cost in moved.items() if cost and cost.verdict is not Verdict.TIE and cost.value > _STILL_RISING
     }
-    for name, listed in study.description.parameters.items():
+    for name, choices in study.description.parameters.items():
         if rewrite_of(name, study.description.rewrites):  # its list is not the user's to lengthen
             continue
-        values = sorted(value for value in listed if not isinstance(value, str))
+        values = sorted(value for value in choices if not isinstance(value, str))
         is_mode = values == list(range(len(values)))  # 0, 1, 2 most likely name variants, and 3 names none
-        if len(values) < 3 or len(values) < len(listed) or is_mode or name not in costly or not fastest:
+        if len(values) < 3 or len(values) < len(choices) or is_mode or name not in costly or not fastest:
             continue
         for edge, inner, way in ((values[-1], values[-2], "larger"), (values[0], values[1], "smaller")):
             inner_ms = next((trial.measurement.time_ms for trial in fastest if trial.config[name] == inner), None)

@@ -51,7 +51,7 @@ class _Attributing:
             steps.append(self._explained(step, max(0.0, saved_ms) * step.is_gain))
             left_ms -= steps[-1].saved_ms
         remarks = [remark for step in self._walk.steps if step.is_gain for remark in self._remarks(step)]
-        return Attribution(self._reasons.confidence, steps, remarks)
+        return Attribution(self._reasons.confidence, steps, [*remarks, *self._overlaps()])
 
     def _explained(self, step: Step, saved_ms: float) -> ExplainedStep:
         time_ms, share = step.after.measurement.time_ms or 0, saved_ms / self._whole.saved_ms
@@ -103,6 +103,18 @@ class _Attributing:
             if (back := self._walk.move_back(name)) and back.is_gain and step.is_within(_MUCH_MORE, back):
                 cost = f"Moving {name} back costs {factor(back.gain.value)}, more than its step gains"
                 yield f"{cost}, since later changes build on it."
+
+    def _overlaps(self) -> Iterator[str]:
+        """Gains that multiply: each is the same ratio in the winner, and so a shorter time."""
+        lone = [step for step in self._walk.steps if step.is_gain and len(step.changes) == 1]
+        moves = [
+            (next(iter(step.changes)), back)
+            for step in lone
+            if (back := self._walk.move_back(*step.changes)) and not self._walk.spare(step)
+            if back.saved_ms < _MUCH_MORE * step.saved_ms
+        ]
+        if costs := [f"{name} {digits(back.saved_ms, 2)} ms" for name, back in moves if back.is_gain]:
+            yield f"Later steps cut into the same time, so moving back loses less than a step saved: {listed(costs)}."
 
     def _spare_remark(self, step: Step, name: str, move: Step) -> str:
         [setting], stand_ins = self._settings([name]), self._settings(self._walk.stand_ins(step, name))

@@ -203,9 +203,8 @@ def _special_functions(counter: str, slow: CountedRun, fast: CountedRun) -> Evid
     steps = _fall("special_steps", slow, fast)
     if counter == "special_instructions" and _fall("conversions", slow, fast) > max(0, steps):
         return _cut("conversions", slow, fast)
-    is_most = (
-        counter in ("wave_instructions", "alu_instructions") and steps > _MOST * _fall("instructions", slow, fast) > 0
-    )
+    whole = {"wave_instructions": "instructions", "alu_instructions": "instructions", "issued_float_ops": "float_ops"}
+    is_most = counter in whole and steps > _MOST * _fall(whole[counter], slow, fast) > 0
     if steps <= 0 or not (is_most or counter in ("special_steps", "special_instructions")):
         return None
     if _share_cut("special_ops", slow, fast) > _MOST * _share_cut("special_steps", slow, fast):

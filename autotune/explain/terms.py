@@ -154,6 +154,7 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
             Term(Resource.GLOBAL_LOAD, Part.L1, "global_load_sectors", one_pass / 6),
         ],
         [Term(Resource.GLOBAL_LOAD, Part.L1, "global_load_requests", one_pass)],
+        [Term(Resource.GLOBAL_LOAD, Part.L1, "constant_turns", one_pass, doubt=1.0)],
         [
             Term(Resource.GLOBAL_LOAD, Part.L2, "l2_read_bytes", l2_byte, loaded("l2_read_bytes", 2)),
             Term(Resource.GLOBAL_LOAD, Part.L2, "global_load_sectors", 1.5 * l2_byte, past_l1, 1.0),

@@ -33,10 +33,10 @@ def evidence_text(found: CounterChange) -> str:
     return f"{_OWN_LABELS.get(found.counter) or label(found.counter)}: {before} to {after}"
 
 
-def evidence(prior: RewritePrior, before: Config, after: Config, is_faster: bool = True) -> CounterChange | None:
-    """None where no counter that matters moves that way."""
+def evidence(prior: RewritePrior, before: Config, after: Config) -> CounterChange | None:
+    """None where no counter that matters falls."""
     outlook = prior.outlook_of(before, after)
-    slow, fast = (0, 1) if is_faster else (1, 0)
+    slow, fast = 0, 1
     limits = {name: ms for name, ms in outlook.limits_ms.items() if name in _BEHIND and ms[slow] > _MOVED * ms[fast]}
     for limit in sorted(limits, key=lambda name: limits[name][fast] ** 2 - limits[name][slow] ** 2):
         if limits[limit][slow] < _MATTERS * outlook.total_ms[slow]:

@@ -39,7 +39,7 @@ _COUNTING_CYCLES = 2  # a loop's own counter makes a chain this long
 _HIDDEN = {
     Blind.IMAGE_LOADS: r"global_load_(sectors|lines)|load_(footprint_bytes|fresh_bytes|pages|jumps)|round_trips",
     Blind.IMAGE_STORES: r"global_store_(sectors|lines)|store_(footprint_bytes|fresh_bytes|pages|jumps)",
-    Blind.LOADS: r".*load.*|local_(requests|passes)|bank_conflicts|divergence|round_trips",
+    Blind.LOADS: r".*load.*|local_(requests|passes)|bank_conflicts|divergence|round_trips|constant_turns",
     Blind.ARITHMETIC: r".*_ops|divergence|special_steps|conversions|chain_cycles",
 }
 
@@ -102,6 +102,7 @@ def _known_counters(device: Device) -> list[str]:
     names += [f"{direction}_{unit}" for direction in _DIRECTIONS for unit in ("fresh_bytes", "pages", "jumps")]
     if device.wave_width:
         names += ["global_atomic_turns", "local_atomic_turns"]
+        names += ["constant_turns"] * (device.kind == "gpu")
         names += ["strided_loads", "strided_stores", "strided_local_accesses"] * (device.kind == "cpu")
         names += [f"global_{direction}_{unit}" for direction in _DIRECTIONS for unit in ("requests", *_blocks(device))]
         names += ["local_requests", "wave_ops", *(["local_passes", "bank_conflicts"] if device.kind == "gpu" else [])]
@@ -174,12 +175,15 @@ class LaunchCounter:
     def _request_counts(self, number: int, wave_runs: Array) -> Amounts:
         """Each logged request stands for an equal share of all that its group's waves made."""
         site, made = self._log.kernel.sites[number], self._emitted[number]
-        if not self._waves or site.space == "constant":
+        if not self._waves or (site.space == "constant" and self._device.kind != "gpu"):
             return
         places, group = self._waves.addresses(site.region, self._log.accesses(number))
         weights = made.kept * ratio(wave_runs, np.bincount(group, minlength=self._log.groups))[group]
         if site.atomic:
             yield f"{site.space}_atomic_turns", float(turns_taken(places) @ weights)
+            return
+        if site.space == "constant":
+            yield "constant_turns", float(blocks_touched(places, 1, 1) @ weights)
             return
         shape = site.shape
         if made.width > shape.alignment and len(shape.parts) == 1:

@@ -114,7 +114,11 @@ class _Paths:
             return self._assignment(node)
         if variable := self._variable(node):
             return self.ready.get(variable, self.ready.get((variable[0], ""), 0))
-        return max(map(self.after, node.children), default=0) + self._cycles(node)
+        at = max(map(self.after, node.children), default=0) + self._cycles(node)
+        if node.kind == "CALL_EXPR":  # which may set what it is given the address of
+            lent = (part.bare.children[0].bare for part in node.children if part.bare.code.startswith("&"))
+            self.ready |= dict.fromkeys(filter(None, map(self._variable, lent)), at)
+        return at
 
     def _forget(self, declaration: Node) -> None:
         if not declaration.type.is_number or declaration.type.lanes > 1:

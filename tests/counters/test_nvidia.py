@@ -39,6 +39,26 @@ def test_the_build_log_is_read_for_the_right_kernel():
     }
 
 
+def test_intels_remarks_are_matched_to_its_kernels_by_their_order():
+    log = """warning: kernel "v": Kernel can't be vectorized due to unsupported vec type hint
+remark: <unknown>:0:0: Kernel was 8-way vectorized2 gathers1 scatters
+remark: <unknown>:0:0: Kernel was 8-way vectorized
+Kernel "a" was successfully vectorized (8)
+Kernel "v" was not vectorized
+Kernel "b" was successfully vectorized (8)"""
+    found = {name: tuple(log_counters(log, name).values()) for name in "avb"}
+    assert found == {"a": (8, 2, 1), "v": (1,), "b": (8, 0, 0)}
+    assert log_counters(log.partition("\n")[2], "b") == {"vector_width": 8}
+
+
+def test_a_replayed_local_array_is_no_better_aligned_than_declared():
+    body = b""".shared .align 4 .b8 k_$_t[64]; .shared .align 16 .b8 k_$_t2[64];
+    mov.u64 %rd1, k_$_t; ld.shared.f32 %f1, [k_$_t+12]; ld.shared.f32 %f2, [k_$_t2];"""
+    ptx = cuda_ptx(PTX.replace(b"{", b"{" + body), "k", {}).decode()
+    expected = (".align 16 .b8 k_$_t[68]", "k_$_t2[64]", "%rd1, k_$_t+4;", "[k_$_t+16]", "[k_$_t2]")
+    assert all(text in ptx for text in expected)
+
+
 def test_ptx_is_edited_for_cuda():
     ptx = cuda_ptx(PTX, "k", {1: 128}).decode()
     assert not any(word in ptx for word in ("texmode", "envreg", ".const", ".ptr .shared", "[k_param_1]"))

@@ -35,7 +35,8 @@ def test_no_story_when_the_counters_do_not_differ_enough(tmp_path):
     explanation = made(tmp_path, [(a, 0, 0.2 if a else 0.9, 1000, 2e7 - a * 1e5, 4e6, 0, 8e6) for a in (0, 1)])
     assert (explanation.causes, explanation.unexplained) == ([], 1)
     assert "do not account for the difference" in explanation.summary
-    assert explanation.remarks[0].endswith("and 0.70 ms is measured.")
+    [unknown] = explanation.unknowns
+    assert unknown.text.startswith("A=1 accounts for 0.70 of the 0.70 ms saved, but the reason is unknown")
     assert explanation.parameters[0].slowdown.value == 4.5
 
 
@@ -44,10 +45,12 @@ def test_a_parameter_that_matters_only_within_the_winner_gets_its_own_reason(tmp
     rows = [(0, b, 0.9, 1000, 2e7, 0, 0, 3.2e7) for b in (0, 1)]
     rows += [(1, 0, 0.6, 1000, 2e7, 7e7, 6.6e7, 4e6), (1, 1, 0.2, 1000, 2e7, 4e6, 0, 4e6)]
     explanation = made(tmp_path, rows)
-    assert [(cause.resource, cause.parameters) for cause in explanation.causes] == [("global_store", ["A"])]
-    [remark] = [remark for remark in explanation.remarks if remark.startswith("Within")]
-    assert remark.startswith("Within the winner, B=1 saves 0.40 ms, ")
-    assert remark.endswith("(modelled) because it removes bank conflicts (66.0 M to 0).")
+    causes = [(cause.resource, cause.parameters, round(cause.saved_ms, 6)) for cause in explanation.causes]
+    assert causes == [("local_memory", ["B"], 0.4), ("global_store", ["A"], 0.3)]
+    assert explanation.causes[0].text.startswith("B=1 removes bank conflicts (66.0 M to 0)")
+    assert explanation.remarks == [
+        "Moving A back costs 4.50x, more than its step gains, since later changes build on it."
+    ]
 
 
 def test_no_story_for_a_tie(tmp_path):
@@ -74,13 +77,38 @@ def test_a_share_is_no_larger_than_what_undoing_it_costs(tmp_path):
     ]
     explanation = made(tmp_path, rows)
     assert [(cause.resource, round(cause.share, 2)) for cause in explanation.causes] == [("local_memory", 0.5)]
-    assert "moving A back undoes that and costs less" in explanation.remarks[0]
-    assert explanation.remarks[1:] == ["Within the winner, B=1 saves 0.35 ms; no one counter accounts for that."]
+    assert [(step.changes, round(step.share, 2)) for step in explanation.unknowns] == [({"B": 1}, 0.5)]
 
 
-def test_parameters_that_help_only_together(tmp_path):
-    rows = [(a, b, 0.5 if a and b else 1, 1000, 2e7, 0, 0, 8e6) for a in (0, 1) for b in (0, 1)]
-    assert "A=1 and B=1 help only together." in made(tmp_path, rows).remarks
+def conflicts_unless(is_cured):
+    return [
+        (a, b, *((0.022, 1000, 2e6, 1e6, 0) if is_cured(a, b) else (0.9, 1000, 2e6, 7e7, 6.9e7)), 8e5)
+        for a in (0, 1)
+        for b in (0, 1)
+    ]
+
+
+def test_a_gain_that_needs_two_parameters_is_one_cause_of_both(tmp_path):
+    explanation = made(tmp_path, conflicts_unless(lambda a, b: a and b))
+    [cause] = explanation.causes
+    assert (cause.resource, cause.parameters, cause.share) == ("local_memory", ["A", "B"], pytest.approx(1))
+    assert cause.text.startswith("A=1 together with B=1 removes bank conflicts")
+    assert explanation.remarks == ["A=1 and B=1 help only together."]
+
+
+def test_parameters_that_can_stand_in_for_each_other_are_named_so(tmp_path):
+    rows = [(a, b, ms - a * b / 2000, *rest) for a, b, ms, *rest in conflicts_unless(lambda a, b: a or b)]
+    explanation = made(tmp_path, rows)
+    [cause] = explanation.causes
+    assert (cause.parameters, cause.text.startswith("A=1, or B=1 in its place, removes")) == (["A", "B"], True)
+    assert explanation.remarks == [
+        "A=1 is interchangeable with B=1, so moving A back from the winner costs only 1.02x."
+    ]
+
+
+def test_a_handful_of_bank_conflicts_is_no_cause(tmp_path):
+    rows = [(a, 0, 0.2 if a else 0.9, 1000, 2e7, 100 if a else 167, 0 if a else 67, 8e6) for a in (0, 1)]
+    assert made(tmp_path, rows).causes == []
 
 
 def test_a_real_recording_after_ten_trials(cli):

@@ -1,5 +1,6 @@
 """The roofline and the next steps, from plain numbers."""
 
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
@@ -50,7 +51,10 @@ def test_a_trace_alone_counts_footprints_and_transcendentals():
 
 def test_steps_name_spills_and_a_line_that_is_not_coalesced():
     stores = {"global_store_sectors": 1e6, "global_store_bytes": 4e6}
-    winner = CountedRun(1, stores | {"spill_store_bytes": 96}, frozenset(), [LineCounters("k.cl", 7, stores)], "k.cl")
+    winner = CountedRun(
+        0.02, stores | {"spill_store_bytes": 96}, frozenset(), [LineCounters("k.cl", 7, stores)], "k.cl"
+    )
     spills, uncoalesced = next_steps(GPU, winner, None)
     assert "spills 96 bytes" in spills
-    assert uncoalesced == "The stores on line 7 are not coalesced: they touch 8.0x the bytes that they use."
+    assert uncoalesced == "The stores on line 7 are not coalesced: they touch up to 8.0x the bytes that they use."
+    assert next_steps(GPU, replace(winner, time_ms=1), None) == [spills]  # the stores are then under 1% of its time

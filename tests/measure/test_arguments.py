@@ -10,6 +10,7 @@ from autotune.build.entry import formula
 from autotune.errors import InputError, NoResultError
 from autotune.measurement import Depth, TrialError
 from autotune.source.front_end import FrontEnd
+from autotune.space.plan import geometry
 from autotune.space.reader import read_space
 from autotune.space.writing import StructTables
 from autotune.study.problem import DeviceProblem, Target
@@ -54,6 +55,11 @@ def test_time_steps_swap_their_buffers(make_instance, where):
     space = keys("__global const float *old, __global float *new", "new[i] = 2 * old[i];", buffers, ["a", "b"], **more)
     result = outputs(make_instance(space))
     assert (result["a"][0], result["b"][0]) == (16, 32)
+
+
+def test_a_long_pipeline_has_the_shape_of_its_largest_launch():
+    counters = geometry([((64,), (8,))] * 500 + [((256,), (16,))] + [((256,), (32,))] * 499, 32)
+    assert (counters["launches"], counters["group_size"], counters["group_width"]) == (1000, 16, 16)
 
 
 def test_the_runtime_chooses_the_local_size_where_the_space_says(device, tmp_path):

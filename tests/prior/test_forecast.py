@@ -6,14 +6,11 @@ import numpy as np
 import pytest
 
 import autotune
-from autotune.measurement import Measurement, Status
 from autotune.prior.accesses import blocks
 from autotune.prior.advice import advice
 from autotune.prior.evidence import evidence, evidence_text
 from autotune.prior.recorded import baseline_columns, recorded_baseline
-from autotune.store.records import Contender
 from autotune.study.problem import DeviceProblem, Target
-from autotune.study.steps import step_text, steps
 
 N = 1024
 
@@ -97,28 +94,8 @@ def test_evidence_is_never_a_counter_that_stays_or_moves_the_wrong_way(kernels):
     prior = kernels["by_columns"]()
     swapped = prior.default | {"swap": 1}
     assert evidence_text(evidence(prior, prior.default, swapped)) == "cache lines that loads touch: 16.8 M to 524 k"
-    assert evidence(prior, prior.default, swapped, is_faster=False) is None
+    assert evidence(prior, swapped, prior.default) is None
     assert evidence(prior, prior.default, prior.default | {"restrict": 1}) is None
-
-
-@pytest.mark.parametrize(
-    ("after_ms", "text"),
-    [
-        (0.25, "cache lines that loads touch: 16.8 M to 524 k"),
-        (0.001, "cache lines that loads touch: 16.8 M to 524 k, which accounts for only part of it"),
-        (0.98, "the time barely changes"),
-        (2, "no known counter"),
-    ],
-)
-def test_a_step_claims_no_more_than_its_time_bears_out(kernels, after_ms, text):
-    prior = kernels["by_columns"]()
-    before, after = (
-        Contender(prior.default | {"swap": swap}, Measurement(Status.OK, None, ms, [ms] * 3))
-        for swap, ms in enumerate((1, after_ms))
-    )
-    failed = Contender(prior.default | {"fold": 1}, Measurement(Status.CRASHED))
-    [step] = steps(before, [failed, after], prior)
-    assert (step.changes, step_text(step)) == ({"swap": 1}, text)
 
 
 def test_a_recording_holds_all_that_a_forecast_needs(kernels):

@@ -20,7 +20,7 @@ from autotune.errors import InputError
 from autotune.measurement import Depth
 from autotune.prior.model import RewritePrior
 from autotune.study.problem import DeviceProblem, Target
-from autotune.study.steps import way
+from autotune.study.walk import route
 
 KERNEL = """// The sum of each row.
 __kernel void rows(__global const float *x, __global float *y, int n) {
@@ -132,11 +132,12 @@ def test_the_way_to_a_winner_is_valid_at_every_step(plain):
     problem = plain(
         "float s = 0; for (int k = 0; k < n; k++) s += a[k * m + get_global_id(0)]; c[get_global_id(0)] = s;"
     )
-    candidates, rewrites = problem.candidates, problem.description.rewrites
-    for winner in map(candidates.config, np.random.default_rng(0).choice(candidates.rows, 30)):
-        steps = way(problem.default, winner, candidates, rewrites)
-        assert all(step in candidates for step in steps)
-        assert [problem.default, *steps][-1] == winner
+    candidates, rng = problem.candidates, np.random.default_rng(0)
+    for winner in map(candidates.config, rng.choice(candidates.rows, 30)):
+        between = route(winner, problem.default, {name: rng.random() for name in winner}, candidates.__contains__)
+        assert all(step in candidates and step not in (winner, problem.default) for step in between)
+        changed = [{name for name in step if step[name] == winner[name]} for step in (problem.default, *between)]
+        assert changed == sorted(changed) and len(set(map(frozenset, changed))) == len(changed)
 
 
 @pytest.mark.usefixtures("rewrites_win")

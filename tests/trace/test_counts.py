@@ -106,7 +106,7 @@ def test_calls_from_different_branches_make_separate_requests(bench):
 
 
 def test_two_calls_in_a_long_loop_stay_apart(bench):
-    body = "float s = 0; for (int j = 0; j < 200; j++) s += get(a + j) + get(a + i + 32 * j % 4096);\nb[i] = s;"
+    body = "float s = 0; for (int j = 0; j < 200; j++) s += get(a + j) + get(a + 256 + i + 8 * j);\nb[i] = s;"
     counters = bench.trace("float get(__global float *p) { return *p; }\n" + kernel(body), 32, 32).counters
     assert (counters["global_load_requests"], counters["global_load_sectors"]) == (400, 200 * 5)
 
@@ -168,7 +168,8 @@ def test_a_branch_that_one_group_takes_has_its_pattern(bench):
 
 
 def test_long_loops_are_capped_but_counted_exactly(bench):
-    body = "float s = 0; for (int j = 0; j < 8192; j++)\ns += a[j * 128 + i] +\n((volatile __global float *)b)[256 + j % 4];\nb[i] = s;"
+    body = "volatile __global float *v = b; float s = 0; for (int j = 0; j < 8192; j++)\n"
+    body += "s += a[j * 128 + i] +\nv[256 + j % 4];\nb[i] = s;"
     reading = bench.trace(kernel(body), 128, 64, a=floats(8192 * 128), b=floats(260))
     expected = {"global_loads": 2 * 8192 * 128, "global_load_sectors": 5 * 8192 * 4}
     expected |= {"load_footprint_bytes": 4 * 8192 * 128 + 2 * 16}
