@@ -15,7 +15,7 @@ from autotune.device import Device
 from autotune.trace.log import OFFSET_BITS, Log, grain_bytes
 from autotune.trace.memory_model import PAGE_BYTES, WIDEST_GPU_ACCESS_BYTES, instructions
 from autotune.trace.sampling import Trace
-from autotune.trace.sites import KernelMap, Loop, Site
+from autotune.trace.sites import KernelMap, Site, TracedLoop
 
 _FIRST_RUNS = 256
 _GPU_UNROLLING = 4  # of a loop whose length is not known, by a compiler that is given no hint
@@ -68,7 +68,7 @@ def may_alias(one: Site, other: Site, kernel: KernelMap) -> bool:
     return one.space == other.space and all(memory.argument is not None and not memory.restrict for memory in objects)
 
 
-def _hoisted_from(site: Site, kernel: KernelMap) -> Loop | None:
+def _hoisted_from(site: Site, kernel: KernelMap) -> TracedLoop | None:
     """The outermost loop through which a register can hold the site's element."""
     found, region = None, site.region
     for index in site.loops[: site.invariant_in]:

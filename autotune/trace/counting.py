@@ -12,7 +12,7 @@ from autotune.device import Device
 from autotune.source import Location
 from autotune.space.elements import Array
 from autotune.trace.compiler import Emitted, emitted
-from autotune.trace.footprints import Footprint, shared_atomics
+from autotune.trace.footprints import GroupFootprints, shared_atomics
 from autotune.trace.log import ratio
 from autotune.trace.memory_model import (
     IDLE,
@@ -27,7 +27,7 @@ from autotune.trace.memory_model import (
 )
 from autotune.trace.operations import OPERATION_COUNTERS
 from autotune.trace.sampling import Trace
-from autotune.trace.sites import AccessShape, Blind, ImageAccess, Loop, Site, Span
+from autotune.trace.sites import AccessShape, Blind, ImageAccess, Site, Span, TracedLoop
 
 Amounts = Iterator[tuple[str, float]]
 
@@ -225,7 +225,7 @@ class LaunchCounter:
             tally.totals[name] += amount
 
     def _footprint(self, numbers: list[int], direction: str) -> Amounts:
-        regions, footprint = [self._log.kernel.sites[n].region for n in numbers], Footprint(self._log, numbers)
+        regions, footprint = [self._log.kernel.sites[n].region for n in numbers], GroupFootprints(self._log, numbers)
         weights = self._trace.weights * ratio(self._trace.runs[regions].sum(), self._sample_runs[regions].sum())
 
         def fresh_bytes(block_bytes: int) -> float:
@@ -246,7 +246,7 @@ class LaunchCounter:
             tally.totals["atomics_per_address"] += chance * tally.totals["global_atomics"]
 
 
-def _loop_counts(loop: Loop, entries: float, iterations: float) -> Amounts:
+def _loop_counts(loop: TracedLoop, entries: float, iterations: float) -> Amounts:
     """The first iteration waits for no other."""
     later = max(0, iterations - entries)
     yield "loop_turns", later / (_USUAL_UNROLLING if loop.unrolled == math.inf else loop.unrolled or 1)

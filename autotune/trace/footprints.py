@@ -29,7 +29,7 @@ class _Cells:
         return np.bincount(self.blocks(size) >> _GROUP_SHIFT, minlength=groups) * max(size, self.grain)
 
 
-class Footprint:
+class GroupFootprints:
     def __init__(self, log: Log, sites: Sequence[int]) -> None:
         logged = {site: log.accesses(site) for site in sites}
         self._log, self._whole = log, _cells(log, logged)

@@ -86,7 +86,7 @@ class Site:
 
 
 @dataclass(frozen=True)
-class Loop:
+class TracedLoop:
     location: Location
     entry: int  # the region around it
     body: int
@@ -140,7 +140,7 @@ class KernelMap:
     objects: list[MemoryObject] = field(default_factory=list)
     sites: list[Site] = field(default_factory=list)
     regions: list[Region] = field(default_factory=list)
-    loops: dict[int, Loop] = field(default_factory=dict)  # by their offsets in the source
+    loops: dict[int, TracedLoop] = field(default_factory=dict)  # by their offsets in the source
     builtins: set[str] = field(default_factory=set)  # the built-in functions that it calls
     reads_atomics: bool = False  # uses what an atomic returns, so the order of work-items can change its path
     waits: list[Location] = field(default_factory=list)  # loops that may wait for another work-group

@@ -8,7 +8,7 @@ from autotune.trace.dataflow import Origins, RunTimeValues
 from autotune.trace.expressions import ExpressionRewriter, splice
 from autotune.trace.loops import Chains, unrolling, varying
 from autotune.trace.probes import Probes
-from autotune.trace.sites import Loop
+from autotune.trace.sites import TracedLoop
 
 _LABELS = ("CASE_STMT", "DEFAULT_STMT", "LABEL_STMT")
 _JUMPS = frozenset({"RETURN_STMT", "GOTO_STMT", "LABEL_STMT", "BREAK_STMT", "CONTINUE_STMT"})
@@ -145,7 +145,7 @@ class StatementRewriter:
         assert entry is not None
         self._kernel.regions[body].is_loop_body = True
         waits = any(node.kind == "CALL_EXPR" and node.name.endswith("barrier") for node in loop.walk())
-        self._kernel.loops[loop.start] = Loop(loop.location, entry, body, unrolling(loop), waits, *chain)
+        self._kernel.loops[loop.start] = TracedLoop(loop.location, entry, body, unrolling(loop), waits, *chain)
 
     def _polls_global_memory(self, first_site: int) -> bool:
         return any(site.space == "global" and site.volatile for site in self._kernel.sites[first_site:])
