@@ -21,7 +21,7 @@ _ON_LINES = {
     "issued_special_ops": "special_ops", "issued_loads": "global_load_requests",
     "issued_stores": "global_store_requests", "issued_local_accesses": "local_requests",
     "gathered_loads": "global_load_lines", "scattered_stores": "global_store_lines",
-    "gathered_local_accesses": "strided_local_accesses", "atomics_per_address": "global_atomics",
+    "gathered_local_accesses": "strided_local_accesses", "atomics_per_line": "global_atomics",
     "atomic_sectors": "global_atomics", "local_atomic_passes": "local_atomic_turns",
 }  # fmt: skip
 _BEHIND = {
@@ -190,8 +190,9 @@ def _doubles(counter: str, slow: CountedRun, fast: CountedRun) -> Evidence | Non
     """A GPU converts to and from double on the pipe that it has for transcendentals."""
     is_hardware = "double_instructions" in slow.counters
     doubles, others = ("double_instructions", "special_instructions") if is_hardware else ("double_ops", "conversions")
-    is_theirs = counter in (others, doubles) and _fall(doubles, slow, fast) > _SOME * max(0, _fall(others, slow, fast))
-    if not is_theirs:
+    is_same_functions = counter == "special_steps" and _share_cut("special_ops", slow, fast) < _SOME
+    least = _SOME * (slow.counters["special_ops"] if is_same_functions else max(0, _fall(others, slow, fast)))
+    if not (is_same_functions or counter in (others, doubles)) or _fall(doubles, slow, fast) <= least:
         return None
     found = _cut(doubles, slow, fast)
     converts = _fall("conversions", slow, fast) > _SOME * _fall("double_ops", slow, fast)

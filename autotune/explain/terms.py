@@ -42,7 +42,7 @@ class Part(Enum):
     L2 = "l2"
     MEMORY = "memory"
     SCHEDULER = "scheduler"
-    ONE_ADDRESS = "one_address"
+    ONE_LINE = "one_line"
     LATENCY = "latency"  # what one wave waits for, shared out among the waves that are resident
 
 
@@ -175,7 +175,7 @@ def _gpu_terms(device: Device, peaks: Counters) -> Choices:
             Term(Resource.ATOMICS, Part.L2, "global_atomics", 64 * l2_byte, doubt=1.5),
         ],
         [Term(Resource.ATOMICS, Part.L2, "global_atomic_turns", 100 * l2_byte, doubt=1.2)],
-        [Term(Resource.ATOMICS, Part.ONE_ADDRESS, "atomics_per_address", 2 * cycle, doubt=1.5)],
+        [Term(Resource.ATOMICS, Part.ONE_LINE, "atomics_per_line", 2 * cycle, doubt=1.5)],
         [
             Term(Resource.LOCAL_MEMORY, Part.L1, "local_passes", one_pass, doubt=0.3),
             Term(Resource.LOCAL_MEMORY, Part.L1, "local_requests", one_pass),
@@ -226,11 +226,7 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
 
     def contended(c: Counters) -> float:
         """A line that few others share may stay with one core."""
-        return (
-            c["global_atomics"]
-            * c["atomics_per_address"]
-            / max(1, c["atomics_per_address"] + 1e-4 * c["global_atomics"])
-        )
+        return c["global_atomics"] * c["atomics_per_line"] / max(1, c["atomics_per_line"] + 1e-4 * c["global_atomics"])
 
     def in_memory(c: Counters) -> float:
         """The compiler has the last word, where it says how much it keeps outside registers."""
@@ -269,7 +265,7 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
         [Term(Resource.GLOBAL_STORE, Part.L2, "store_pages", 30 * cycle, doubt=1.2)],
         [Term(Resource.GLOBAL_STORE, Part.L2, "store_jumps", 10 * cycle, far_lines("store"), 1.2)],
         [Term(Resource.ATOMICS, Part.L1, "global_atomics", 12 * cycle)],
-        [Term(Resource.ATOMICS, Part.L1, "atomics_per_address", 40 * cycle, contended, 1.2)],
+        [Term(Resource.ATOMICS, Part.L1, "atomics_per_line", 40 * cycle, contended, 1.2)],
         [Term(Resource.ATOMICS, Part.L1, "local_atomics", 10 * cycle)],
         [Term(Resource.LAUNCH, Part.MEMORY, "launches", peaks["launch_us"] / 1000, _later_launches, 1.0)],
         [Term(Resource.LOCAL_MEMORY, Part.L1, "issued_local_accesses", 2 * instruction, doubt=1.0)],

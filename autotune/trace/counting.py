@@ -98,7 +98,7 @@ def _known_counters(device: Device) -> list[str]:
     names += ["constant_load_bytes", "global_atomics", "local_atomics", "load_footprint_bytes", "store_footprint_bytes"]
     names += ["barriers", "indexed_private_accesses", "double_ops", *OPERATION_COUNTERS]
     names += ["conversions", "special_steps", "loop_turns", "chain_cycles", "chased_loads", "reloads", "round_trips"]
-    names += ["merged_loads", "merged_stores", "merged_local_accesses", "atomics_per_address"]
+    names += ["merged_loads", "merged_stores", "merged_local_accesses", "atomics_per_line"]
     names += [f"{direction}_{unit}" for direction in _DIRECTIONS for unit in ("fresh_bytes", "pages", "jumps")]
     if device.wave_width:
         names += ["global_atomic_turns", "local_atomic_turns"]
@@ -239,11 +239,11 @@ class LaunchCounter:
         yield f"{direction}_pages", fresh_bytes(PAGE_BYTES) / PAGE_BYTES
 
     def _add_contention(self, tally: Tally) -> None:
-        """A CPU's cores contend for a whole cache line."""
+        """A cache serves the atomics on one line in turn, whatever their addresses within it."""
         sites = self._log.kernel.sites
         if atomics := [number for number, site in enumerate(sites) if site.atomic and site.space == "global"]:
-            chance = shared_atomics(self._trace, atomics, 1 if self._device.kind == "gpu" else self._line_bytes)
-            tally.totals["atomics_per_address"] += chance * tally.totals["global_atomics"]
+            chance = shared_atomics(self._trace, atomics, self._line_bytes)
+            tally.totals["atomics_per_line"] += chance * tally.totals["global_atomics"]
 
 
 def _loop_counts(loop: TracedLoop, entries: float, iterations: float) -> Amounts:

@@ -83,11 +83,13 @@ def test_a_cpu_gathers_what_is_neither_adjacent_nor_the_same(lines, bench):
     assert [line["strided_loads"] for line in found] == [0, 0, 1, 1]
 
 
-@pytest.mark.parametrize(("index", "turns", "rivals"), [("0", 32, 4096), ("i % 8", 4, 512), ("i", 1, 0)])
-def test_atomics_contend_by_address(bench, index, turns, rivals):
+@pytest.mark.parametrize(
+    ("index", "turns", "rivals"), [("0", 32, 4096), ("i % 8", 4, 4096), ("i % 8 * 32", 4, 512), ("i", 1, 0)]
+)
+def test_atomics_contend_by_address_within_a_wave_and_by_line_beyond_it(bench, index, turns, rivals):
     source = f"__kernel void k(__global int *a) {{ int i = get_global_id(0); atomic_inc(a + {index}); }}"
     counters = bench.trace(source, 4096, 64, ("a",), a=np.zeros(4096, np.int32)).counters
-    assert (counters["global_atomic_turns"], counters["atomics_per_address"]) == (4096 / 32 * turns, rivals)
+    assert (counters["global_atomic_turns"], counters["atomics_per_line"]) == (4096 / 32 * turns, rivals)
 
 
 def test_work_groups_that_follow_each_other_down_a_column_share_no_pages(bench):

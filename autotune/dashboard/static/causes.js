@@ -53,7 +53,7 @@ export function waterfall(figure, study) {
     figure,
     [trace],
     layout,
-    "The two ends are measured. The steps between them are modelled from the counters.",
+    "The times are measured. The names of the steps come from a model of the counters.",
   );
 }
 
