@@ -186,6 +186,7 @@ _COUNTERS = [
     _work(_LOAD, "issued_loads", "count", "global loads that a CPU issues"),
     _work(_STORE, "issued_stores", "count", "global stores that a CPU issues"),
     _work(_LOCAL, "issued_local_accesses", "count", "local loads and stores that a CPU issues"),
+    _detail(_LAUNCH, "vector_rows", "count", "rows of work-groups that a CPU runs as vector loops"),
     _detail(_LOAD, "strided_loads", "count", "global loads that are not next to the next work-item's (CPU)"),
     _detail(_STORE, "strided_stores", "count", "the same for stores"),
     _detail(_LOCAL, "strided_local_accesses", "count", "the same for local loads and stores"),
@@ -234,6 +235,7 @@ _LABELS = {
     "atomics_per_line": "atomics that contend for one cache line",
     "round_trips": "waits for memory, one after another", "reloads": "loads of what was just stored",
     "chased_loads": "loads that wait for the load before", "chain_cycles": "cycles in chains of dependent arithmetic",
+    "vector_rows": "rows of work-items, each of which starts and ends a vector loop",
     "constant_turns": "reads of constant memory, which serves one address at a time",
     "special_steps": "instructions for divisions, roots and transcendentals",
 }  # fmt: skip

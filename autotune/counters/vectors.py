@@ -18,6 +18,8 @@ def issued_work(counters: Counters, device: Device) -> dict[str, float]:
         work = _packed(counters) if is_packed(counters) else _one_by_one(counters)
     except KeyError:
         return {}
+    if "group_width" in counters:
+        work["vector_rows"] = is_packed(counters) * counters["work_items"] / counters["group_width"]
     return {name: float(round(amount)) for name, amount in work.items()}
 
 

@@ -57,8 +57,8 @@ class _Attributing:
         time_ms, share = step.after.measurement.time_ms or 0, saved_ms / self._whole.saved_ms
         plain = ExplainedStep(step.changes, time_ms, step.gain, saved_ms, share, "", "")
         if not saved_ms:
-            is_noisy = step.gain.is_noisy or step.is_gain
-            return replace(plain, finding="too noisy to tell" if is_noisy else "the time barely changes")
+            unclear = "too noisy to tell" if step.gain.is_noisy or step.is_gain else "the time barely changes"
+            return replace(plain, finding="it loses time" if Step(step.after, step.before).is_gain else unclear)
         stand_ins = self._stand_ins(step)
         who = self._who(step) + (f", or {listed(self._settings(stand_ins), 'or')} in its place," if stand_ins else "")
         amount = f"{digits(saved_ms, 2)} of the {digits(self._whole.saved_ms, 2)} ms saved"
@@ -118,7 +118,8 @@ class _Attributing:
 
     def _spare_remark(self, step: Step, name: str, move: Step) -> str:
         [setting], stand_ins = self._settings([name]), self._settings(self._walk.stand_ins(step, name))
-        cost = f"moving {name} back from the winner costs only {factor(move.gain.value)}"
+        cost = f"only {factor(move.gain.value)}" if move.gain.value > 1 else "nothing"
+        cost = f"moving {name} back from the winner costs {cost}"
         if stand_ins:
             relation = "is interchangeable with" if move.is_within(_LITTLE, step) else "saves partly the same time as"
             return f"{setting} {relation} {listed(stand_ins, 'or')}, so {cost}."

@@ -31,6 +31,7 @@ _TYPICAL_CPU = {
 USUAL_DOUBT = 0.7  # of a price, as a standard deviation of its logarithm
 _TYPICAL_RESIDENT_WAVES = 3000
 _CPU_GROUP_MS = 20e-6  # of one core: an empty group takes 10 to 40 ns. A vaguer price gets the blame for cache effects
+_CPU_ROW_MS = 6e-6  # for the parts before and after its whole, aligned vectors
 
 
 class Part(Enum):
@@ -209,7 +210,7 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
 
     instruction = lanes * operation
 
-    cycle = 2 * instruction
+    cycle, cores = 2 * instruction, device.limits.get("max_compute_units", 1)
 
     def issued(counter: str, price: float, doubt: float, formula: Formula | None = None) -> Term:
         """Hardware's count of instructions, where there is one, stands for them all."""
@@ -272,16 +273,9 @@ def _cpu_terms(device: Device, peaks: Counters) -> Choices:
         [Term(Resource.LOCAL_MEMORY, Part.L1, "gathered_local_accesses", 3 * instruction, doubt=1.0)],
         [Term(Resource.SPILLS, Part.L2, "private_mem_bytes", cache_byte, _private_bytes, 1.5)],
         [Term(Resource.SPILLS, Part.L1, "indexed_private_accesses", 3 * instruction, in_memory, 1.2)],  # as a gather
+        [Term(Resource.LAUNCH, Part.ISSUE, "vector_rows", _CPU_ROW_MS / cores, doubt=0.5)],
         [Term(Resource.BARRIERS, Part.ISSUE, "barriers", instruction, doubt=1.5)],
-        [
-            Term(
-                Resource.LAUNCH,
-                Part.ISSUE,
-                "work_groups",
-                _CPU_GROUP_MS / device.limits.get("max_compute_units", 1),
-                doubt=0.4,
-            )
-        ],
+        [Term(Resource.LAUNCH, Part.ISSUE, "work_groups", _CPU_GROUP_MS / cores, doubt=0.4)],
     ]
 
 

@@ -25,11 +25,19 @@ def route(
     left = sorted(differences(best, other), key=lambda name: -moved_ms.get(name, math.inf))[::-1]
     config, found = best, list[Config]()
     while left:
-        choices = (names for count in range(1, _MOST_AT_ONCE + 1) for names in itertools.combinations(left, count))
-        undone = next((names for names in choices if is_valid(config | {n: other[n] for n in names})), left)
+        undone = next(
+            (names for names in _cheapest_first(left) if is_valid(config | {n: other[n] for n in names})), left
+        )
         config, left = config | {name: other[name] for name in undone}, [name for name in left if name not in undone]
         found.append(config)
     return found[::-1][1:]
+
+
+def _cheapest_first(names: Sequence[str]) -> Iterator[Sequence[str]]:
+    """A few that cost little go before one that costs more."""
+    for at, name in enumerate(names):
+        for count in range(_MOST_AT_ONCE):
+            yield from ((*others, name) for others in itertools.combinations(names[:at], count))
 
 
 def longest_route(best: Contender, other: Contender, known: Sequence[Contender]) -> list[Contender]:
@@ -90,6 +98,7 @@ class Walk:
         self._best, self._other = comparison.best, comparison.other
         self._points = [point for point in comparison.between if point.measurement.ok]
         self._known = {config_key(one.config): one for one in comparison.contenders if one.measurement.ok}
+        self._moves = [move for move in comparison.moves if move.contender.measurement.ok]
         self._wanted: list[Config] = []
         self.steps = list(self._steps())
 
@@ -101,7 +110,7 @@ class Walk:
     def spare(self, step: Step) -> dict[str, Step]:
         """Those of a gain's parameters that the winner surely needs far less than the step did."""
         part = _HALF if len(step.changes) == 1 else _SMALL_PART
-        moves = {name: move for name in step.changes if (move := self.move_back(name))}
+        moves = {m.name: Step(m.contender, self._best) for m in self._moves if {m.name, *m.also} <= step.changes.keys()}
         return {name: move for name, move in moves.items() if move.is_within(part, step) and _is_short(move, step)}
 
     def stand_ins(self, step: Step, name: str) -> list[str]:

@@ -58,7 +58,7 @@ class Launcher:
         self._instance, self._runtime, self._kernels = instance, instance.runtime, kernels
         self.index, self.plan = index, instance.plan.launches[index]
         self.kernel = kernels.programs[self.plan.kernel].map
-        self.local_size = local_size_of(instance, self.plan, self.kernel.sees_groups)
+        self.local_size = local_size_of(instance, self.plan, self.kernel.sees_groups or instance.device.kind == "gpu")
         counts = [size // local for size, local in zip(self.plan.global_size, self.local_size, strict=True)]
         self.grid = (*counts, 1, 1)[:3]
         arguments = map(self._argument, self.kernel.objects)
@@ -159,7 +159,7 @@ class Launcher:
 
 
 def local_size_of(instance: Launchable, launch: LaunchPlan, matters: bool) -> Sizes:
-    """`matters` says whether the kernel can tell one size from another."""
+    """`matters` says whether the runtime's own choice is needed. A CPU's can be too large to trace quickly."""
     if not (local_size := launch.local_size):
         kernel = instance.program.kernel(launch.kernel)
         local_size = (kernel.required_group_size or ())[: len(launch.global_size)]

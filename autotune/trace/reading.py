@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from autotune.counters.sources import UnavailableError
 from autotune.device import Device
 from autotune.measurement import AccessPattern, Finding, LineCounters, Reading
-from autotune.space.plan import Plan
+from autotune.space.plan import Plan, geometry
 from autotune.trace.checking import CheckedTrace, one_per_line
 from autotune.trace.counting import LaunchCounter, Tally
 from autotune.trace.patterns import access_patterns
@@ -30,7 +30,17 @@ def reading_of(traces: Mapping[int, CheckedTrace], plan: Plan, device: Device) -
         notes += [f"{checked.launch.kernel}: {note}" for note in _notes(checked, own)]
     lines = [LineCounters(*location, tally.counters_of_line(location)) for location in sorted(tally.lines)]
     notes += _notes_on_repeats(plan, totals)
-    return Reading(tally.counters(device), lines, findings, "; ".join(dict.fromkeys(notes)), patterns)
+    counters = _chosen_groups(traces, plan, device) | tally.counters(device)
+    return Reading(counters, lines, findings, "; ".join(dict.fromkeys(notes)), patterns)
+
+
+def _chosen_groups(traces: Mapping[int, CheckedTrace], plan: Plan, device: Device) -> dict[str, float]:
+    """Where a GPU's runtime chooses the work-group size, only the trace has found it out."""
+    if device.kind != "gpu" or all(launch.local_size for launch in plan.launches):
+        return {}
+    sizes = {checked.launch.table: checked.local_size for checked in traces.values()}
+    found = geometry([(launch.global_size, sizes[launch.table]) for launch in plan.launches], device.wave_width)
+    return {name: float(value) for name, value in found.items() if name not in ("launches", "work_items")}
 
 
 def _notes_on_repeats(plan: Plan, totals: dict[int, dict[str, float]]) -> Iterator[str]:

@@ -110,3 +110,11 @@ def test_warnings_travel_with_the_result(cli, twice):
         assert all(warning in exported.stderr for warning in (noise, fault))
         assert ("twice.cl line 3" in exported.stdout) == (format != "options")
         assert "*/ here" not in exported.stdout
+
+
+def test_two_that_must_move_together_and_gain_little_come_last(tmp_path):
+    study = tuned(tmp_path, lambda a, b, c: a == b and 20 - 9 * c - a, names="ABC")
+    assert [(list(step.changes), step.saved_ms) for step in autotune.explain_study(study).steps] == [
+        (["C"], 9),
+        (["A", "B"], 1),
+    ]

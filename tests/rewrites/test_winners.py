@@ -96,7 +96,7 @@ def test_the_commands_name_each_rewrite_at_the_users_line(cli, calibrated_db):
     steps = [(step["changes"], step["time_ms"], step["gain"]) for step in explained["rewrites"]["steps"]]
     assert steps == [({"fold": 1}, 2, 2), ({"restrict": 1}, 1, 2)]
     assert explained["rewrites"]["steps"] == explained["steps"]
-    assert re.search(r"fold=1 +2.00 ms +2.00x +\w", cli("explain").stdout)
+    assert re.search(r"fold=1 +2.00 ms +2.00x \(2.00 to 2.00\) +\w", cli("explain").stdout)
     traced = autotune.load_study().finished.best.measurement.readings["trace"].lines
     assert {(line.file, line.line) for line in traced if line.counters.get("global_load_bytes")} == {("rows.cl", 6)}
 

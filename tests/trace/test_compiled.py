@@ -112,3 +112,10 @@ def test_a_chain_goes_through_a_function_that_sets_its_argument(bench):
     source = """void advance(float *x) { *x = *x * *x + 1; }
     __kernel void k(__global float *b, int n) { float x = 0; for (int j = 0; j < n; j++) advance(&x); b[0] = x; }"""
     assert bench.trace(source, 1, 1, ("b", 64)).counters["chain_cycles"] == 63 * 8 - 48
+
+
+def test_a_trace_gives_the_groups_that_a_gpus_runtime_chooses(bench):
+    counters = bench.trace(
+        "__kernel void k(__global float *b) { b[get_global_id(0)] = 1; }", 4096, None, ("b",)
+    ).counters
+    assert counters["work_groups"] * counters["group_size"] == 4096
