@@ -113,7 +113,8 @@ def _takes_time(study: Study, winner: CountedRun, traffic_bytes: float, peak: st
 
 def _cpu_steps(study: Study, winner: CountedRun) -> Iterator[str]:
     if winner.counters.get("vector_width") == 1:  # then no two work-items share an access
-        if winner.lines and own_lanes(winner.counters) < 2:
+        beat_vector_code = any(study.counters(t.measurement).get("vector_width", 1) > 1 for t in study.trials)
+        if winner.lines and own_lanes(winner.counters) < 2 and not beat_vector_code:
             yield "The kernel runs as scalar code; try vector types, wider work-groups or simpler control flow."
         return
     line_bytes = study.device.limits.get("global_mem_cacheline_size") or 64
@@ -134,7 +135,8 @@ def _wasteful_lines(
 
 
 def _idle_units(study: Study, winner: CountedRun) -> Iterator[str]:
-    if imbalance(winner.counters, study.device) > 1.3:
+    tried_shapes = any(rewrite_of(name, study.description.rewrites) == "group" for name in study.description.parameters)
+    if imbalance(winner.counters, study.device) > 1.3 and not tried_shapes:
         groups, units = winner.counters["work_groups"], study.device.limits["max_compute_units"]
         idle = f"With {counted(int(groups), 'work-group')}, some of the {units} compute units sit idle"
         yield f"{idle}; try smaller groups or tiles."
