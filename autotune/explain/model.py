@@ -41,7 +41,9 @@ class TimeModel:
     def fitted(self, rows: Sequence[Counters], times_ms: Array, weights: Array | None = None) -> "TimeModel":
         """The peaks anchor the prices, so that a counter which barely varies takes no blame that it has not earned."""
         work, log_times = self._work(rows) * self._crowding(rows), np.log(times_ms)
-        doubts = np.array([*(term.doubt for term in self.terms), 0.2 if self.peaks else 3.0, 2.0, 0.4])
+        # Where a CPU's compiler does not say whether it vectorised, the code may run far below the peaks.
+        is_anchored = self.peaks and (self.device.kind != "cpu" or "vector_width" in rows[0])
+        doubts = np.array([*(term.doubt for term in self.terms), 0.2 if is_anchored else 3.0, 2.0, 0.4])
         doubts[:-3] += 0.0 if self.peaks else 0.4
 
         def residuals(corrections: Array) -> Array:
