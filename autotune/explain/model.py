@@ -18,6 +18,7 @@ _MISFIT = 0.08  # the relative error that one measurement is expected to have un
 _MOST_CORRECTED = 10
 _MATTERS = 0.2  # of the largest fall
 _PLAUSIBLE = 2.0  # standard deviations; a price beyond that is covering for something that no counter shows
+_NUDGE = 1e-6
 _FOLDS = 5
 _FEWEST_TO_VALIDATE = 6
 
@@ -51,11 +52,16 @@ class TimeModel:
                 np.log(self._times_ms(work, corrections.clip(-_MOST_CORRECTED, _MOST_CORRECTED))) - log_times
             ) / _MISFIT
             robust = np.sign(misfit) * np.sqrt(4 * np.log1p(misfit**2 / 4))  # one odd trial must not bend the prices
-            return np.concatenate([robust * (1 if weights is None else weights), corrections / doubts])
+            return np.concatenate([robust * (1 if weights is None else weights), corrections / doubts], axis=-1)
+
+        def jacobian(corrections: Array) -> Array:
+            """In one call, which is several times quicker than scipy's one for each correction."""
+            nudged = residuals(corrections + _NUDGE * np.eye(len(doubts)))
+            return np.asarray((nudged - residuals(corrections)).T / _NUDGE)
 
         plain, scaled = np.zeros((2, len(doubts)))
         scaled[-3] = np.clip(np.median(log_times - np.log(self._times_ms(work, plain))), -9, 9)
-        fits = [least_squares(residuals, start, method="lm", ftol=1e-4, x_scale=1.0) for start in (plain, scaled)]
+        fits = [least_squares(residuals, at, jacobian, method="lm", ftol=1e-4, x_scale=1.0) for at in (plain, scaled)]
         most = _PLAUSIBLE * doubts
         return replace(self, corrections=min(fits, key=lambda fit: fit.cost).x.clip(-most, most))
 
@@ -129,16 +135,23 @@ class TimeModel:
         return np.array([[factor(term, row) for term in self.terms] for row in rows], float)
 
     def _prices(self, corrections: Array | None) -> Array:
-        guesses = np.array([term.price_ms for term in self.terms])
-        return guesses if corrections is None else np.asarray(guesses * np.exp(corrections[:-3] + corrections[-3]))
+        if corrections is None:
+            return self._guesses
+        return np.asarray(self._guesses * np.exp(corrections[..., :-3] + corrections[..., -3:-2]))
+
+    @functools.cached_property
+    def _guesses(self) -> Array:
+        return np.array([term.price_ms for term in self.terms])
 
     @functools.cached_property
     def _parts(self) -> Array:
         return np.array([[term.part is part for part in Part] for term in self.terms], float)
 
     def _times_ms(self, work: Array, corrections: Array | None) -> Array:
-        constant, power = (0, 0) if corrections is None else corrections[-2:]
-        power = 1 + (0.3 if self.device.kind == "cpu" else 2) * np.exp(min(power, 2))  # a core overlaps little
-        parts = (work * self._prices(corrections)) @ self._parts
+        """One time for each row of work, and that for each row of corrections if there are several."""
+        constant, power = (0, 0) if corrections is None else (corrections[..., -2:-1], corrections[..., -1:])
+        overlap = 0.3 if self.device.kind == "cpu" else 2  # a core overlaps little
+        power = np.atleast_1d(1 + overlap * np.exp(np.minimum(power, 2)))
+        parts = (work * self._prices(corrections)[..., None, :]) @ self._parts
         launch_ms = self.peaks.get("launch_us", 3) / 1000
-        return np.asarray(launch_ms * np.exp(constant) + (parts**power).sum(axis=1) ** (1 / power))
+        return np.asarray(launch_ms * np.exp(constant) + (parts ** power[..., None]).sum(axis=-1) ** (1 / power))
