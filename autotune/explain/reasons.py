@@ -105,7 +105,9 @@ def _with_reloads_as_one(savings: dict[Resource, float], slow: CountedRun, fast:
     """A value that goes through memory in each iteration costs a store, a load and a wait, and has one cure."""
     parts = [Resource.LATENCY, Resource.GLOBAL_LOAD, Resource.GLOBAL_STORE, Resource.LOCAL_MEMORY]
     whole = sum(savings[part] for part in parts)
-    if not removes_reloads(slow, fast) or savings[Resource.LATENCY] < _PART_OF_ONE * whole:
+    # A CPU's prices cannot tell the wait from the accesses, so there only gathers make it another story.
+    is_plain_cpu = slow.counters.get("gathered_loads", math.inf) <= fast.counters.get("gathered_loads", 0)
+    if not (removes_reloads(slow, fast) and (is_plain_cpu or savings[Resource.LATENCY] >= _PART_OF_ONE * whole)):
         return savings
     return savings | dict.fromkeys(parts, 0.0) | {Resource.LATENCY: whole}
 

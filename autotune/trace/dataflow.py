@@ -133,7 +133,7 @@ class RunTimeValues:
         """The kernel comes first."""
         self._variables = {parameter.declared_at for parameter in functions[0].of_kind("PARM_DECL")}
         flows = [flow for function in functions for node in function.walk() for flow in _value_flows(node, functions)]
-        while new := {name for name, value in flows if name not in self._variables and self._holds_one(value)}:
+        while new := {name for name, value in flows if name not in self._variables and self.holds_one(value)}:
             self._variables |= new
 
     def index_private_array(self, node: Node) -> bool:
@@ -141,21 +141,21 @@ class RunTimeValues:
         if node.kind != "ARRAY_SUBSCRIPT_EXPR" or node.type.family == "array":
             return False
         while node.kind == "ARRAY_SUBSCRIPT_EXPR" and node.children[0].bare.type.family == "array":
-            if self._holds_one(node.children[1]):
+            if self.holds_one(node.children[1]):
                 return True
             node = node.children[0].bare
         return False
 
-    def _holds_one(self, node: Node) -> bool:
+    def holds_one(self, node: Node) -> bool:
         if node.kind == "DECL_REF_EXPR":
             return node.declared_at in self._variables
         if node.kind == "CONDITIONAL_OPERATOR" and node.children[0].constant:  # as in `PARAMETER ? i : 0`
             condition, if_true, if_false = node.children
             if (literal := condition.bare.code).isdigit():
-                return self._holds_one(if_true if int(literal) else if_false)
-            return self._holds_one(if_true) and self._holds_one(if_false)
+                return self.holds_one(if_true if int(literal) else if_false)
+            return self.holds_one(if_true) and self.holds_one(if_false)
         is_position = node.kind == "CALL_EXPR" and not node.is_defined and _POSITION.fullmatch(node.name)
-        return bool(is_position) or any(map(self._holds_one, node.children))
+        return bool(is_position) or any(map(self.holds_one, node.children))
 
 
 def _value_flows(node: Node, functions: list[Node]) -> Iterator[tuple[int | None, Node]]:

@@ -89,7 +89,8 @@ class ExpressionRewriter:
     def _operator(self, node: Node) -> str:
         first, operator = node.children[0], node.operator
         if node.kind != "CONDITIONAL_OPERATOR":
-            self._probes.count(node, operator_counts(node))
+            is_folded = node.type.family == "integer" and not self._run_time.holds_one(node.children[-1])
+            self._probes.count(node, operator_counts(node) | ({"special_steps": 0} if is_folded else {}))
         if node.kind == "UNARY_OPERATOR" and operator == "&":
             return splice(node, [first], self._address)
         if node.assigns and (place := self.place_of(first)):

@@ -1,9 +1,11 @@
 import json
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
 
 import autotune
+from autotune.store.records import Contender
 from autotune.wording import percentages
 
 RECORDING = Path(__file__).parents[2] / "studies" / "convolution-H200.csv.gz"
@@ -149,3 +151,18 @@ def test_a_live_study_explains_from_its_record_and_measures_only_what_is_new(cli
 
 def test_printed_shares_add_up():
     assert percentages([1 / 3] * 3) == ["34%", "33%", "33%"]
+
+
+def test_a_sum_that_goes_through_memory_in_each_iteration_is_latency(twice, calibrated_db):
+    body = """volatile __global float *kept = dst + i; float x = src[i], sum = *kept = 0;
+    for (int k = 0; k < 256; k++) if (KEPT) *kept += k < 2 ? x : 0; else sum += k < 2 ? x : 0;
+    if (!KEPT) *kept = sum;"""
+    study = autotune.tune(twice(body, "GROUP = [64]\nKEPT = [1, 0]"), sizes={"n": 16384}, counters="all")
+    # Other tests run beside this one, so the times are set.
+    slow, fast = (
+        Contender(trial.config, replace(trial.measurement, time_ms=ms, samples_ms=[ms] * 7))
+        for trial, ms in zip(sorted(study.trials, key=lambda trial: -trial.config["KEPT"]), (0.6, 0.2), strict=True)
+    )
+    ending = replace(study.ending, best=fast, default=slow, moves=[])
+    [cause] = autotune.explain_study(replace(study, ending=ending, calibration=None)).causes
+    assert (cause.resource, cause.counter, cause.after) == ("latency", "reloads", 0)

@@ -119,3 +119,8 @@ def test_a_trace_gives_the_groups_that_a_gpus_runtime_chooses(bench):
         "__kernel void k(__global float *b) { b[get_global_id(0)] = 1; }", 4096, None, ("b",)
     ).counters
     assert counters["work_groups"] * counters["group_size"] == 4096
+
+
+def test_a_division_by_a_variable_that_never_varies_is_cheap(lines):
+    _, known, unknown = lines("int rows = 4096 / 8;", "s += i / rows;", "s += i / n;")
+    assert (known.get("special_steps", 0), unknown["special_steps"]) == (0, 16)
