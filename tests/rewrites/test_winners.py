@@ -104,7 +104,7 @@ def test_the_commands_name_each_rewrite_at_the_users_line(cli, calibrated_db):
     page = Path("report.html").read_text()
     assert '<span class="removed">-        y[i] += x[k * 256 + i];  // &lt;b&gt;' in page
     assert '<a href="#line-0-5">Line 5</a>' in page
-    assert re.search(r'id="steps".*As written.*restrict=1.*2.00x.*fold=1.*1.00 ms', page, re.DOTALL)
+    assert re.search(r'id="steps".*As written.*fold=1.*2.00x.*restrict=1.*1.00 ms', page, re.DOTALL)
     header = cli("export")
     assert "--format source" in header.stderr and "restrict" not in header.stdout
 

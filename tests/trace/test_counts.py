@@ -195,7 +195,7 @@ def test_a_pipeline_adds_up_and_passes_real_data_on(each_bench):
 
 
 def test_a_missing_local_size_is_chosen_and_noted(bench):
-    reading = bench.trace(kernel("b[i] += a[i];"), 4000, None)
+    reading = bench.trace(kernel("b[i] += a[i];"), 4000, None, device=bench.device)
     assert (reading.counters["global_loads"], reading.counters["global_stores"]) == (8000, 4000)
     assert "traced with 250" in reading.note
 
