@@ -219,9 +219,11 @@ class LaunchCounter:
         for location, amounts in footprints.items():
             for name, amount in amounts.items():
                 tally.add_to_line(location, name, amount)
-        if len(by_line) > 1:
-            amounts = dict(self._footprint([number for sites in by_line.values() for number in sites], direction))
-        for name, amount in amounts.items() if by_line else ():
+        every_site = [number for sites in by_line.values() for number in sites]
+        whole = (
+            dict(self._footprint(every_site, direction)) if len(by_line) > 1 else next(iter(footprints.values()), {})
+        )
+        for name, amount in whole.items():
             tally.totals[name] += amount
 
     def _footprint(self, numbers: list[int], direction: str) -> Amounts:
