@@ -1,6 +1,6 @@
 """Does the explanation name a planted cost first? Each pair is explained from its two configurations alone.
 
-    python benchmarks/planted_costs.py [--device D] [--save FILE.json | --load FILE.json] [-v]
+    python benchmarks/planted_costs.py [--device D] [--save FILE.json | --load FILE.json]
 
 With --load, saved measurements are explained again and no device is needed.
 """
@@ -8,18 +8,17 @@ With --load, saved measurements are explained again and no device is needed.
 import argparse
 import contextlib
 import tempfile
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
+from known_causes import Pair, report_all
 
 import autotune
 from autotune.counters import Coverage
 from autotune.device.selection import choose_device
-from autotune.explain.explanation import explain
-from autotune.measure.samples import Verdict
 from autotune.store import Store
-from autotune.store.records import Comparison, Ending, Recipe, Settings, Study
+from autotune.store.records import Comparison, Settings, Study
 from autotune.study.comparator import Comparator
 from autotune.study.counting import Counting
 from autotune.study.problem import DeviceProblem, Target
@@ -39,7 +38,6 @@ PLANTED = {
     None: ["unused_macro", "operand_order", "loop_direction", "mirrored_tile"],
 }
 PAIRS = {name: resource for resource, names in PLANTED.items() for name in names}
-MEASURABLY = 1.1
 
 
 @dataclass
@@ -103,47 +101,12 @@ def measure(device, db):
         return Measured(store.study(name), comparisons)
 
 
-def explained(study, comparison, left_out):
-    def reduced(contender):
-        readings = {name: reading for name, reading in contender.measurement.readings.items() if name not in left_out}
-        return replace(contender, measurement=replace(contender.measurement, readings=readings))
-
-    best, other = reduced(comparison.best), reduced(comparison.other)
-    moves = [replace(move, contender=other) for move in comparison.moves]
-    return explain(replace(study, ending=Ending("", best, other, moves, [], [], Recipe({}, []))))
-
-
-def report(measured, title, left_out, verbose):
-    print(f"\n{title}")
-    right, slowed, false_claims = 0, 0, 0
-    for pair, resource in PAIRS.items():
-        comparison = measured.comparisons[pair]
-        if resource is None and comparison.other.measurement.time_ms < comparison.best.measurement.time_ms:
-            comparison = Comparison(comparison.other, comparison.best, [], [])
-        explanation = explained(measured.study, comparison, left_out)
-        first, speedup = next(iter(explanation.causes), None), explanation.speedup
-        is_slowed = bool(resource and speedup and speedup.verdict is Verdict.SLOWER and speedup.value > MEASURABLY)
-        is_right = (first.resource if first else None) == resource
-        right, slowed = right + (is_slowed and is_right), slowed + is_slowed
-        false_claims += resource is None and not is_right
-        outcome = "not slowed" if resource and not is_slowed else "right" if is_right else "WRONG"
-        named = f"{first.resource} {first.share:.0%}" if first else "no cause"
-        print(
-            f"  {pair:20} {speedup.value if speedup else 0:6.2f}x  {outcome:10}  {named:18}",
-            first.text if first and verbose else "",
-        )
-    planted = sum(resource is not None for resource in PAIRS.values())
-    print(f"  first in {right} of the {slowed} pairs that are slowed, of {planted} planted")
-    print(f"  a cause is claimed for {false_claims} of {len(PAIRS) - planted} equal pairs")
-
-
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device")
     parser.add_argument("--db", type=Path, default=Path(tempfile.mkdtemp()) / "planted.db")
     parser.add_argument("--save", type=Path)
     parser.add_argument("--load", type=Path)
-    parser.add_argument("-v", action="store_true", help="print each first cause")
     arguments = parser.parse_args()
     if arguments.load:
         measured = msgspec.json.decode(arguments.load.read_bytes(), type=Measured)
@@ -151,11 +114,7 @@ def main():
         measured = measure(choose_device(arguments.device), arguments.db)
     if arguments.save:
         arguments.save.write_bytes(msgspec.json.encode(measured, enc_hook=float))
-    print(measured.study.device.name)
-    hardware = measured.study.calibration.sources.keys() - {"trace"}
-    if hardware:
-        report(measured, "With hardware counters", (), arguments.v)
-    report(measured, "With traced counters alone", hardware, arguments.v)
+    report_all([Pair(name, cause, measured.study, measured.comparisons[name]) for name, cause in PAIRS.items()])
 
 
 if __name__ == "__main__":
