@@ -41,7 +41,7 @@ $(VENV)/installed: pyproject.toml
 	@touch $@
 
 $(VENV)/dev-installed: $(VENV)/installed
-	$(BIN)/pip install --quiet --editable '.[dev,cluster]'
+	$(BIN)/pip install --quiet --editable '.[dev,cluster,nvidia]'
 	@touch $@
 
 clean:

@@ -20,6 +20,10 @@ class NoResultError(AutotuneError):
     """The input is fine, but there is no device or no correct configuration."""
 
 
+class NoDeviceError(NoResultError):
+    """No device here runs the kernel's language."""
+
+
 class NoAnswerError(NoResultError):
     """There is nothing to hold configurations to, so an earlier winner does not stand either."""
 

@@ -1,14 +1,17 @@
 """The `Runtime` protocol, behind which each back end keeps its API. Only worker processes load a back end."""
 
+import contextlib
 import importlib
-from collections.abc import Mapping, Sequence
+import math
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, Protocol
 
 import numpy as np
 
-from autotune.device import Device
+from autotune.device import Device, Language
+from autotune.errors import NoResultError
 from autotune.space.elements import Array
 from autotune.space.images import Sampler
 from autotune.space.plan import (
@@ -21,7 +24,7 @@ from autotune.space.plan import (
     ScalarArgument,
 )
 
-BACKENDS = ("opencl",)  # modules of this package, each with `devices()` and `open_runtime`
+_NVIDIA_REGISTERS_PER_GROUP, _NVIDIA_REGISTERS_PER_ITEM = 65536, 255
 
 
 class DeviceError(Exception):
@@ -55,8 +58,16 @@ class Image:
     plan: ImagePlan
 
 
+@dataclass(frozen=True)
+class Symbol:
+    """A buffer's contents as a variable of the program, such as CUDA's `__constant__` ones. It is no parameter."""
+
+    name: str
+    buffer: Buffer
+
+
 # None is a null pointer. A scalar, vector or struct comes as a numpy scalar or as its bytes.
-KernelArgument = Buffer | Slice | Image | Sampler | LocalArgument | np.generic | bytes | None
+KernelArgument = Buffer | Slice | Image | Symbol | Sampler | LocalArgument | np.generic | bytes | None
 
 
 @dataclass(frozen=True)
@@ -67,7 +78,9 @@ class KernelParameter:
 
 
 class Kernel(Protocol):
-    local_mem_bytes: int | None  # declared in its body; None where the driver does not know
+    @property
+    def local_mem_bytes(self) -> int | None:
+        """Declared in its body; None where the driver does not know."""
 
     @property
     def private_mem_bytes(self) -> int | None:
@@ -86,6 +99,10 @@ class Kernel(Protocol):
     @property
     def parameters(self) -> list[KernelParameter]:
         """Known only in a program that was compiled `with_parameters`."""
+
+    @property
+    def symbols(self) -> dict[str, bool]:
+        """The variables that a `Symbol` can fill, and whether it reads each without the source giving it a value."""
 
 
 class Program(Protocol):
@@ -127,9 +144,18 @@ class Runtime(Protocol):
         """For the tuner's own OpenCL C, with warnings off. Its kernels can be launched in groups of `group_size`."""
 
     def compile_file(
-        self, path: Path, include_folders: Sequence[Path], options: Sequence[str], *, with_parameters: bool = False
+        self,
+        path: Path,
+        include_folders: Sequence[Path],
+        options: Sequence[str],
+        kernels: Sequence[str] = (),
+        *,
+        with_parameters: bool = False,
     ) -> Program:
-        """For a user's kernel, copied to a scratch folder. The log names files from that folder."""
+        """For a user's source in the back end's language, copied to a scratch folder, from which the log names files.
+
+        `kernels` are those that will be asked for, which a template needs to know.
+        """
 
     def load(self, binary: bytes) -> Program: ...
 
@@ -165,6 +191,19 @@ class Runtime(Protocol):
     ) -> Command:
         """`global_size` counts work-items. Without a `local_size`, the back end chooses one."""
 
+    def repeatable(
+        self,
+        kernel: Kernel,
+        global_size: tuple[int, ...],
+        local_size: tuple[int, ...] | None,
+        arguments: Sequence[KernelArgument],
+        offset: tuple[int, ...] | None = None,
+    ) -> Callable[[], object]:
+        """A function that enqueues that launch untimed, with nothing else around it and at the least cost."""
+
+    def marker(self) -> Command:
+        """It ends once the commands before it have."""
+
     def finish(self) -> None:
         """Wait for every command."""
 
@@ -172,15 +211,22 @@ class Runtime(Protocol):
 class Survey:
     """What a worker is asked when the tuner wants to know the machine's devices."""
 
+    def opencl_devices(self) -> list[Device]:
+        """They come first, so an OpenCL command need not wait for CUDA's bindings to load."""
+        return list(_backend("opencl").devices())
+
     def devices(self) -> list[Device]:
-        found = [device for name in BACKENDS for device in _backend(name).devices()]
+        found = self.opencl_devices()
+        with contextlib.suppress(NoResultError):  # the `nvidia` extra is optional
+            found += _backend("cuda").devices()
         return [replace(device, index=index) for index, device in enumerate(found)]
 
     def predefined_macros(
         self, identity: str, options: tuple[str, ...], names: tuple[str, ...]
     ) -> dict[str, str] | None:
         """None if no device here has that identity."""
-        device = next((device for device in self.devices() if device.identity == identity), None)
+        lists = (listed() for listed in (self.opencl_devices, self.devices))
+        device = next((device for devices in lists for device in devices if device.identity == identity), None)
         return dict(open_runtime(device).predefined_macros(options, names)) if device else None
 
 
@@ -190,8 +236,23 @@ def open_runtime(device: Device, shared: Path | None = None) -> Runtime:
     return runtime
 
 
-def _backend(name: str) -> Any:
-    return importlib.import_module(f"autotune.backends.{name}")
+def open_device(device: Device) -> None:
+    """For whoever uses this process next."""
+    open_runtime(device).finish()
+
+
+def _backend(name: Language) -> Any:
+    """A module with `devices()` and `open_runtime`."""
+    try:
+        return importlib.import_module(f"autotune.backends.{name}")
+    except ModuleNotFoundError as error:
+        raise NoResultError(f"CUDA needs {error.name}; pip install 'opencl-autotune[nvidia]'") from None
+
+
+def register_limit(group_size: int) -> int:
+    """NVIDIA hands registers out in eights, to four warps at a time."""
+    share = _NVIDIA_REGISTERS_PER_GROUP // (math.ceil(group_size / 128) * 128) // 8 * 8
+    return min(share, _NVIDIA_REGISTERS_PER_ITEM)
 
 
 def bound_arguments(arguments: Sequence[Argument], buffers: Mapping[str, Buffer]) -> list[KernelArgument]:
@@ -201,6 +262,8 @@ def bound_arguments(arguments: Sequence[Argument], buffers: Mapping[str, Buffer]
 
 def _bound(argument: Argument, buffers: Mapping[str, Buffer]) -> KernelArgument:
     match argument:
+        case BufferArgument(name, symbol=str(symbol)):
+            return Symbol(symbol, buffers[name])
         case BufferArgument(name, span, image):
             return Image(buffers[name], image) if image else Slice(buffers[name], *span) if span else buffers[name]
         case ScalarArgument():

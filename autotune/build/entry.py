@@ -58,7 +58,7 @@ def _files(space: Space, keys: dict[str, Any], folder: Path) -> list[Path]:
 def formula_of(space: Space, config: Config, device: Device) -> Formula:
     folder = _Folder({f"device.{name}": limit for name, limit in device.limits.items()} | config)
     defines = {name: folder.define(name, define) for name, define in space.defines.items()}
-    demands = dict.fromkeys(folder.term(rule.test) for rule in rules(space))
+    demands = dict.fromkeys(folder.term(rule.test) for rule in rules(space, device))
     return Formula(
         config=config,
         defines=defines,

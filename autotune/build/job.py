@@ -17,7 +17,7 @@ from autotune.export.header import BANNER
 from autotune.files import real_path
 from autotune.options import Rewrites
 from autotune.rewritten import rewrites_named
-from autotune.source.files import KernelSource, read_source, split_include_folders
+from autotune.source.files import SUFFIXES, KernelSource, read_source, split_include_folders
 from autotune.space.expression import evaluate
 
 _BUNDLED = Path(__file__).parents[1] / "search_spaces"
@@ -97,7 +97,7 @@ class Job:
         keys = tomllib.loads(self.path.read_text("utf-8-sig"))
         options = keys.get("options", [])
         _, folders = split_include_folders(options if isinstance(options, str) else " ".join(options))
-        path = self.path.parent / keys.get("source", f"{self.name}.cl")
+        path = self.path.parent / keys.get("source", self.name + SUFFIXES.get(keys.get("language", ""), ".cl"))
         return read_source(path, [self.path.parent / folder for folder in folders], str(self.space), keys.get("code"))
 
     def dependencies(self, kernel: LockedKernel) -> list[Path]:

@@ -11,9 +11,7 @@ from autotune.build.entry import formula, new_entry
 from autotune.build.job import Job, current_kernel, place, shortfall, size_sets, unverified
 from autotune.build.lock import LockedKernel, Winner, distance, editing, read_lock
 from autotune.config import Config, config_text
-from autotune.device.selection import choose_device
 from autotune.errors import NoResultError
-from autotune.formats import is_recording
 from autotune.log import logger
 from autotune.measure.samples import Verdict, median_interval
 from autotune.measurement import Depth
@@ -37,7 +35,7 @@ class Tuned:
 @worker_pool()
 def tune_missing(job: Job, options: TuneOptions, output: Path, report: Report) -> Tuned:
     options = options.begun()
-    device = None if is_recording(job.space) else choose_device(job.device)
+    device = job.device
     # All are read first, so that a bad size is refused before any tuning, and a later edit cannot mix in.
     problems = [
         open_problem(Target(job.space, device, sizes, job.defines, *options.timeouts_s, job.rewrites))

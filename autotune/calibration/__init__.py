@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, field, replace
 
+from autotune.device import Device
 from autotune.measurement import LineCounters, Reading
 
 PEAKS = {
@@ -14,6 +15,13 @@ PEAKS = {
     "integer_gop_per_s": ("integer arithmetic", "GOP/s"),
     "launch_us": ("an empty launch", "µs"),
 }
+
+
+def own_source(name: str, device: Device) -> dict[str, str]:
+    """A space's keys for one of the OpenCL files here."""
+    if device.backend == "opencl":
+        return {"source": name}
+    return {"language": "cuda", "code": f'#include "../backends/cuda/headers/opencl.h"\n#include "{name}"\n'}
 
 
 def best_peak(name: str, values: list[float]) -> float:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from autotune.calibration import Check, SourceTrust
+from autotune.calibration import Check, SourceTrust, own_source
 from autotune.counters.catalogue import CATALOGUE
 from autotune.device import Device
 from autotune.measure import Form
@@ -111,7 +111,7 @@ def _answer(KERNEL: str, STORED: int) -> dict[str, Array]:
 def _space(device: Device) -> Space:
     launch = {"kernel": "{KERNEL}", "global": "LAUNCHED", "local": 256, "arguments": ["src", "dst", "tally", "table"]}
     keys = {
-        "source": "known_answers.cl",
+        **own_source("known_answers.cl", device),
         "reference": _answer,
         "cache": "cold" if device.kind == "gpu" else "warm",
         "parameters": {"KERNEL": KERNELS},

@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
-from autotune.calibration import PEAKS, Calibration, best_peak
+from autotune.calibration import PEAKS, Calibration, best_peak, own_source
 from autotune.device import Device
 from autotune.device.sharing import is_busy
 from autotune.measure.evaluator import DeviceEvaluator
@@ -67,9 +67,7 @@ def _space(device: Device) -> Space:
     """One pipeline, so that one build serves every peak."""
     is_cpu, limits = device.kind == "cpu", device.limits
     room = min(2**27 if is_cpu else 2**30, limits["global_mem_size"] // 16, limits["max_mem_alloc_size"] // 2)
-    kernels = {
-        name: row for name, row in _KERNELS.items() if "double" not in name or "cl_khr_fp64" in device.extensions
-    }
+    kernels = {name: row for name, row in _KERNELS.items() if "double" not in name or device.has_doubles}
     launches: list[dict[str, Any]] = [
         {"kernel": name, "global": items, "local": "GROUP", "arguments": arguments}
         for name, (_, items, arguments, _) in kernels.items()
@@ -79,7 +77,7 @@ def _space(device: Device) -> Space:
         "CACHE_READS": 256, "LOCAL_READS": 2048, "CACHED_VECTORS": f"{2**18 if is_cpu else 2**21} // (4 * VEC)",
     }  # fmt: skip
     keys = {
-        "source": "peaks.cl",
+        **own_source("peaks.cl", device),
         "cache": "cold",
         "sizes": {"floats": room // 2**20 * 2**18, "lanes": limits["max_compute_units"] * 2**15},
         "parameters": {"VEC": _WIDTHS},

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from autotune.capture import UncapturableError
 from autotune.capture.programs import Unit
-from autotune.source.front_end import FrontEnd, Predefined, read_options
+from autotune.source.front_end import FrontEnd, Predefined
+from autotune.source.options import read_options
 from autotune.source.outline import Outline
 from autotune.source.syntax import Node, Parsed
 

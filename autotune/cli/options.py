@@ -78,13 +78,15 @@ def workers_for(context: Context, space: str = "") -> Callable[[], None]:
     """They start now, while the command loads its modules. The function that it returns lets them end early."""
     if Path(space).suffix not in ("", ".toml") or context.params.get("cluster"):  # a recording needs none
         return lambda: None
+    from autotune.source.files import language_of_space
     from autotune.workers.forks import fork_server
 
-    context.with_resource(fork_server()).start()
+    language = language_of_space(Path(space))
+    context.with_resource(fork_server()).start(f"autotune.backends.{language}")
     from autotune.device.selection import surveying
 
     wanted = context.params.get("device") or next(iter(context.params.get("devices") or ()), None)
-    return context.with_resource(surveying(wanted)).dismiss
+    return context.with_resource(surveying(wanted, language)).dismiss
 
 
 def assignments(texts: list[str] | None, option: str) -> dict[str, str]:

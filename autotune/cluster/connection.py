@@ -10,7 +10,7 @@ from distributed.comm.addressing import resolve_address
 
 from autotune.cluster.evaluator import ClusterEvaluator
 from autotune.cluster.plugin import own_device
-from autotune.device import Device
+from autotune.device import LANGUAGES, Device
 from autotune.device.selection import choose_device, list_devices
 from autotune.device.sharing import device_lock, lock_key
 from autotune.errors import InputError, NoResultError
@@ -47,8 +47,8 @@ def on_cluster(target: Target, address: str) -> Spread:
 
 @contextlib.contextmanager
 def on_devices(target: Target, wanted: Sequence[str | int | Device]) -> Spread:
-    present = list_devices()
-    devices = [given if isinstance(given, Device) else choose_device(given, present) for given in wanted]
+    present, language = list_devices(), target.language
+    devices = [choose_device(given, present, language=language) for given in wanted]
     if len({device.index for device in devices}) < len(devices):
         raise InputError("--device: two of these are the same device; give each by its index")
     if len({device.identity for device in devices}) > 1:
@@ -93,10 +93,13 @@ def _own_cluster(workers: int) -> LocalCluster:
 
 def _device(client: Client, target: Target) -> Device:
     """The kind that most workers have, among those whose name holds `--device`."""
-    lookups = [client.submit(own_device, workers=[worker], pure=False) for worker in sorted(client.nthreads())]
+    language = target.language
+    lookups = [
+        client.submit(own_device, language, workers=[worker], pure=False) for worker in sorted(client.nthreads())
+    ]
     found = [device for device in client.gather(lookups) if device]
     if not (matching := [device for device in found if device.answers_to(str(target.device or ""))]):
         seen = ", ".join(sorted({device.name for device in found})) or "none; run `autotune devices` there"
-        raise NoResultError(f"no worker has such an OpenCL device; the workers have: {seen}")
+        raise NoResultError(f"no worker has such a device for {LANGUAGES[language]}; the workers have: {seen}")
     commonest: Device = max(matching, key=lambda device: sum(other.identity == device.identity for other in matching))
     return commonest

@@ -9,7 +9,7 @@ from typing import Any
 
 from distributed import Reschedule, Status, Worker, WorkerPlugin, get_worker
 
-from autotune.device import Device
+from autotune.device import Device, Language
 from autotune.device.selection import choose_device
 from autotune.errors import AutotuneError
 from autotune.measure import Evaluator
@@ -18,10 +18,10 @@ from autotune.study.problem import Problem
 _IDLE_S = 300  # then the device's memory is freed, in case the coordinator has died
 
 
-def own_device() -> Device | None:
+def own_device(language: Language) -> Device | None:
     """That which AUTOTUNE_DEVICE names on this worker, or its default."""
     with contextlib.suppress(AutotuneError):
-        return choose_device(None)
+        return choose_device(None, language=language)
     return None
 
 
@@ -34,8 +34,8 @@ class StudyPlugin(WorkerPlugin):
 
     async def setup(self, worker: Worker) -> None:
         wanted = self._problem.device
-        is_replayed = wanted.kind == "recording"
-        device = wanted if is_replayed else self._assigned.get(worker.name) or await asyncio.to_thread(own_device)
+        device = wanted if wanted.kind == "recording" else self._assigned.get(worker.name)
+        device = device or await asyncio.to_thread(own_device, wanted.backend)
         if device and device.identity == wanted.identity:
             problem = copy.copy(self._problem)
             problem.device = device  # the same model and driver, but perhaps at another index

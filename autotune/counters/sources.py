@@ -32,11 +32,27 @@ class CacheSweep:
         self.bytes = min(wanted, room) // _STEP * _STEP
         self.items = self.bytes // 16
         self.program = runtime.compile(Path(__file__).with_name("sweep.cl").read_text(encoding="utf-8"))
-        self._runtime, self._kernel, self._lines = runtime, self.program.kernel("sweep"), runtime.allocate(self.bytes)
-        runtime.fill(self._lines, np.zeros(1, np.uint32))
+        runtime.fill(lines := runtime.allocate(self.bytes), np.zeros(1, np.uint32))
+        self._enqueue = runtime.repeatable(self.program.kernel("sweep"), (self.items,), None, [lines])
 
     def __call__(self) -> None:
-        self._runtime.launch(self._kernel, (self.items,), None, [self._lines])
+        self._enqueue()
+
+
+@dataclass(frozen=True)
+class Repeatable:
+    """A configuration's run on buffers that it holds on to. Each function only enqueues."""
+
+    launches: Sequence[Callable[[], object]]
+    restores: Sequence[Callable[[], object]]  # of the buffers whose earlier contents change what a run does
+
+    def restore(self) -> None:
+        for restore in self.restores:
+            restore()
+
+    def run(self) -> None:
+        for launch in self.launches:
+            launch()
 
 
 class UnavailableError(AutotuneError):
@@ -66,6 +82,9 @@ class Launchable(Protocol):
 
     def launch(self, launch: int) -> Command:
         """Enqueue that launch of the plain kernel."""
+
+    def repeatable(self) -> Repeatable:
+        """For many runs, and for runs after the next instance has been made."""
 
     def run(self) -> None:
         """Launch the whole pipeline and wait for it."""

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from typing import Literal
 
+Language = Literal["opencl", "cuda"]  # each has the back end of its name
+LANGUAGES: dict[Language, str] = {"opencl": "OpenCL", "cuda": "CUDA"}
 DeviceKind = Literal["gpu", "cpu", "accelerator", "simulator", "recording"]
 
 # OpenCL's names in lower case. Expressions read them as device.NAME.
@@ -27,11 +29,20 @@ class Device:
     limits: dict[str, int] = field(default_factory=dict)
     pci_address: str = ""  # of an NVIDIA GPU, by which NVML knows it
     uuid: str = ""  # where the driver gives one; the same in every process and container
-    backend: str = "opencl"
+    backend: Language = "opencl"
+    dynamic_local_bytes: int = 0  # what a CUDA launch may ask for, which is more than its kernel may declare
 
     @property
     def is_nvidia(self) -> bool:
-        return "cl_nv_compiler_options" in self.extensions
+        return self.backend == "cuda" or "cl_nv_compiler_options" in self.extensions
+
+    @property
+    def has_doubles(self) -> bool:
+        return self.backend == "cuda" or "cl_khr_fp64" in self.extensions
+
+    @property
+    def most_local_bytes(self) -> int:
+        return max(self.limits["local_mem_size"], self.dynamic_local_bytes)
 
     @property
     def is_amd_gpu(self) -> bool:
@@ -40,6 +51,9 @@ class Device:
     @property
     def is_pocl(self) -> bool:
         return self.platform == "Portable Computing Language"
+
+    def is_same_card(self, other: "Device") -> bool:
+        return self.is_nvidia and other.is_nvidia and self.uuid == other.uuid
 
     def answers_to(self, wanted: str) -> bool:
         """Whether `--device` could mean it by this part of a name."""

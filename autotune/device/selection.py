@@ -5,9 +5,9 @@ import os
 from collections.abc import Iterator, Sequence
 from concurrent.futures import Future
 
-from autotune.device import Device
+from autotune.device import LANGUAGES, Device, Language
 from autotune.device.runtimes import install_advice
-from autotune.errors import InputError, NoResultError
+from autotune.errors import InputError, NoDeviceError, NoResultError
 from autotune.measurement import TrialError
 from autotune.workers.pool import WorkerPool, worker_pool
 
@@ -15,27 +15,30 @@ SURVEY = "autotune.backends:Survey"
 
 
 @contextlib.contextmanager
-def surveying(wanted: str | None) -> Iterator[WorkerPool]:
+def surveying(wanted: str | None, language: Language = "opencl") -> Iterator[WorkerPool]:
     """The devices are found and the likely one is opened in the background, while the caller gets on with a command."""
 
     def open_likely(found: Future[list[Device]]) -> None:
         with contextlib.suppress(Exception):  # the command will meet the same fault
-            device = choose_device(wanted or _named_by_variable(), found.result())
-            pool.open_ahead(device.index, "autotune.backends:open_runtime", device)
+            device = choose_device(wanted or _named_by_variable(), found.result(), language=language)
+            pool.open_ahead(device.index, "autotune.backends:open_device", device)
 
     with worker_pool() as pool:
-        pool.asked(SURVEY, "devices").add_done_callback(open_likely)
+        _survey(pool, language).add_done_callback(open_likely)
         yield pool
 
 
-def list_devices() -> list[Device]:
-    """Asked of a worker, so that no driver is loaded into the caller's process."""
+def _survey(pool: WorkerPool, language: Language | None) -> Future[list[Device]]:
+    return pool.asked(SURVEY, "opencl_devices" if language == "opencl" else "devices")
+
+
+def list_devices(language: Language | None = None) -> list[Device]:
+    """Asked of a worker, so that the caller's process loads no driver. With a language, others may be left out."""
     with worker_pool() as pool:
         try:
-            devices: list[Device] = list(pool.asked(SURVEY, "devices").result())
+            return list(_survey(pool, language).result())
         except TrialError as error:
-            raise NoResultError(f"an OpenCL driver is broken ({error.reason}); reinstall or remove it") from None
-    return devices
+            raise NoResultError(f"a driver is broken ({error.reason}); reinstall or remove it") from None
 
 
 def _named_by_variable() -> str | None:
@@ -43,27 +46,51 @@ def _named_by_variable() -> str | None:
 
 
 def choose_device(
-    wanted: str | int | None, devices: Sequence[Device] | None = None, preferred: str | None = None
+    wanted: str | int | Device | None,
+    devices: Sequence[Device] | None = None,
+    preferred: str | None = None,
+    language: Language | None = None,
 ) -> Device:
-    """By index or part of a name.
+    """By index or part of a name. A card that runs both languages is listed twice, and either entry stands for both.
 
     By default AUTOTUNE_DEVICE, else the one of the `preferred` name, else the first GPU, else CPU; never a simulator.
     """
+    if isinstance(wanted, Device) and language in (None, wanted.backend):
+        return wanted
     if devices is None:
-        devices = list_devices()
+        devices = list_devices(language)
         wanted = _named_by_variable() if wanted is None else wanted
-    if wanted is None and (found := next((device for device in devices if device.name == preferred), None)):
+    able = [device for device in devices if language in (None, device.backend)]
+    if wanted is None or not able:
+        return _usual_device(able, preferred, language)
+    named = wanted if isinstance(wanted, Device) else _named_device(str(wanted), devices)
+    twins = (d for d in able if d is named or (d.backend != named.backend and d.is_same_card(named)))
+    if found := next(twins, None):
         return found
-    if wanted is None or not devices:
-        for kind in ("gpu", "cpu", "accelerator"):
-            if found := next((device for device in devices if device.kind == kind), None):
-                return found
-        raise NoResultError(f"there is no OpenCL device; {install_advice()}")
-    part = str(wanted)
+    raise InputError(f"{named.name} does not run {LANGUAGES[able[0].backend]}; give --device one of: {_listed(able)}")
+
+
+def _usual_device(devices: Sequence[Device], preferred: str | None, language: Language | None) -> Device:
+    if found := next((device for device in devices if device.name == preferred), None):
+        return found
+    for kind in ("gpu", "cpu", "accelerator"):
+        if found := next((device for device in devices if device.kind == kind), None):
+            return found
+    if language == "cuda":
+        fix = "it takes an NVIDIA GPU, driver 580 or later, and: pip install 'opencl-autotune[nvidia]'"
+        raise NoDeviceError(f"there is no CUDA device; {fix}")
+    raise NoDeviceError(f"there is no OpenCL device; {install_advice()}")
+
+
+def _named_device(part: str, devices: Sequence[Device]) -> Device:
     by_index = [device for device in devices if str(device.index) == part]
     # A lone digit is an index, and must not match the 1 of "H100".
     by_name = [device for device in devices if len(part) > 1 and device.answers_to(part)]
+    by_name.sort(key=lambda device: device.backend != part.lower())  # NVIDIA calls its OpenCL platform CUDA too
     if found := next(iter(by_index + by_name), None):
         return found
-    listed = "; ".join(f"{device.index}: {device.name} ({device.platform})" for device in devices)
-    raise InputError(f"--device {wanted}: no such device; give an index or part of a name from: {listed}")
+    raise InputError(f"--device {part}: no such device; give an index or part of a name from: {_listed(devices)}")
+
+
+def _listed(devices: Sequence[Device]) -> str:
+    return "; ".join(f"{device.index}: {device.name} ({device.platform})" for device in devices)

@@ -1,5 +1,6 @@
 """Build one configuration's program, in a worker process."""
 
+import functools
 import hashlib
 import re
 from dataclasses import replace
@@ -8,7 +9,9 @@ from pathlib import Path
 from autotune.backends import BuildError, Program, open_runtime
 from autotune.device import Device
 from autotune.measure import Form
+from autotune.measure.space_checks import check_launches
 from autotune.measurement import Status, TrialError
+from autotune.space.model import Space
 from autotune.space.plan import Plan
 from autotune.workers.child import set_deadline
 from autotune.workers.scratch import write_shared
@@ -28,26 +31,30 @@ class Compiler:
         # The build that checks the space gets every macro, in case one clashes with the compiler's own header.
         options = plan.build_options if with_parameters else needed_options(plan, path.read_text(encoding="utf-8"))
         try:
-            return self.runtime.compile_file(path, folders, options, with_parameters=with_parameters)
+            return self.runtime.compile_file(path, folders, options, plan.kernel_names, with_parameters=with_parameters)
         except BuildError as error:
             raise TrialError(Status.COMPILE_ERROR, _first_error(str(error)), str(error)) from None
+
+    def check(self, space: Space, plan: Plan) -> None:
+        check_launches(space, self.build(plan, with_parameters=True), plan)
 
     def binary(self, plan: Plan) -> bytes:
         return self.build(plan).binary
 
     def prebuild(self, plan: Plan, form: Form) -> None:
         """The worker that runs it then has only to load it."""
-        if form is Form.PLAIN:
+        if form is Form.PLAIN or (form is Form.REPLAYED and self.runtime.device.backend == "cuda"):
             self.build(plan)
         elif form is Form.REPLAYED:
-            from autotune.counters.nvidia import prebuild
+            from autotune.counters.nvidia.replay import prebuild
 
             prebuild(self.build(plan), plan, self.runtime.device)
         else:
             from autotune.trace import Traceable, Tracer  # it loads libclang
 
             set_deadline("compiling", self.timeout_s)
-            given = Traceable(self.runtime, plan, source_of(plan, self._source_path), self._include_folders)
+            path, program = source_of(plan, self._source_path), functools.partial(self.build, plan)
+            given = Traceable(self.runtime, plan, path, self._include_folders, program)
             Tracer().prebuild(given, coverage=form is Form.COVERAGE)
 
 
@@ -65,7 +72,7 @@ def source_of(plan: Plan, written: Path) -> Path:
     """The file that a plan compiles: the space's copy, or its rewritten source beside that."""
     if not plan.own_source:
         return written
-    path = written.with_name(f"rewritten-{hashlib.sha256(plan.own_source.encode()).hexdigest()[:16]}.cl")
+    path = written.with_name(f"rewritten-{hashlib.sha256(plan.own_source.encode()).hexdigest()[:16]}{written.suffix}")
     if not path.exists():
         write_shared(path, plan.own_source.encode())
     return path

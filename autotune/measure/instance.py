@@ -11,7 +11,7 @@ from typing import Literal
 import cloudpickle
 
 from autotune.backends import Buffer, Command, DeviceError, KernelArgument, Program, bound_arguments, least_local_bytes
-from autotune.counters.sources import CacheSweep
+from autotune.counters.sources import CacheSweep, Repeatable
 from autotune.measure.buffers import GuardedBuffer
 from autotune.measure.clock import Clock, Timed
 from autotune.measure.compiler import source_of
@@ -57,8 +57,8 @@ class KernelInstance:
         self._events: list[Logged] = []
         with failing_as(Status.LAUNCH_ERROR, "the kernel cannot be created"):
             distinct = [program.kernel(launch.kernel) for launch in plan.distinct_launches]
-        self.kernels = [distinct[launch.table] for launch in plan.launches]
-        self._require_local_memory()
+            self.kernels = [distinct[launch.table] for launch in plan.launches]
+            self._require_local_memory()
         with failing_as(Status.CRASHED, "the device failed"):
             workload.prepare(plan, self._run_as)
 
@@ -82,10 +82,17 @@ class KernelInstance:
     def launch(self, launch: int) -> Command:
         kernel, plan = self.kernels[launch], self.plan.launches[launch]
         with failing_as(Status.LAUNCH_ERROR, f"the runtime refuses to launch {plan.kernel}"):
-            if kernel.parameter_count != len(plan.arguments):
-                counts = f"{kernel.parameter_count} arguments, but {len(plan.arguments)} are given"
+            if kernel.parameter_count != len(plan.passed):
+                counts = f"{kernel.parameter_count} arguments, but {len(plan.passed)} are given"
                 raise TrialError(Status.LAUNCH_ERROR, f"{plan.kernel} takes {counts}")
             return self.runtime.launch(kernel, plan.global_size, plan.local_size, self.arguments(launch), plan.offset)
+
+    def repeatable(self) -> Repeatable:
+        launches = [
+            self.runtime.repeatable(kernel, plan.global_size, plan.local_size, self.arguments(at), plan.offset)
+            for at, (kernel, plan) in enumerate(zip(self.kernels, self.plan.launches, strict=True))
+        ]
+        return Repeatable(launches, [buffer.restore for buffer in self._workload.in_place.values()])
 
     def run(self) -> None:
         for command in [self.launch(at) for at in range(len(self.kernels))]:
@@ -112,7 +119,7 @@ class KernelInstance:
     def _require_local_memory(self) -> None:
         """Some runtimes launch such a kernel all the same, and abort."""
         needed = max(map(least_local_bytes, self.kernels, self.plan.launches))
-        limit = self.device.limits["local_mem_size"]
+        limit = self.device.most_local_bytes
         if needed > limit + 64:  # NVIDIA's figure includes a few bytes of its own
             raise TrialError(Status.LAUNCH_ERROR, f"needs {needed} bytes of local memory; the device has {limit}")
 

@@ -29,11 +29,15 @@ _HEAD = """#pragma OPENCL EXTENSION cl_khr_fp64 : enable
 #define _dp_recip(a) (1 / (a))
 """
 _FLOATS = [
-    (r"\b((?:convert_|as_)?)float(\d*(?:_rt[eznp])?)\b", r"\1double\2"),
+    (r"\b((?:convert_|as_|make_)?)float(\d*(?:_rt[eznp])?)\b", r"\1double\2"),
     (r"(?<![\w.])(?:\d+\.\d*|\.\d+|\d+(?=[eE]))(?:[eE][-+]?\d+)?[fF]\b", r"((double)\g<0>)"),
     (r"\b(?:M_\w+_F|FLT_(?:MAX|MIN|EPSILON)|MAXFLOAT|HUGE_VALF|INFINITY|NAN)\b", r"((double)\g<0>)"),
     (r"\b(?:native|half)_(divide|recip)\b", r"_dp_\1"),
     (r"\b(?:native|half)_(cos|exp|exp2|exp10|log|log2|log10|powr|rsqrt|sin|sqrt|tan)\b", r"\1"),
+    (
+        r"\b_*(r?sqrt|cbrt|exp(?:2|10|m1)?|log(?:2|10|1p)?|pow|a?(?:sin|cos|tan)h?|atan2|erfc?|fma|fabs|fmin|fmax)f(?=\s*\()",
+        r"\1",
+    ),
 ]
 # An atomic sum of floats exchanges their bits as integers, which then have to be twice as wide too.
 _EXCHANGES = re.compile(r"\batom(?:ic)?_(?:cmp)?xchg\b")
@@ -87,7 +91,7 @@ def in_double(space: Space, plan: Plan, inputs: Arrays, compiler: Compiler, buil
     runtime, limits = compiler.runtime, compiler.runtime.device.limits
     # Each buffer is there twice at twice the size, beside the three copies that a study has.
     has_room = 7 * sum(buffer.bytes for buffer in plan.buffers.values()) <= limits["global_mem_size"]
-    if not (outputs and has_room and _can_be_widened(plan) and "cl_khr_fp64" in runtime.device.extensions):
+    if not (outputs and has_room and _can_be_widened(plan) and runtime.device.has_doubles):
         return {}
     promotion = _Promotion(exchanges=any(map(_EXCHANGES.search, space.source.files.values())))
     with contextlib.suppress(TrialError, InputError, DeviceError):
@@ -104,7 +108,7 @@ def in_double(space: Space, plan: Plan, inputs: Arrays, compiler: Compiler, buil
         data = {name: buffer.data for name, buffer in buffers.items()}
         for launch in (promotion.launch(launch) for launch in plan.launches):
             kernel = program.kernel(launch.kernel)
-            if least_local_bytes(kernel, launch) > limits["local_mem_size"]:
+            if least_local_bytes(kernel, launch) > runtime.device.most_local_bytes:
                 return {}
             arguments = bound_arguments(launch.arguments, data)
             runtime.launch(kernel, launch.global_size, launch.local_size, arguments, launch.offset).wait()
@@ -136,7 +140,8 @@ class _Promotion:
         files = {name: self._text(text) for name, text in space.source.files.items()}
         files[space.source.name] = self._head + files[space.source.name]
         macros = {name: self._text(text) for name, text in plan.macros.items()}
-        promoted = replace(plan, macros=macros, options=tuple(map(self._text, plan.options)))
+        launches = tuple(map(self.launch, plan.launches))
+        promoted = replace(plan, macros=macros, options=tuple(map(self._text, plan.options)), launches=launches)
         with tempfile.TemporaryDirectory() as folder:
             return compiler.build(promoted, source_path=replace(space.source, files=files).write(Path(folder)))
 
@@ -144,7 +149,7 @@ class _Promotion:
         return replace(element, base=self._wider.get(element.base, element.base))
 
     def launch(self, launch: LaunchPlan) -> LaunchPlan:
-        return replace(launch, arguments=tuple(map(self._argument, launch.arguments)))
+        return replace(launch, kernel=self._text(launch.kernel), arguments=tuple(map(self._argument, launch.arguments)))
 
     def _argument(self, argument: Argument) -> Argument:
         if isinstance(argument, ScalarArgument) and argument.element:
@@ -152,7 +157,7 @@ class _Promotion:
             return ScalarArgument(
                 wider, np.frombuffer(argument.data, argument.element.dtype).astype(wider.dtype).tobytes()
             )
-        return LocalArgument(2 * argument.bytes) if isinstance(argument, LocalArgument) else argument
+        return replace(argument, bytes=2 * argument.bytes) if isinstance(argument, LocalArgument) else argument
 
     def _text(self, text: str) -> str:
         def promoted(line: str) -> str:

@@ -25,7 +25,7 @@ from autotune.measure.further_inputs.sets import InputCase
 from autotune.measure.instance import KernelInstance, failing_as
 from autotune.measure.kernels import ElementKernels
 from autotune.measure.setup import Setup
-from autotune.measure.space_checks import check_signature, require_effect
+from autotune.measure.space_checks import check_launches, require_effect
 from autotune.measure.workload import Workload, has_room_to_spare
 from autotune.measurement import DamageError, Measurement, Reading, Status, TrialError
 from autotune.space.plan import Plan
@@ -65,18 +65,20 @@ class Runner:
         """What only the device's compiler can tell: that the arguments fit, and that each parameter has an effect."""
         self._default_key = _build_key(default)
         program = self._programs[self._default_key] = self._compiler.build(default, with_parameters=True)
-        front_end = functools.partial(self._front_end, default)
-        for launch, spec in zip(default.distinct_launches, self.space.launches, strict=True):
-            check_signature(program, default, launch, spec.where, lambda kernel: front_end().parameter_types(kernel))
+        check_launches(self.space, program, default, functools.partial(self._parameter_types, default))
         set_deadline("reading the source", None)
         require_effect(self.space.written, functools.partial(self._macro_use, [default, *others]))
+
+    def _parameter_types(self, plan: Plan, kernel: str) -> list[str | None]:
+        """NVRTC sees through typedefs by itself."""
+        return self._front_end(plan).parameter_types(kernel) if self.device.backend == "opencl" else []
 
     def _front_end(self, plan: Plan) -> "FrontEnd":
         from autotune.source.front_end import FrontEnd  # it loads libclang
 
         set_deadline("reading the source", self._setup.compile_timeout_s)
         path, folders = self._setup.source_path, self._setup.include_folders
-        return FrontEnd(path, folders, plan.options, plan.macros, self._runtime.predefined_macros)
+        return FrontEnd(path, folders, plan.options, plan.macros, self._runtime.predefined_macros, self.device.backend)
 
     def _macro_use(self, plans: list[Plan], names: Collection[str]) -> Iterator[tuple[set[str], set[str]]]:
         return (self._front_end(plan).macro_use(names) for plan in plans)
@@ -200,7 +202,7 @@ def _with_log(log: str) -> Iterator[None]:
 
 
 def _build_key(plan: Plan) -> tuple[str, ...]:
-    return plan.own_source, *plan.build_options
+    return plan.own_source, *plan.build_options, *(name for name in plan.kernel_names if "<" in name)
 
 
 def build_counters(instance: KernelInstance) -> dict[str, float]:

@@ -2,11 +2,12 @@
 
 import functools
 import re
-from collections.abc import Callable, Collection, Iterable
+from collections.abc import Callable, Collection, Iterable, Mapping
 
 from autotune.backends import Program
 from autotune.config import PLACEHOLDER
 from autotune.errors import InputError, suggestion
+from autotune.source.cuda_files import plain_name
 from autotune.source.outline import Outline
 from autotune.space.elements import Element, element_in_kernel
 from autotune.space.images import Sampler
@@ -17,24 +18,39 @@ _WORD = re.compile(r"[A-Za-z_]\w*")
 
 # Of the names in doubt, those that the preprocessor reads and those that the source replaces, for each of some plans.
 Preprocessed = Callable[[Collection[str]], Iterable[tuple[set[str], set[str]]]]
+Resolved = Callable[[str], list[str | None]]  # a kernel's parameter types, seen through their typedefs
 
 
-def check_signature(
-    program: Program, plan: Plan, launch: LaunchPlan, where: str, resolved: Callable[[str], list[str | None]]
-) -> None:
-    """The program must have been compiled with its parameters. `resolved` sees through a kernel's typedefs."""
-    if launch.kernel not in (names := program.kernel_names):
-        raise InputError(
-            f"{where}.kernel: the source has no kernel {launch.kernel!r}; {suggestion(launch.kernel, names)}"
-        )
+def check_launches(space: Space, program: Program, plan: Plan, resolved: Resolved = lambda _: []) -> None:
+    """The program must have been compiled with its parameters."""
+    launches = list(zip(plan.distinct_launches, (spec.where for spec in space.launches), strict=True))
+    for launch, where in (pair for pair in launches if pair[0].kernel not in program.kernel_names):
+        fix = suggestion(launch.kernel, program.kernel_names)
+        raise InputError(f"{where}.kernel: the source has no kernel {launch.kernel!r}; {fix}")
+    for launch, where in launches:
+        _check_signature(program, plan, launch, where, resolved)
+        _check_symbols(space, program.kernel(launch.kernel).symbols, launch.kernel)
+
+
+def _check_symbols(space: Space, symbols: Mapping[str, bool], kernel: str) -> None:
+    filled = {spec.symbol: spec for spec in space.buffers.values() if spec.symbol}
+    words = set(_WORD.findall(" ".join(space.source.files.values()))) if filled else set()
+    for name in (name for name in filled if name not in symbols and name not in words):  # an #if may leave it out
+        raise InputError(f"{filled[name].where}.symbol: the source has no {name!r}; {suggestion(name, symbols)}")
+    for name in (name for name, is_unset in symbols.items() if is_unset and name not in filled):
+        fix = f'add a buffer with access = "read" and symbol = "{name}"'
+        raise InputError(f"{space.origin}: buffers: {kernel} reads __constant__ {name}, which nothing fills; {fix}")
+
+
+def _check_signature(program: Program, plan: Plan, launch: LaunchPlan, where: str, resolved: Resolved) -> None:
     declared = program.kernel(launch.kernel).parameters
-    if len(declared) != len(launch.arguments):
+    if len(declared) != len(launch.passed):
         wanted = f"{len(declared)} arguments ({', '.join(parameter.name for parameter in declared)})"
-        raise InputError(f"{where}.arguments: {launch.kernel} takes {wanted}, but {len(launch.arguments)} are given")
+        raise InputError(f"{where}.arguments: {launch.kernel} takes {wanted}, but {len(launch.passed)} are given")
     is_plain = all(element_in_kernel(parameter.type.rstrip("*")) for parameter in declared)
     found = [] if is_plain else resolved(launch.kernel)
     meanings = [(found[at] if len(found) == len(declared) else None) or p.type for at, p in enumerate(declared)]
-    triples = list(zip(launch.arguments, declared, meanings, strict=True))
+    triples = list(zip(launch.passed, declared, meanings, strict=True))
     # One buffer may be passed as several types. It is enough that one of them is its own.
     fitting = {a.name for a, p, m in triples if isinstance(a, BufferArgument) and not _fix(a, m, p.is_local, plan)}
     for at, (argument, parameter, meaning) in enumerate(triples):
@@ -104,7 +120,7 @@ def require_effect(space: Space, preprocessed: Preprocessed) -> None:
 
 def _may_launch(space: Space, kernel: str) -> bool:
     """A name that is a macro could stand for any kernel."""
-    patterns = [PLACEHOLDER.sub(".*", launch.kernel.text) for launch in space.launches]
+    patterns = [PLACEHOLDER.sub(".*", plain_name(launch.kernel.text)) for launch in space.launches]
     is_macro = kernel in (*space.parameters, *space.defines, *_option_words(space))
     return is_macro or any(re.fullmatch(pattern, kernel) for pattern in patterns)
 

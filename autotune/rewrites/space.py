@@ -19,8 +19,9 @@ from autotune.rewrites.rewriter import Applicable, applicable, as_written, finis
 from autotune.rewrites.variant import Variant, WrittenLaunch
 from autotune.rewritten import PARAMETERS_OF, RewrittenKernel
 from autotune.source import SourceError
-from autotune.source.front_end import FrontEnd, Predefined, compiler_flags
+from autotune.source.front_end import FrontEnd, Predefined
 from autotune.source.kernels import kernels_in
+from autotune.source.options import compiler_flags
 from autotune.source.syntax import deep_trees
 from autotune.space.enumeration import Enumeration
 from autotune.space.model import LaunchSpec, ScalarSpec, Space

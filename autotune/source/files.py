@@ -1,13 +1,19 @@
 """A kernel's source with everything it includes, read once so that an edit cannot change a running study."""
 
+import contextlib
+import functools
 import itertools
+import json
 import os
 import re
+import tomllib
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+from autotune.device import Language
 from autotune.errors import InputError
+from autotune.source.cuda_files import device_code, template_parameters
 
 MAX_SOURCE_BYTES = 16 * 2**20
 _BLANK = r"(?:[ \t]|\\\n|/\*[^\n]*?\*/)*"
@@ -15,7 +21,8 @@ _INCLUDE = re.compile(rf'^({_BLANK}#{_BLANK}include\b{_BLANK})(?:(["<])([^">\n]+
 _NAMED_BY_MACRO = re.compile(r'^[ \t]*#[ \t]*define[ \t]+\w+[ \t]+(["<])([^">\n]+)[">]', re.MULTILINE)
 _HAS_INCLUDE = re.compile(r'\b__has_include\s*\(\s*(["<])([^">\n]+)[">]')
 _INCLUDE_OPTION = re.compile(r'(?:^|\s)-I\s*(?:"([^"]+)"|(.+?)(?=\s+[-{]|\s*$))')
-_HEADER_SUFFIXES = (".h", ".cl", ".clh", ".inc", ".hpp", ".opencl")
+_HEADER_SUFFIXES = (".h", ".cl", ".clh", ".inc", ".hpp", ".opencl", ".cu", ".cuh")
+SUFFIXES: dict[Language, str] = {"opencl": ".cl", "cuda": ".cu"}
 
 
 @dataclass(frozen=True)
@@ -25,10 +32,20 @@ class KernelSource:
     include_folders: tuple[str, ...] = ()  # relative to the same
     home: Path = Path()  # the kernel's folder
     shadows: tuple[Path, ...] = ()  # where a new file would be found in place of one of these
+    language: Language = "opencl"
 
     @property
     def text(self) -> str:
         return self.files[self.name]
+
+    @functools.cached_property
+    def template_parameters(self) -> frozenset[str]:
+        return template_parameters(self.files.values()) if self.language == "cuda" else frozenset()
+
+    @functools.cached_property
+    def _compiled_texts(self) -> list[str]:
+        texts = list(self.files.values())
+        return [device_code(text, texts) for text in texts] if self.language == "cuda" else texts
 
     def write(self, folder: Path) -> Path:
         """Lay the files out under `folder` as they were found, and return the kernel's path.
@@ -39,7 +56,7 @@ class KernelSource:
         home = folder.absolute().joinpath(*["_"] * levels_up)
         copies = {_absolute(self.home / name): _absolute(home / name) for name in self.files}
         folders = [_absolute(self.home / name) for name in (".", *self.include_folders)]
-        for (original, copy), text in zip(copies.items(), self.files.values(), strict=True):
+        for (original, copy), text in zip(copies.items(), self._compiled_texts, strict=True):
             copy.parent.mkdir(parents=True, exist_ok=True)
             copy.write_text(_INCLUDE.sub(_pinning(original, folders, copies), text), encoding="utf-8")
         return home / self.name
@@ -73,7 +90,24 @@ def split_include_folders(options: str) -> tuple[str, list[str]]:
     return _INCLUDE_OPTION.sub("", options).strip(), folders
 
 
-def read_source(path: Path, include_folders: Sequence[Path], where: str, text: str | None = None) -> KernelSource:
+def language_of(path: Path) -> Language:
+    return "cuda" if path.suffix.lower() in (".cu", ".cuh") else "opencl"
+
+
+def language_of_space(path: Path) -> Language:
+    """Without loading it, or numpy. Whoever does load it says what is wrong with a file that this cannot read."""
+    with contextlib.suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):
+        text = path.read_text(encoding="utf-8-sig") if path.is_file() and path.stat().st_size < 2**20 else ""
+        if path.suffix.lower() == ".json":
+            return "cuda" if json.loads(text)["KernelSpecification"]["Language"].lower() == "cuda" else "opencl"
+        keys = tomllib.loads(text)
+        return "cuda" if keys.get("language", language_of(Path(keys.get("source", "")))) == "cuda" else "opencl"
+    return "opencl"
+
+
+def read_source(
+    path: Path, include_folders: Sequence[Path], where: str, text: str | None = None, language: Language | None = None
+) -> KernelSource:
     """`text` stands in for the file at `path`, for a kernel given in code. The working folder is the last resort."""
     path = _absolute(path)
     folders, shadows = [path.parent, *map(_absolute, include_folders)], set[Path]()
@@ -97,7 +131,8 @@ def read_source(path: Path, include_folders: Sequence[Path], where: str, text: s
         return Path(os.path.relpath(other, path.parent)).as_posix()
 
     texts = {relative(file): text for file, text in files.items()}
-    return KernelSource(path.name, texts, tuple(map(relative, folders[1:])), path.parent, tuple(sorted(shadows)))
+    others, language = tuple(map(relative, folders[1:])), language or language_of(path)
+    return KernelSource(path.name, texts, others, path.parent, tuple(sorted(shadows)), language)
 
 
 def read_kernel_text(path: Path, where: str) -> str:

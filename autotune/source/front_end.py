@@ -1,51 +1,21 @@
 """One configuration's source, as the device's compiler would read it."""
 
 import functools
-import shlex
 from collections.abc import Callable, Collection, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
+from autotune.device import Language
 from autotune.source import Location
 from autotune.source.datatypes import DataType
+from autotune.source.options import read_options
 from autotune.source.preprocess import expand, macro_use
 from autotune.source.syntax import Dialect, Parsed
 
-# Generated code may warn, PoCL can lose the log unless it optimises, and the tracer sets its own register limit.
-_DROPPED_FLAGS = ("-Werror", "-cl-opt-disable", "-cl-nv-maxrregcount")
 _CHANGE_TYPES = ("-cl-single-precision-constant",)
 _GENERIC_POINTERS = "__opencl_c_generic_address_space"
 
 Predefined = Callable[[tuple[str, ...], tuple[str, ...]], Mapping[str, str]]  # as `Runtime.predefined_macros`
-
-
-@dataclass(frozen=True)
-class CompilerOptions:
-    macros: dict[str, str]
-    folders: list[Path]
-    flags: tuple[str, ...]  # what is left for the device, which gets expanded source
-
-
-def read_options(options: Sequence[str], dropped: tuple[str, ...] = _DROPPED_FLAGS) -> CompilerOptions:
-    macros, folders, flags = {}, [], []
-    words = iter([word for option in options for word in shlex.split(option)])
-    for word in words:
-        if word[:2] not in ("-D", "-U", "-I"):
-            flags += [word] if not word.startswith(dropped) else []
-            continue
-        name, equals, text = (operand := word[2:] or next(words, "")).partition("=")
-        if word[:2] == "-D":
-            macros[name] = text if equals else "1"
-        elif word[:2] == "-U":
-            macros.pop(name, None)
-        else:
-            folders.append(Path(operand))
-    return CompilerOptions(macros, folders, tuple(flags))
-
-
-def compiler_flags(options: Sequence[str]) -> list[str]:
-    """What a compiler still needs once the source is expanded. Generated code may warn."""
-    return list(read_options(options, dropped=("-Werror",)).flags)
 
 
 class FrontEnd:
@@ -56,6 +26,7 @@ class FrontEnd:
         options: Sequence[str],
         macros: Mapping[str, str],
         predefined: Predefined = lambda options, names: {},
+        language: Language = "opencl",
         *,
         unrolls: bool = False,
         origins: Sequence[Location] = (),

@@ -13,8 +13,10 @@ from autotune.source.preprocess import CONDITIONALS
 
 _BRANCHES = (*CONDITIONALS, "else", "endif")
 _SETS_MACROS = "#"  # stands among the words for a directive that later code may depend on
-_KERNEL = ("kernel", "__kernel")
-_KERNEL_NAME = re.compile(r"\b(?:__)?kernel\b[^;{}]*?\bvoid (?!__attribute__)(\w+) \(")
+_KERNEL = ("kernel", "__kernel", "__global__")
+_KERNEL_NAME = re.compile(
+    r"\b(?:(?:__)?kernel\b[^;{}]*?\bvoid|__global__\b[^;{}]*?) (?!__attribute__|__launch_bounds__)(\w+) \("
+)
 
 
 @dataclass(frozen=True)
@@ -208,7 +210,7 @@ def _kernel_at(words: list[str], start: int) -> tuple[str | None, int]:
         word = words[at]
         if word in (*_KERNEL, _SETS_MACROS) or (word == ";" and not braces):
             break
-        if word == "(" and not (parentheses or braces) and words[at - 1] != "__attribute__":
+        if word == "(" and not (parentheses or braces) and words[at - 1] not in ("__attribute__", "__launch_bounds__"):
             name = words[at - 1] if name is None else ""  # with two lists, a macro makes its name or its attributes
         parentheses += (word == "(") - (word == ")")
         braces += (word == "{") - (word == "}")

@@ -30,11 +30,11 @@ class Rule:
     demand: str  # what a configuration that breaks it fails to do
 
 
-def rules(space: Space) -> list[Rule]:
+def rules(space: Space, device: Device) -> list[Rule]:
     """The space's constraints, and what any launch needs of the device."""
     found = [Rule(constraint, f'{constraint.where}: "{constraint.text}" must hold') for constraint in space.constraints]
     for launch in space.launches:
-        found += _launch_rules(launch)
+        found += _launch_rules(launch, device)
     found += [_whole_number_rule(part.repeat.count) for part in space.launches if part.repeat]
     found += [_whole_number_rule(space.repeat.count)] if space.repeat else []
     for buffer in space.buffers.values():
@@ -43,7 +43,7 @@ def rules(space: Space) -> list[Rule]:
     return found
 
 
-def _launch_rules(launch: LaunchSpec) -> list[Rule]:
+def _launch_rules(launch: LaunchSpec, device: Device) -> list[Rule]:
     def rule(test: str, demand: str) -> Rule:
         return Rule(Expression(test, launch.where), f"{launch.where}: {demand}")
 
@@ -57,7 +57,7 @@ def _launch_rules(launch: LaunchSpec) -> list[Rule]:
         found += [] if launch.partial_groups else [rule(f"({items.text}) % ({group.text}) == 0", demand)]
     for terms, sign, limit, what in (
         (local_size, "*", "device.max_work_group_size", "the work-group"),
-        (local_bytes, "+", "device.local_mem_size", "local memory"),
+        (local_bytes, "+", str(device.dynamic_local_bytes or "device.local_mem_size"), "local memory"),
     ):
         if total := sign.join(f"({term.text})" for term in terms):
             found.append(rule(f"{total} <= {limit}", f"{what} must be at most {limit}"))
@@ -74,7 +74,7 @@ class Enumeration:
 
     def __init__(self, space: Space, device: Device) -> None:
         self.space, self.device = space, device
-        self.rules = rules(space)
+        self.rules = rules(space, device)
         self._values = {name: column(values) for name, values in space.parameters.items()}
 
     @functools.cached_property

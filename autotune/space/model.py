@@ -94,6 +94,7 @@ class BufferSpec:
     atol: float | None = None
     image: ImageFormat | None = None
     answer: RecordedAnswer | None = None
+    symbol: str | None = None  # the CUDA variable that gets its contents before each launch
 
     @property
     def names(self) -> frozenset[str]:
@@ -268,6 +269,11 @@ class Space:
     def hooks(self) -> dict[str, Hook]:
         return {key: hook for key in ("reference", "inputs", "verify") if (hook := getattr(self, key))}
 
+    @property
+    def macro_names(self) -> list[str]:
+        """One that a template has as a parameter reaches it through the kernel's name."""
+        return [name for name in (*self.parameters, *self.defines) if name not in self.source.template_parameters]
+
     @functools.cached_property
     def layout_parameters(self) -> set[str]:
         """Those that the inputs or the answer depend on. Each set of their values is a layout."""
@@ -315,7 +321,7 @@ class Space:
         return Plan(
             config=dict(config),
             values={name: scope[name] for name in [*self.sizes, *self.parameters, *self.defines]},
-            macros={name: macro_text(scope[name]) for name in [*self.parameters, *self.defines]},
+            macros={name: macro_text(scope[name]) for name in self.macro_names},
             options=tuple(filter(None, (option.value(scope) for option in self.options))),
             buffers=buffers,
             launches=tuple(self.repeat.of(launches, scope, buffers) if self.repeat else launches),
@@ -339,7 +345,7 @@ class Space:
     def _argument(self, spec: ArgumentSpec, scope: Scope, buffers: Mapping[str, BufferPlan], where: str) -> Argument:
         match spec:
             case LocalSpec():
-                return LocalArgument(spec.bytes.count(scope))
+                return LocalArgument(spec.bytes.count(scope), is_dynamic=self.source.language == "cuda")
             case ScalarSpec():
                 return spec.plan(scope)
             case SliceSpec():
@@ -410,7 +416,7 @@ def _hashed_form(part: object) -> object:
         case Element(struct=struct) if struct:
             return [struct.bytes, *([f.name, f.offset, str(f.element), f.shape] for f in struct.fields)]
         case BufferArgument():
-            return {"name": part.name}
+            return {"name": part.name} | _where_used(symbol=part.symbol)
         case ScalarSpec():
             return {"type": part.type, "lanes": part.lanes}
         case LocalSpec():

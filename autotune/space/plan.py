@@ -14,6 +14,7 @@ from autotune.space.elements import Element
 from autotune.space.images import ImageFormat, Sampler
 
 Access = Literal["read", "write", "readwrite", "scratch"]
+_USUAL_GROUP_SIZE = 256
 
 
 @dataclass(frozen=True)
@@ -43,6 +44,7 @@ class BufferArgument:
     name: str
     span: tuple[int, int] | None = None  # the first byte and the end, where only a part is passed
     image: ImagePlan | None = None
+    symbol: str | None = None  # the program's variable that it is copied to, in place of being passed
 
     @property
     def first_byte(self) -> int:
@@ -58,6 +60,7 @@ class ScalarArgument:
 @dataclass(frozen=True)
 class LocalArgument:
     bytes: int
+    is_dynamic: bool = False  # CUDA's dynamic shared memory, which no parameter points to
 
 
 @dataclass(frozen=True)
@@ -76,6 +79,11 @@ class LaunchPlan:
     arguments: tuple[Argument, ...]
     offset: tuple[int, ...] | None = None  # of the global ids
     table: int = 0  # which of the space's [[launch]] tables it comes from
+
+    @property
+    def passed(self) -> list[Argument]:
+        """The arguments that stand for the kernel's parameters. They come before any others."""
+        return [a for a in self.arguments if not (getattr(a, "symbol", None) or getattr(a, "is_dynamic", False))]
 
     @property
     def local_argument_bytes(self) -> int:
@@ -124,12 +132,25 @@ class Plan:
         return [next(x for x in self.launches if x.table == table) for table in range(self.launches[-1].table + 1)]
 
     @property
+    def kernel_names(self) -> list[str]:
+        return list(dict.fromkeys(launch.kernel for launch in self.launches))
+
+    @property
     def largest_launch(self) -> int:
         return int(np.argmax([float(math.prod(launch.global_size)) for launch in self.launches]))
 
     @property
     def build_options(self) -> list[str]:
         return [*self.options, *define_options(self.macros)]
+
+
+def usual_local_size(global_size: Sequence[int], most_along: Sequence[int], most: int) -> tuple[int, ...]:
+    """Where none is given. Runtimes fill the first dimension first."""
+    sizes: list[int] = []
+    for items, limit in zip(global_size, most_along, strict=False):
+        room = min(min(most, _USUAL_GROUP_SIZE) // math.prod(sizes), limit)
+        sizes.append(max(divisor for divisor in range(1, room + 1) if items % divisor == 0))
+    return tuple(sizes)
 
 
 def geometry(

@@ -13,7 +13,8 @@ from autotune.config import Config, Value, macro_text
 from autotune.device import LIMITS
 from autotune.errors import InputError, suggestion
 from autotune.rewritten import rewrites_named
-from autotune.source.files import KernelSource, read_source, require_file, split_include_folders
+from autotune.source.files import SUFFIXES, KernelSource, read_source, require_file, split_include_folders
+from autotune.space.cuda import for_language
 from autotune.space.expression import Expression
 from autotune.space.hooks import Hook, read_hook
 from autotune.space.launches import read_launch, read_repeat
@@ -28,7 +29,7 @@ MAX_ALSO = 16
 KEYS = (
     "source", "code", "options", "reference", "inputs", "verify", "constraints", "bytes", "flops", "cache",
     "sizes", "parameters", "defines", "default", "structs", "buffers", "launch", "repeat", "swap", "also",
-    "captured_on", "program", "rewrites", "varies",
+    "captured_on", "program", "rewrites", "varies", "language",
 )  # fmt: skip
 
 Overrides = Mapping[str, Value] | None
@@ -48,7 +49,7 @@ def load_space(space: str | Path, sizes: Overrides = None, defines: Overrides = 
         raise InputError(f"{space} is a folder, and this takes one space; name a .toml file in it")
     elif not path.is_file() and not path.suffix:
         raise InputError(f"{space} is neither a space file nor a bundled space; {suggestion(str(space), bundled)}")
-    if path.suffix == ".cl":
+    if path.suffix in SUFFIXES.values():
         raise InputError(f"{space} is a kernel, not a space file; write one for it with: autotune init {space}")
     require_file(path, "SPACE", MAX_FILE_BYTES)
     try:
@@ -135,7 +136,7 @@ def _space(table: Table, name: str, folder: Path, files: DataFiles) -> Space:
     _require_comparable_outputs(space, table)
     if space.cache == "cold" and space.has_images:
         raise table.error("cache", "an image is copied into place before each launch, so it is warm; remove this key")
-    return space
+    return for_language(space)
 
 
 def _require_distinct_names(table: Table) -> None:
@@ -242,13 +243,16 @@ def _options(table: Table, known: list[str], folder: Path) -> tuple[tuple[Templa
 
 
 def _source(table: Table, name: str, folder: Path, include_folders: list[Path]) -> KernelSource:
+    language = table.choice("language", SUFFIXES)
     if "code" in table.data:
         if "source" in table.data:
             raise table.error("code", "give either `source` or `code`, not both")
         code = text(table.data["code"], table.where("code"))
-        return read_source(folder / f"{name}.cl", include_folders, table.where("code"), code)
+        path = folder / (name + SUFFIXES[language or "opencl"])
+        return read_source(path, include_folders, table.where("code"), code)
     given, where = table.required("source"), table.where("source")
-    return read_source(folder / (given if isinstance(given, Path) else text(given, where)), include_folders, where)
+    path = folder / (given if isinstance(given, Path) else text(given, where))
+    return read_source(path, include_folders, where, language=language)
 
 
 def _hooks(

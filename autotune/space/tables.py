@@ -15,7 +15,7 @@ from autotune.space.images import AXES, CHANNEL_TYPES, ORDERS, ImageFormat
 from autotune.space.model import BufferSpec, DataFill, Fill, RandomFill, RecordedAnswer, Template
 from autotune.space.plan import Access
 
-_BUFFER_KEYS = ("type", "shape", "access", "fill", "rtol", "atol", "image", "answer")
+_BUFFER_KEYS = ("type", "shape", "access", "fill", "rtol", "atol", "image", "answer", "symbol")
 _MAX_NPY_HEADER = 2**16  # a struct's lists every field
 _IMAGE_CHOICES: dict[str, Collection[Any]] = {"kind": AXES, "order": ORDERS, "channel_type": CHANNEL_TYPES}
 
@@ -155,7 +155,16 @@ def read_buffer(
         atol=_tolerance(table, "atol", fixed),
         image=_image(table, held.element(fixed), len(shape)) if table.data.get("image", False) is not False else None,
         answer=_answer(table, files) if "answer" in table.data else None,
+        symbol=_symbol(table, where.rpartition(".")[2]),
     )
+
+
+def _symbol(buffer: Table, own_name: str) -> str | None:
+    if (given := buffer.data.get("symbol", False)) is False:
+        return None
+    if buffer.data["access"] != "read":
+        raise buffer.error("symbol", 'a symbol is only filled, so give its buffer access = "read"')
+    return own_name if given is True else text(given, buffer.where("symbol"))
 
 
 def _image(buffer: Table, pixel: Element, axes: int) -> ImageFormat:

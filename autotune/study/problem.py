@@ -11,20 +11,21 @@ import numpy as np
 from autotune.config import Config, Value, config_text, define_options, macro_text
 from autotune.counters.derived import memory_peak
 from autotune.counters.static import launch_reading
-from autotune.device import Device
-from autotune.device.selection import choose_device
+from autotune.device import Device, Language
 from autotune.device.sharing import device_lock
 from autotune.errors import InputError, NoResultError, suggestion
 from autotune.formats import is_recording, load_any_space, read_any_recording
 from autotune.formats.recording import Recording, recorded_counters
 from autotune.measure import Evaluator, Form
 from autotune.measure.buffers import require_room
+from autotune.measure.deviceless import device_for
 from autotune.measure.evaluator import DeviceEvaluator
 from autotune.measure.rewriting import rewritable
 from autotune.measurement import Depth, Measurement, Reading, Status
 from autotune.options import COMPILE_TIMEOUT_S, Rewrites
 from autotune.prior.model import RewritePrior
 from autotune.prior.recorded import recorded_prior
+from autotune.source.files import language_of_space
 from autotune.space.candidates import Candidates
 from autotune.space.enumeration import Enumeration
 from autotune.space.model import Space
@@ -48,6 +49,10 @@ class Target:
     compile_timeout_s: float = COMPILE_TIMEOUT_S
     rewrites: Rewrites = None
 
+    @property
+    def language(self) -> Language:
+        return self.space.source.language if isinstance(self.space, Space) else language_of_space(Path(self.space))
+
 
 class DeviceProblem:
     def __init__(self, target: Target) -> None:
@@ -58,8 +63,7 @@ class DeviceProblem:
             raise InputError("this space is already read; give the sizes and defines where it is loaded or defined")
         given = target.space
         space = given if isinstance(given, Space) else load_any_space(given, target.sizes, target.defines)
-        wanted = target.device
-        self.device = wanted if isinstance(wanted, Device) else choose_device(wanted, preferred=space.captured_on)
+        self.device = device_for(space, target.device)
         self.space = space = rewritable(space, self.device, target.rewrites)
         self._enumeration = Enumeration(space, self.device)
         self.candidates: Candidates = self._enumeration.candidates

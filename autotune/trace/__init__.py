@@ -3,13 +3,13 @@
 import contextlib
 import hashlib
 import pickle
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from pathlib import Path
 from typing import cast
 
-from autotune.backends import DeviceError, Runtime
+from autotune.backends import DeviceError, Program, Runtime
 from autotune.counters.sources import Launchable, UnavailableError
 from autotune.device import Device
 from autotune.measurement import Reading
@@ -19,7 +19,7 @@ from autotune.source.syntax import Node, Parsed, deep_trees, reachable
 from autotune.space.plan import Plan
 from autotune.trace.checking import CheckedTrace, checked_trace
 from autotune.trace.coverage import AccessMarks, CoverageLauncher, coverage_of
-from autotune.trace.launcher import Launcher, TracedKernels
+from autotune.trace.launcher import Launcher, Traced, TracedKernels
 from autotune.trace.outputs import gather_kernel
 from autotune.trace.reading import reading_of
 from autotune.trace.rewrite import rewrite
@@ -37,6 +37,11 @@ class Traceable:
     plan: Plan
     source_path: Path
     include_folders: list[Path]
+    build: Callable[[], Program]
+
+    @property
+    def program(self) -> Program:
+        return self.build()
 
 
 class Tracer:
@@ -46,10 +51,8 @@ class Tracer:
         """For another worker. A work-group size that the runtime chooses is known only there."""
         with contextlib.suppress(UnavailableError), _tracing():
             kernels, head = self._kernels(given), (CoverageLauncher if coverage else Launcher).head
-            for launch in (launch for launch in given.plan.distinct_launches if launch.local_size):
-                kernels.built(
-                    launch.kernel, head, launch.local_size, kernels.programs[launch.kernel].map.sees_sub_groups
-                )
+            for name, local_size in ((x.kernel, x.local_size) for x in given.plan.distinct_launches if x.local_size):
+                kernels.built(name, head, local_size, kernels.programs[name].map.sees_sub_groups)
             gather_kernel(cast(Hashable, given.runtime))
 
     def read(self, instance: Launchable) -> Reading:
@@ -76,8 +79,12 @@ class Tracer:
             kernels, launches = self._kernels(instance), range(len(instance.plan.launches))
             return coverage_of(instance, [CoverageLauncher(instance, index, kernels) for index in launches], inputs)
 
-    def _kernels(self, instance: Launchable | Traceable) -> TracedKernels:
+    def _kernels(self, instance: Launchable | Traceable) -> Traced:
         """A winner is traced twice, for its counters and for its coverage, and is parsed once."""
+        if instance.runtime.device.backend == "cuda":
+            from autotune.trace.ptx import instrumented_kernels  # it needs the `nvidia` extra
+
+            return instrumented_kernels(instance.runtime, instance.program, instance.plan, instance.source_path)
         plan, path, predefined = instance.plan, instance.source_path, instance.runtime.predefined_macros
         front_end = FrontEnd(
             path, instance.include_folders, plan.options, plan.macros, predefined, origins=plan.origins
@@ -123,7 +130,7 @@ def _without_errors(parsed: Parsed, kernels: Iterable[str]) -> list[Node]:
     return parsed.declarations
 
 
-def _traces(instance: Launchable, kernels: TracedKernels) -> dict[int, CheckedTrace]:
+def _traces(instance: Launchable, kernels: Traced) -> dict[int, CheckedTrace]:
     """Up to the first launch whose output contradicts the plain kernel's."""
     sampled, traces = sampled_launches(instance.plan.launches), dict[int, CheckedTrace]()
     instance.restore()

@@ -141,7 +141,12 @@ class _WorkItem:
             pieces, new = self._pieces[access.site], 0
             for offset, size in pieces:
                 value = stretch, access.place + offset - pieces[0].offset, size
-                new += site.writes or site.volatile or position - loaded.get(value, -_HELD) >= _HELD
+                new += (
+                    self._kernel.is_compiled
+                    or site.writes
+                    or site.volatile
+                    or position - loaded.get(value, -_HELD) >= _HELD
+                )
                 loaded[value] = position
             if site.writes:
                 stores.update(self._clobbered[memory])
@@ -157,7 +162,7 @@ class _WorkItem:
             site, at = self._kernel.sites[access.site], (access.place, access.time >> 32)
             if site.reads and not site.atomic:
                 self._counts[access.site, "reloads"] += at in stored
-                if site.space == "global":
+                if site.space == "global" and not self._kernel.is_compiled:
                     if stretch[:3] != code or (site.space, site.objects) in dirty or in_flight >= _IN_FLIGHT:
                         self._counts[access.site, "round_trips"] += 1
                         dirty, code, in_flight = set(), stretch[:3], 0
@@ -194,6 +199,7 @@ class _WorkItem:
     def _may_merge(self, access: _Access) -> bool:
         site = self._kernel.sites[access.site]
         is_plain = site.space == "local" and not (site.volatile or site.atomic) and site.shape.bytes % 4 == 0
+        is_plain &= site.has_neighbours or not self._kernel.is_compiled
         return self._device.is_nvidia and is_plain and self._kernel.objects[access.place >> OFFSET_BITS].alignment > 4
 
     def _alignment(self, site: int) -> int:

@@ -53,7 +53,8 @@ class CoverageLauncher(Launcher):
     def unseen(self) -> set[str]:
         """The buffers that it may touch without marking them."""
         loads_unseen = any(kind is Blind.LOADS for _, kind in self.kernel.blind)
-        return {argument.name for argument in [*self.images.values(), *self.passed * loads_unseen] if argument}
+        symbols = [a for a in self.plan.arguments if isinstance(a, BufferArgument) and a.symbol]
+        return {a.name for a in [*self.images.values(), *symbols, *self.passed * loads_unseen] if a}
 
     def _marks(self, argument: BufferArgument, starts: dict[tuple[str, bool], int]) -> list[int]:
         """Where those of its reads and writes start, or 0 for none, and the shift from bytes to lanes."""

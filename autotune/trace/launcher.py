@@ -2,8 +2,8 @@
 
 import functools
 import math
-from collections.abc import Hashable, Mapping
-from typing import cast
+from collections.abc import Callable, Hashable, Mapping
+from typing import Protocol, cast
 
 import numpy as np
 
@@ -11,22 +11,37 @@ from autotune.backends import Buffer, DeviceError, Kernel, KernelArgument, Runti
 from autotune.counters.sources import Launchable, UnavailableError
 from autotune.source import Location
 from autotune.space.elements import Array
-from autotune.space.plan import Argument, BufferArgument, LaunchPlan, LocalArgument
+from autotune.space.plan import Argument, BufferArgument, LaunchPlan, LocalArgument, usual_local_size
 from autotune.trace.log import OFFSET_BITS, Layout, Log
 from autotune.trace.rewrite import Rewritten
-from autotune.trace.sites import MemoryObject
+from autotune.trace.sites import KernelMap, MemoryObject
 
-PLAUSIBLE_GROUP_SIZE = 256
 MARGIN_BYTES = 4096  # of the guard bands round an instance's buffers, which stray loads may read
 MOST_INLINED_SITES = 48  # called accessors run up to three times slower, but build up to six times faster
 _LOCAL_SIZE_QUERY = """
 __kernel void ask(__global long *sizes) {
     if (get_global_id(0) + get_global_id(1) + get_global_id(2)) return;
-    for (uint d = 0; d < get_work_dim(); ++d) sizes[d] = get_local_size(d);
+    for (uint d = 0; d < 3; ++d) sizes[d] = get_local_size(d);
 }
 """
 
 Sizes = tuple[int, ...]
+
+
+class _Mapped(Protocol):
+    @property
+    def map(self) -> KernelMap: ...
+
+
+class Traced(Protocol):
+    """The traced forms of one plan's kernels, in either language."""
+
+    @property
+    def programs(self) -> Mapping[str, _Mapped]: ...
+
+    @property
+    def built(self) -> Callable[[str, str, Sizes, bool], Kernel]:
+        """From a kernel's name, the `head` of its launcher, its local size and whether it is vectorised."""
 
 
 class TracedKernels:
@@ -54,7 +69,7 @@ class TracedKernels:
 class Launcher:
     head = ""  # goes in front of the traced source
 
-    def __init__(self, instance: Launchable, index: int, kernels: TracedKernels) -> None:
+    def __init__(self, instance: Launchable, index: int, kernels: Traced) -> None:
         self._instance, self._runtime, self._kernels = instance, instance.runtime, kernels
         self.index, self.plan = index, instance.plan.launches[index]
         self.kernel = kernels.programs[self.plan.kernel].map
@@ -179,18 +194,13 @@ def _divides(local_size: Sizes, launch: LaunchPlan) -> bool:
 @functools.lru_cache(maxsize=64)
 def _runtimes_choice(runtime: Runtime, global_size: Sizes) -> Sizes:
     """For a trivial kernel. It may choose otherwise for another."""
-    answer = runtime.upload(sizes := np.zeros(len(global_size), np.int64))
+    answer = runtime.upload(sizes := np.zeros(3, np.int64))
     runtime.launch(runtime.compile(_LOCAL_SIZE_QUERY).kernel("ask"), global_size, None, [answer])
     runtime.read(answer, sizes)
-    return tuple(sizes.tolist())
+    return tuple(sizes[: len(global_size)].tolist())
 
 
 def _plausible(instance: Launchable, launch: LaunchPlan) -> Sizes:
-    """Runtimes fill the first dimension first."""
     limits = instance.device.limits
-    limit = min(limits["max_work_group_size"], PLAUSIBLE_GROUP_SIZE)
-    sizes: list[int] = []
-    for axis, size in enumerate(launch.global_size):
-        room = min(limit // math.prod(sizes), limits[f"max_work_item_size_{axis}"])
-        sizes.append(max(divisor for divisor in range(1, room + 1) if size % divisor == 0))
-    return tuple(sizes)
+    along = [limits[f"max_work_item_size_{axis}"] for axis in range(3)]
+    return usual_local_size(launch.global_size, along, limits["max_work_group_size"])

@@ -67,6 +67,7 @@ class Site:
     volatile: bool = False
     loops: tuple[int, ...] = ()  # those around it in its function, innermost first
     invariant_in: int = 0  # how many of them leave its address alone
+    has_neighbours: bool = False  # in compiled code: another access in the same straight code is next to it in memory
 
     @property
     def reads(self) -> bool:
@@ -108,8 +109,8 @@ class Blind(Enum):
 
     IMAGE_LOADS = "an image's layout is the device's own, so the lines, sectors and footprint of loads are unknown"
     IMAGE_STORES = "an image's layout is the device's own, so the lines, sectors and footprint of stores are unknown"
-    LOADS = "inline assembly reads memory, so loads are unknown"
-    ARITHMETIC = "inline assembly computes, so operations are unknown"
+    LOADS = "assembly or a special instruction reads memory, so loads are unknown"
+    ARITHMETIC = "assembly or a special instruction computes, so operations are unknown"
 
 
 @dataclass
@@ -147,6 +148,7 @@ class KernelMap:
     blind: set[tuple[Location, Blind]] = field(default_factory=set)  # from inline assembly
     shuffles_in_assembly: bool = False
     chooses_spaces: bool = False  # has a generic pointer whose memory is known only when it runs
+    is_compiled: bool = False  # its sites are those that a compiler has kept, and its regions count their own waits
 
     @property
     def has_fences(self) -> bool:

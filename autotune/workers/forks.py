@@ -59,12 +59,13 @@ class ForkServer:
         self._server: tuple[subprocess.Popen[bytes], socket.socket] | None = None
         self._lock = threading.RLock()
 
-    def start(self) -> None:
+    def start(self, *also_preloaded: str) -> None:
         with self._lock:
             if not self._server and sys.platform == "linux":
                 ours, theirs = socket.socketpair()
                 with theirs:
-                    self._server = _python(__name__, theirs.fileno(), subprocess.DEVNULL, subprocess.DEVNULL), ours
+                    command = [__name__, *also_preloaded]
+                    self._server = _python(command, theirs.fileno(), subprocess.DEVNULL, subprocess.DEVNULL), ours
 
     def worker(self, output: IO[bytes], holds: Sequence[int]) -> Process:
         """It keeps the descriptors in `holds` open for as long as it lives."""
@@ -72,7 +73,7 @@ class ForkServer:
         if self._server:
             with contextlib.suppress(ConnectionError, ValueError):
                 return self._forked(self._server[1], output, holds)
-        return _python("autotune.workers.child", subprocess.PIPE, subprocess.PIPE, output.fileno(), holds)
+        return _python(["autotune.workers.child"], subprocess.PIPE, subprocess.PIPE, output.fileno(), holds)
 
     def _forked(self, server: socket.socket, output: IO[bytes], holds: Sequence[int]) -> ForkedProcess:
         (its_input, stdin), (stdout, its_output), (reports, its_reports) = os.pipe(), os.pipe(), os.pipe()
@@ -96,9 +97,11 @@ class ForkServer:
 fork_server = Shared(ForkServer)
 
 
-def _python(module: str, stdin: int, stdout: int, stderr: int, holds: Sequence[int] = ()) -> subprocess.Popen[bytes]:
+def _python(
+    command: list[str], stdin: int, stdout: int, stderr: int, holds: Sequence[int] = ()
+) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        [sys.executable, "-P", "-m", module],
+        [sys.executable, "-P", "-m", *command],
         stdin=stdin,
         stdout=stdout,
         stderr=stderr,
@@ -156,7 +159,7 @@ if __name__ == "__main__":
     from autotune.workers import child
 
     gc.disable()
-    for name in _PRELOADED:
+    for name in (*_PRELOADED, *sys.argv[1:]):
         with contextlib.suppress(Exception):  # the worker that needs it will report that
             importlib.import_module(name)
     gc.freeze()  # or each worker's collector would write to every page, and so copy it

@@ -29,17 +29,50 @@ kernel __attribute__((reqd_work_group_size(16, 1, 1))) void reverse(global int *
 }
 kernel void spin(global uint *y, uint rounds) { uint x = *y; while (rounds--) x = x * x + 1; *y = x; }
 """
+CUDA_SOURCE = """
+struct Settings { float gain; int offset; };
+__global__ void scale(const float *x, float *y, float a, Settings s, const float *bias) {
+    const size_t i = blockIdx.x * blockDim.x + threadIdx.x;
+    y[i] = a * s.gain * x[i] + s.offset + (bias ? bias[i] : 0);
+}
+extern "C" __global__ void place(int *y) {
+    const int row = (blockIdx.z * gridDim.y + blockIdx.y) * blockDim.y + threadIdx.y;
+    y[(row * gridDim.x + blockIdx.x) * blockDim.x + threadIdx.x] = 100 * threadIdx.x + 10 * threadIdx.y + blockIdx.z;
+}
+__global__ void __launch_bounds__(16) reverse(int *y) {
+    extern __shared__ int spare[];
+    __shared__ int own[256];
+    const int i = threadIdx.x;
+    spare[i] = own[16 * i] = y[i];
+    __syncthreads();
+    y[i] = spare[15 - i] + own[16 * (15 - i)];
+}
+__global__ void spin(unsigned *y, unsigned rounds) { unsigned x = *y; while (rounds--) x = x * x + 1; *y = x; }
+"""
+KERNELS = ["place", "reverse", "scale", "spin"]
 
 
-@pytest.fixture(scope="module", params=DEVICES, ids=lambda device: f"{device.backend}-{device.index}")
+def either(runtime, opencl, cuda):
+    return cuda if runtime.device.backend == "cuda" else opencl
+
+
+def small_kernel(runtime, body):
+    return f"{either(runtime, 'kernel void k(global', '__global__ void k(')} int *y) {{{body}}}"
+
+
+def marked(device):
+    return pytest.param(device, id=f"{device.backend}-{device.index}", marks=[pytest.mark.gpu] * device.is_nvidia)
+
+
+@pytest.fixture(scope="module", params=list(map(marked, DEVICES)))
 def runtime(request):
     return open_runtime(request.param)
 
 
 @pytest.fixture(scope="module")
 def program(runtime, tmp_path_factory):
-    (path := tmp_path_factory.mktemp("contract") / "k.cl").write_text(SOURCE)
-    return runtime.compile_file(path, [], [], with_parameters=True)
+    (path := tmp_path_factory.mktemp("contract") / "k.txt").write_text(either(runtime, SOURCE, CUDA_SOURCE))
+    return runtime.compile_file(path, [], [], KERNELS, with_parameters=True)
 
 
 def contents(runtime, buffer, dtype):
@@ -65,6 +98,23 @@ def test_buffers_are_filled_written_copied_and_read_in_order(runtime):
     assert contents(runtime, target, np.int32) == [7, 7, 1, 2, 7, 7, 7, 7]
     runtime.read(target, part, offset=12)
     assert part.tolist() == [2, 7]
+
+
+@pytest.mark.parametrize("pattern", [np.int8(-3), np.uint16(515), np.float32(0.1), np.float64(0.1), np.int64(-1)])
+def test_a_fill_takes_any_element(runtime, pattern):
+    runtime.fill(buffer := runtime.allocate(11 * pattern.itemsize), np.array([pattern]))
+    assert contents(runtime, buffer, pattern.dtype) == [pattern.item()] * 11
+
+
+def test_a_repeatable_launch_keeps_its_own_arguments(runtime, program):
+    x, y = (runtime.upload(np.array([1], np.uint32)) for _ in range(2))
+    once, twice = (
+        runtime.repeatable(program.kernel("spin"), (1,), (1,), [b, np.uint32(n)]) for b, n in ((x, 1), (y, 2))
+    )
+    for launch in once, twice, once, twice:
+        launch()
+    runtime.marker().wait()
+    assert contents(runtime, x, np.uint32) + contents(runtime, y, np.uint32) == [5, 677]
 
 
 def test_an_upload_is_a_copy(runtime):
@@ -107,9 +157,11 @@ def test_local_memory_is_passed_and_only_the_kernels_own_is_reported(runtime, pr
 
 def test_kernels_describe_themselves(runtime, program):
     reverse, spin = program.kernel("reverse"), program.kernel("spin")
-    assert sorted(program.kernel_names) == ["place", "reverse", "scale", "spin"]
-    assert reverse.parameters == [KernelParameter("y", "int*", False), KernelParameter("spare", "int*", True)]
-    assert (reverse.required_group_size, spin.required_group_size, spin.parameter_count) == ((16, 1, 1), None, 2)
+    assert sorted(program.kernel_names) == KERNELS
+    local = either(runtime, [KernelParameter("spare", "int*", True)], [])
+    assert reverse.parameters == [KernelParameter("y", "int*", False), *local]
+    assert reverse.required_group_size == either(runtime, (16, 1, 1), None)
+    assert (spin.required_group_size, spin.parameter_count, spin.symbols) == (None, 2, {})
     assert 1 <= spin.max_group_size <= runtime.device.limits["max_work_group_size"]
     assert spin.private_mem_bytes is None or spin.private_mem_bytes < 1024
 
@@ -135,7 +187,7 @@ def test_includes_and_options_reach_the_compiler(runtime, tmp_path):
     (tmp_path / "with space").mkdir()
     (tmp_path / "with space" / "far.h").write_text("#define FAR 20\n")
     (tmp_path / "near.h").write_text("#define NEAR 100\n")
-    kernel = "kernel void k(global int *y) { *y = NEAR + FAR + GIVEN; }"
+    kernel = small_kernel(runtime, "*y = NEAR + FAR + GIVEN;")
     (tmp_path / "k.cl").write_text(f'#include "near.h"\n#include "far.h"\n{kernel}')
     program = runtime.compile_file(tmp_path / "k.cl", [tmp_path / "with space"], ["-DGIVEN=3"])
     runtime.launch(program.kernel("k"), (1,), (1,), [y := runtime.allocate(4)])
@@ -143,21 +195,21 @@ def test_includes_and_options_reach_the_compiler(runtime, tmp_path):
 
 
 def test_a_failed_build_names_the_file_and_line_but_not_the_folder(runtime, tmp_path):
-    (tmp_path / "mine.cl").write_text("kernel void k(global int *y) {\n    *y = missing;\n}\n")
+    (tmp_path / "mine.cl").write_text(small_kernel(runtime, "\n    *y = missing;\n"))
     with pytest.raises(BuildError, match=r"mine\.cl:2:.*missing") as raised:
         runtime.compile_file(tmp_path / "mine.cl", [], [])
     assert str(tmp_path) not in str(raised.value)
 
 
 def test_the_compilers_own_macros_are_known(runtime):
-    names = "__FAST_RELAXED_MATH__", "NO_SUCH_MACRO"
-    assert runtime.predefined_macros((), names) == {}
-    assert runtime.predefined_macros(("-cl-fast-relaxed-math",), names) == {"__FAST_RELAXED_MATH__": "1"}
+    option, name = either(runtime, ("-cl-fast-relaxed-math", "__FAST_RELAXED_MATH__"), ("-rdc=true", "__CUDACC_RDC__"))
+    assert runtime.predefined_macros((), (name, "NO_SUCH_MACRO")) == {}
+    assert runtime.predefined_macros((option,), (name, "NO_SUCH_MACRO")) == {name: "1"}
 
 
 def test_a_program_can_be_made_to_fit_a_group_size(runtime):
     size = min(1024, runtime.device.limits["max_work_item_size_0"])
-    source = "kernel void k(global int *y) { y[get_local_id(0)] = get_local_size(0); }"
+    source = "__kernel void k(__global int *y) { y[get_local_id(0)] = get_local_size(0); }"
     runtime.launch(
         runtime.compile(source, group_size=size).kernel("k"), (size,), (size,), [y := runtime.allocate(4 * size)]
     )
@@ -168,7 +220,7 @@ def test_refusals_are_device_errors_and_do_no_harm(runtime, program):
     y = runtime.upload(np.arange(16, dtype=np.int32))
     for refused in (
         lambda: program.kernel("absent"),
-        lambda: runtime.launch(program.kernel("reverse"), (16,), (8,), [y, LocalArgument(64)]),
+        lambda: runtime.launch(program.kernel("reverse"), (32,), (32,), [y, LocalArgument(64)]),
         lambda: runtime.read(y, np.empty(17, np.int32)),
         lambda: runtime.compile("not C"),
     ):

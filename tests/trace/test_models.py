@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from autotune.source.front_end import read_options
+from autotune.source.options import read_options
 from autotune.trace.memory_model import IDLE, bank_passes
 from autotune.trace.sampling import stratified
 

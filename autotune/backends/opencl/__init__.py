@@ -1,7 +1,6 @@
 """The `Runtime` of an OpenCL device, on pyopencl."""
 
 import functools
-import math
 import re
 import time
 import warnings
@@ -12,9 +11,18 @@ from typing import Any, cast
 import numpy as np
 import pyopencl as cl
 
-from autotune.backends import Buffer, BuildError, DeviceError, Kernel, KernelArgument, KernelParameter, Runtime
+from autotune.backends import (
+    Buffer,
+    BuildError,
+    DeviceError,
+    Kernel,
+    KernelArgument,
+    KernelParameter,
+    Runtime,
+    register_limit,
+)
+from autotune.backends.builds import SharedBuilds
 from autotune.backends.opencl.arguments import Enqueuer
-from autotune.backends.opencl.builds import SharedBuilds
 from autotune.backends.opencl.discovery import describe, handles
 from autotune.config import quoted
 from autotune.device import Device
@@ -22,7 +30,6 @@ from autotune.errors import NoResultError
 from autotune.space.elements import Array
 
 _MAX_LOG_CHARACTERS = 8000
-_NVIDIA_REGISTERS_PER_GROUP, _NVIDIA_REGISTERS_PER_ITEM = 65536, 255
 _ANSWER_BYTES = 4096
 _MACRO_QUERY = """
 #define QUOTE(text) #text
@@ -70,11 +77,17 @@ class OpenCLRuntime:
         self._enqueuer = Enqueuer(self.queue)
 
     def compile(self, source: str, options: Sequence[str] = (), *, group_size: int | None = None) -> "_Program":
-        limit = [_register_limit(group_size)] if group_size and self.device.is_nvidia else []
+        limit = [f"-cl-nv-maxrregcount={register_limit(group_size)}"] if group_size and self.device.is_nvidia else []
         return self._compiled(source, [*options, *limit, "-w"])
 
     def compile_file(
-        self, path: Path, include_folders: Sequence[Path], options: Sequence[str], *, with_parameters: bool = False
+        self,
+        path: Path,
+        include_folders: Sequence[Path],
+        options: Sequence[str],
+        kernels: Sequence[str] = (),
+        *,
+        with_parameters: bool = False,
     ) -> "_Program":
         # For the file's name in messages. NVIDIA's compiler would count the directive as a line and ignore it.
         source = ("" if self.device.is_nvidia else f'#line 1 "{path.name}"\n') + path.read_text(encoding="utf-8")
@@ -175,6 +188,24 @@ class OpenCLRuntime:
         return _Command(self, event)
 
     @_checked
+    def repeatable(
+        self,
+        kernel: Kernel,
+        global_size: tuple[int, ...],
+        local_size: tuple[int, ...] | None,
+        arguments: Sequence[KernelArgument],
+        offset: tuple[int, ...] | None = None,
+    ) -> Callable[[], object]:
+        shared, sizes = cast(_Kernel, kernel).handle, (global_size, local_size, offset)
+        return _checked(self._enqueuer.bound(cl.Kernel(shared.program, shared.function_name), sizes, arguments))
+
+    @_checked
+    def marker(self) -> "_Command":
+        event = cl.enqueue_marker(self.queue)
+        self.queue.flush()
+        return _Command(self, event)
+
+    @_checked
     def finish(self) -> None:
         self.queue.finish()
 
@@ -203,7 +234,7 @@ class _Program:
 
 class _Kernel:
     def __init__(self, runtime: OpenCLRuntime, handle: cl.Kernel) -> None:
-        self._runtime, self.handle = runtime, handle
+        self._runtime, self.handle, self.symbols = runtime, handle, dict[str, bool]()
         self.local_mem_bytes = self._declared_local_bytes()  # now, since the answer may grow with the arguments
 
     def _declared_local_bytes(self) -> int | None:
@@ -271,12 +302,6 @@ class _Command:
     @_checked
     def running_ns(self) -> tuple[int, int]:
         return self._event.profile.start, self._event.profile.end
-
-
-def _register_limit(group_size: int) -> str:
-    """NVIDIA hands registers out in eights, to four warps at a time."""
-    share = _NVIDIA_REGISTERS_PER_GROUP // (math.ceil(group_size / 128) * 128) // 8 * 8
-    return f"-cl-nv-maxrregcount={min(share, _NVIDIA_REGISTERS_PER_ITEM)}"
 
 
 def _tidied(path: Path, log: str) -> str:

@@ -1,6 +1,7 @@
 """Enqueue a launch with the tuner's kinds of arguments, for the `Runtime` and for an application's own queue."""
 
-from collections.abc import Sequence
+import functools
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import pyopencl as cl
@@ -39,6 +40,16 @@ class Enqueuer:
         for image in (image for image in staged if image.plan.is_written):
             last = self._copy(image, staged[image], [last], back=True)
         return launch, last
+
+    def bound(
+        self, kernel: cl.Kernel, sizes: tuple[Sizes, Sizes | None, Sizes | None], arguments: Sequence[KernelArgument]
+    ) -> Callable[[], object]:
+        """For a kernel object of its own, whose arguments are set only once unless there is an image to copy."""
+        if any(isinstance(argument, Image) for argument in arguments):
+            return functools.partial(self.enqueue, kernel, sizes, arguments)
+        for at, value in enumerate(values := list(map(self._value, arguments))):
+            kernel.set_arg(at, value)
+        return lambda: (cl.enqueue_nd_range_kernel(self._queue, kernel, *sizes), values)  # it keeps them alive
 
     def _value(self, argument: Any) -> Any:
         match argument:
