@@ -22,7 +22,7 @@ from autotune.export.writers import export
 from autotune.files import OutputKind, write_file
 from autotune.formats import load_any_space
 from autotune.measure import Evaluator
-from autotune.options import COMPILE_TIMEOUT_S, Rewrites, TuneOptions, choice
+from autotune.options import COMPILE_TIMEOUT_S, Objective, Rewrites, TuneOptions, choice
 from autotune.space.model import Space
 from autotune.space.reader import Overrides, read_space
 from autotune.store import Store, Summary
@@ -169,11 +169,14 @@ def profile(
     timeout_s: float | None = None,
     compile_timeout_s: float = COMPILE_TIMEOUT_S,
     rewrites: Rewrites = None,
+    objective: str = Objective.TIME,
 ) -> list[Profile]:
     """Time and count each configuration. Parameters that one leaves out take their defaults."""
     problem = open_problem(Target(space, device, sizes, defines, timeout_s, compile_timeout_s, rewrites))
     with Store(db, writable=True) as store:
-        return profiling.profile(problem, configs, store, choice(Coverage, counters), sources)
+        return profiling.profile(
+            problem, configs, store, choice(Coverage, counters), sources, choice(Objective, objective)
+        )
 
 
 @worker_pool()

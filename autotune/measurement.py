@@ -1,5 +1,6 @@
 """What running one configuration yields."""
 
+import statistics
 from dataclasses import dataclass, field, replace
 from enum import IntEnum, StrEnum
 from typing import Literal
@@ -100,6 +101,29 @@ class Reading:
 
 
 @dataclass(frozen=True)
+class Energy:
+    """Of one run among many back to back. Each reading gives a sample."""
+
+    samples_mj: list[float]
+    runs_ms: list[float]  # from one run's start to the next's
+
+    @property
+    def energy_mj(self) -> float:
+        return statistics.median(self.samples_mj)
+
+    @property
+    def run_ms(self) -> float:
+        return statistics.median(self.runs_ms)
+
+    @property
+    def watts(self) -> float:
+        return self.energy_mj / self.run_ms
+
+    def with_more(self, later: "Energy") -> "Energy":
+        return Energy([*self.samples_mj, *later.samples_mj], [*self.runs_ms, *later.runs_ms])
+
+
+@dataclass(frozen=True)
 class Measurement:
     status: Status
     reason: str | None = None
@@ -108,13 +132,18 @@ class Measurement:
     readings: dict[str, Reading] = field(default_factory=dict)  # by source
     timeline: list[Event] = field(default_factory=list)
     build_log: str = ""
+    energy: Energy | None = None
+
+    @property
+    def energy_mj(self) -> float | None:
+        return self.energy.energy_mj if self.energy else None
 
     @property
     def ok(self) -> bool:
         return self.status is Status.OK
 
     def as_wrong(self, fault: str) -> "Measurement":
-        return replace(self, status=Status.WRONG_RESULT, reason=fault, time_ms=None)
+        return replace(self, status=Status.WRONG_RESULT, reason=fault, time_ms=None, energy=None)
 
 
 class TrialError(Exception):

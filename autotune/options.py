@@ -16,6 +16,11 @@ _NO_TIME_S = 0.01
 Rewrites = bool | str | Sequence[str] | None  # as in a space file or after --rewrites; None leaves it to the space
 
 
+class Objective(StrEnum):
+    TIME = "time"
+    ENERGY = "energy"
+
+
 @dataclass(frozen=True)
 class TuneOptions:
     trials: int | None = None  # the study's total
@@ -31,10 +36,12 @@ class TuneOptions:
     compile_timeout_s: float = COMPILE_TIMEOUT_S
     sources: Sequence[str] | None = None  # of counters; by default all that work
     started: float | None = None  # the `time.monotonic()` from which `time_s` counts; by default the call's start
+    objective: Objective = Objective.TIME
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "counters", choice(Coverage, self.counters))  # from Python they may come as text
         object.__setattr__(self, "strategy", choice(Strategy, self.strategy))
+        object.__setattr__(self, "objective", choice(Objective, self.objective))
         if isinstance(self.warm_start, str):
             object.__setattr__(self, "warm_start", [self.warm_start])
         if not all(limit is None or limit > 0 for limit in (self.trials, self.time_s)):

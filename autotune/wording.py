@@ -31,7 +31,15 @@ def quantity(value: float, unit: str) -> tuple[str, str]:
 
 
 def milliseconds(time_ms: float, interval: tuple[float, float] | None = None) -> str:
-    return f"{digits(time_ms)} ms" + (f" ({digits(interval[0])} to {digits(interval[1])})" if interval else "")
+    return _within(time_ms, "ms", interval)
+
+
+def millijoules(energy_mj: float, interval: tuple[float, float] | None = None) -> str:
+    return _within(energy_mj, "mJ", interval)
+
+
+def _within(value: float, unit: str, interval: tuple[float, float] | None) -> str:
+    return f"{digits(value)} {unit}" + (f" ({digits(interval[0])} to {digits(interval[1])})" if interval else "")
 
 
 def factor(value: float, interval: tuple[float, float] | None = None) -> str:

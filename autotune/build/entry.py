@@ -65,6 +65,7 @@ def formula_of(space: Space, config: Config, device: Device) -> Formula:
         options=" ".join(filter(None, (substituted(option.text, folder.known) for option in space.options))),
         requires=[demand for demand in demands if isinstance(demand, str) or not demand],
         launches=[folder.launch(launch) for launch in space.launches],
+        in_templates=[name for name in (*config, *defines) if name in space.source.template_parameters],
     )
 
 

@@ -33,6 +33,7 @@ class Job:
     lock: str | Path = NAME
     verify_sizes: Mapping[str, Value | Sequence[Value]] = field(default_factory=dict)  # served without being tuned
     rewrites: Rewrites = None
+    objective: str = "time"
 
     @property
     def rewrites_option(self) -> list[str] | None:
@@ -196,6 +197,8 @@ def shortfall(job: Job, kernel: LockedKernel, device: str, sizes: Sizes, trials:
         return f"the winner {place(device, sizes)} is from other sources, or was edited"
     if winner.rewrites_option != job.rewrites_option:
         return f"the winner {place(device, sizes)} was tuned with other --rewrites"
+    if winner.objective != job.objective:
+        return f"the winner {place(device, sizes)} was tuned with --objective {winner.objective}"
     if trials and trials > max(winner.trials, winner.budget):
         return f"the winner {place(device, sizes)} is from only {winner.trials} trials"
     return None

@@ -50,6 +50,11 @@ class Formula(Struct, frozen=True, omit_defaults=True):
     launches: list[LaunchFormula] = []
     rewrites: Config = {}  # the rest of the configuration, which is no macros
     rewritten: RewrittenKernel | None = None  # for the winner's own sizes only
+    in_templates: list[str] = []  # parameters and defines that reach the kernel through its name, and are no macros
+
+    @property
+    def macro_names(self) -> list[str]:
+        return [name for name in (*self.config, *self.defines) if name not in self.in_templates]
 
     @property
     def whole_config(self) -> Config:
@@ -88,6 +93,7 @@ class Winner(Struct, kw_only=True, omit_defaults=True):
     also_verified: list[Sizes] = []  # other sizes, at which it is correct but was not tuned
     default_verified: list[Sizes] = []  # those of them at which the default is correct too
     rewrites_option: list[str] | None = None  # what overrode the space's `rewrites`
+    objective: str = "time"
     checksum: str = ""
     formula: Formula
 

@@ -98,7 +98,7 @@ def _constants(winner: Winner) -> Constants:
     def counts(terms: Sequence[Term]) -> list[int]:
         return [int(value_of(term, scope)) for term in terms]
 
-    macros = {name: macro_text(scope[name]) for name in [*formula.config, *formula.defines]}
+    macros = {name: macro_text(scope[name]) for name in formula.macro_names}
     options = " ".join(filter(None, [substituted(formula.options, scope), *define_options(macros)]))
     launches = [  # a local size of 0 is left to the runtime
         (substituted(x.kernel, scope), counts(x.global_size), list(filter(None, counts(x.local_size))))
@@ -175,9 +175,7 @@ def _statements(formula: Formula, names: list[str], c: Translator) -> Iterator[s
     for term in formula.requires:
         yield f"autotune_require(autotune_k, {c.term(term)});"
     yield from (f"autotune_add_option(autotune_k, {piece});" for piece in _pieces(formula.options, c))
-    macros = {name: c_constant(value) for name, value in formula.config.items()} | {
-        n: c.term(n) for n in formula.defines
-    }
+    macros = {n: c_constant(formula.config[n]) if n in formula.config else c.term(n) for n in formula.macro_names}
     yield from (f"autotune_add_macro(autotune_k, {c_string(name)}, {value});" for name, value in macros.items())
     for launch in formula.launches:
         yield "autotune_add_launch(autotune_k);"

@@ -1,6 +1,7 @@
 """The slow half of a build: tune what the lock file lacks, and put the winners in it."""
 
 import contextlib
+import dataclasses
 from collections.abc import Collection
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,7 +16,7 @@ from autotune.errors import NoResultError
 from autotune.log import logger
 from autotune.measure.samples import Verdict, median_interval
 from autotune.measurement import Depth
-from autotune.options import TuneOptions
+from autotune.options import Objective, TuneOptions, choice
 from autotune.store import Store
 from autotune.store.records import Contender, Study
 from autotune.study import Report
@@ -34,7 +35,7 @@ class Tuned:
 
 @worker_pool()
 def tune_missing(job: Job, options: TuneOptions, output: Path, report: Report) -> Tuned:
-    options = options.begun()
+    options = dataclasses.replace(options, objective=choice(Objective, job.objective)).begun()
     device = job.device
     # All are read first, so that a bad size is refused before any tuning, and a later edit cannot mix in.
     problems = [
@@ -69,6 +70,7 @@ def _tune_one(job: Job, options: TuneOptions, problem: Problem, entry: LockedKer
             best, default = study.finished.best, study.finished.default
             if (
                 incumbent
+                and incumbent.objective == job.objective == Objective.TIME
                 and incumbent.formula.whole_config != best.config
                 and incumbent.formula.whole_config in problem.candidates
             ):
@@ -153,6 +155,7 @@ def _winner(
         trials=len(study.trials),
         budget=options.trials if options.trials and options.trials > len(study.trials) else 0,
         rewrites_option=job.rewrites_option,
+        objective=job.objective,
         formula=formula(problem, best.config),
     )
 

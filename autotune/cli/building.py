@@ -42,6 +42,7 @@ if TYPE_CHECKING:
 @option("--depfile", type=o.PATH, metavar="PATH", help="For Make and Ninja. [default: FILE.h.d]")
 @o.TRIALS
 @o.TIME
+@o.OBJECTIVE
 @o.SEARCH_STRATEGY
 @o.SEED
 @o.STUDY_TO_RUN
@@ -89,6 +90,7 @@ def build(
         lock,
         o.size_lists(verify_sizes),
         rewrites,
+        tuning["objective"].value,
     )
     options = o.tune_options(tuning | {"fresh": fresh})
     if check:

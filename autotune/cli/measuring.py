@@ -10,6 +10,7 @@ from click.exceptions import Exit
 import autotune
 from autotune.cli import options as o
 from autotune.counters import Coverage
+from autotune.options import Objective
 
 
 @click.command()
@@ -18,7 +19,7 @@ from autotune.counters import Coverage
 @o.VERBOSE
 @o.QUIET
 def devices(db: Path | None, json: bool, verbose: bool, quiet: bool) -> None:
-    """List the OpenCL devices and their counter sources.
+    """List the devices and their counter sources.
 
     It says how to get each source that is missing.
     """
@@ -43,6 +44,7 @@ def devices(db: Path | None, json: bool, verbose: bool, quiet: bool) -> None:
     "--config", "configs", metavar="A=1,B=2", help="A configuration; the rest take their defaults. May be repeated."
 )
 @o.repeated("--size", "sizes", metavar="n=1024,4096", help="Override a size, with one value or several.")
+@o.one_of("--objective", default=Objective.TIME, help="With energy, that is measured too.")
 @o.counters(Coverage.ALL)
 @o.SOURCES
 @o.DEVICE
@@ -60,6 +62,7 @@ def profile(
     space: str,
     configs: list[str] | None,
     sizes: list[str] | None,
+    objective: Objective,
     counters: Coverage,
     sources: list[str] | None,
     device: str | None,
@@ -93,7 +96,7 @@ def profile(
             profiles = autotune.profile(
                 space, given, counters=Coverage.NONE if is_table else counters, sources=sources, db=db, device=device,
                 sizes=size_set, defines=o.assignments(defines, "--define"), timeout_s=timeout,
-                compile_timeout_s=compile_timeout, rewrites=rewrites,
+                compile_timeout_s=compile_timeout, rewrites=rewrites, objective=objective,
             )  # fmt: skip
             by_size.append(profiles)
     show_profiles(by_size, list(lists), json)

@@ -14,7 +14,7 @@ from click import Choice, Context, argument, option
 from autotune.config import Value
 from autotune.counters import Coverage
 from autotune.errors import InputError
-from autotune.options import COMPILE_TIMEOUT_S, TuneOptions
+from autotune.options import COMPILE_TIMEOUT_S, Objective, TuneOptions
 from autotune.search import Strategy
 
 Decorator = Callable[[Callable[..., None]], Callable[..., None]]
@@ -64,6 +64,7 @@ SEED = option("--seed", default=0, help="Seeds the search.")
 STUDY_TO_RUN = option("--study", metavar="NAME", help="The study to run or resume.")
 ORIGINS = repeated("--from", "origins", metavar="STUDY", help="Warm-start from this study or recording.")
 SEARCH_STRATEGY = one_of("--strategy", default=Strategy.COUNTERS, help="How to choose trials.")
+OBJECTIVE = one_of("--objective", default=Objective.TIME, help="What the winner takes least of, for one launch.")
 FORCE = option("--force", is_flag=True, help="Replace the output even if autotune did not write it.")
 HEADER_NAME = option("--name", help="Prefixes the header's names. [default: the space's name]")
 JSON = option("--json", is_flag=True, help="Print JSON.")

@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
+from autotune.cli.results import energy_text
 from autotune.cli.terminal import heading, say, show_json, show_table
 from autotune.config import config_text
 from autotune.counters.catalogue import CATALOGUE
@@ -9,7 +10,7 @@ from autotune.counters.derived import line_counters, share_of_peak
 from autotune.counters.occupancy import occupancy_limiter
 from autotune.export.documents import Document, evidence_document, trial_document
 from autotune.measure.samples import median_interval
-from autotune.measurement import LineCounters, Status
+from autotune.measurement import LineCounters, Measurement, Status
 from autotune.prior.advice import Advice
 from autotune.prior.evidence import evidence_text
 from autotune.study.profiling import Profile
@@ -54,15 +55,21 @@ def _lines(profile: Profile) -> list[LineCounters]:
 
 def _show_times(by_size: Sequence[Sequence[Profile]], size_names: Sequence[str]) -> None:
     sizes = [config_text({name: profiles[0].description.sizes[name] for name in size_names}) for profiles in by_size]
-    rows = [
-        (
-            config_text(row[0].config),
-            *(digits(m.time_ms, 4) if m.time_ms else m.status for m in (p.measurement for p in row)),
-        )
-        for row in zip(*by_size, strict=True)
-    ]
-    say(f"Milliseconds on {by_size[0][0].device.name}", "bold")
-    show_table(["configuration", *(f">{size or 'time'}" for size in sizes)], rows)
+    has_energy = any(profile.measurement.energy for profiles in by_size for profile in profiles)
+    for unit, what, key in [
+        ("Milliseconds", "time", "time_ms"),
+        *[("Millijoules", "energy", "energy_mj")] * has_energy,
+    ]:
+        rows = [
+            (config_text(row[0].config), *(_cell(profile.measurement, key) for profile in row))
+            for row in zip(*by_size, strict=True)
+        ]
+        say(f"{unit} on {by_size[0][0].device.name}", "bold")
+        show_table(["configuration", *(f">{size or what}" for size in sizes)], rows)
+
+
+def _cell(measured: Measurement, key: str) -> str:
+    return digits(value, 4) if (value := getattr(measured, key)) else measured.status
 
 
 def _show_profile(profile: Profile) -> None:
@@ -71,7 +78,8 @@ def _show_profile(profile: Profile) -> None:
     if measured.time_ms is None:
         say(f"{measured.status}: {measured.reason}")
     else:
-        say(f"{milliseconds(measured.time_ms, median_interval(measured.samples_ms))}, verified\n")
+        energy = f", {energy_text(measured.energy)}" if measured.energy else ""
+        say(f"{milliseconds(measured.time_ms, median_interval(measured.samples_ms))}{energy}, verified\n")
     if figures := profile.figures:
         rows = [
             (name, *quantity(figure.value, CATALOGUE[name].unit), _peak(name, profile),

@@ -57,11 +57,16 @@ def trials(study: str | None, named: str | None, db: Path | None, json: bool, ve
     found = autotune.load_study(study or named, db)
     if json:
         return show_json(trials_document(found))
+    amounts = {">ms": "time_ms"} | ({">mJ": "energy_mj"} if any(t.measurement.energy for t in found.trials) else {})
     rows = [
-        (t.number, *map(macro_text, t.config.values()), m.status, m.time_ms and digits(m.time_ms, 4), m.reason)
+        (
+            t.number, *map(macro_text, t.config.values()), m.status,
+            *(getattr(m, key) and digits(getattr(m, key), 4) for key in amounts.values()), m.reason,
+        )
         for t, m in ((trial, trial.measurement) for trial in found.trials)
-    ]
-    return show_table([">#", *(f">{name}" for name in found.description.parameters), "status", ">ms", "reason"], rows)
+    ]  # fmt: skip
+    names = (f">{name}" for name in found.description.parameters)
+    return show_table([">#", *names, "status", *amounts, "reason"], rows)
 
 
 @click.command()

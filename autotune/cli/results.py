@@ -15,10 +15,11 @@ from autotune.explain import ExplainedStep, Explanation, ParameterEffect
 from autotune.export.documents import Document, result_document, trial_document
 from autotune.export.source import source_diff
 from autotune.measure.samples import median_interval
+from autotune.measurement import Energy
 from autotune.rewritten import PARAMETERS_OF, rewrite_of
 from autotune.store.records import Contender, Description, Study, by_time
 from autotune.study import Progress
-from autotune.wording import counted, digits, factor, milliseconds, percentages
+from autotune.wording import counted, digits, factor, millijoules, milliseconds, percentages
 
 if TYPE_CHECKING:
     from autotune.study.bench import Score
@@ -147,8 +148,17 @@ def show_pair(study: Study, explanation: Explanation) -> None:
     pair = (("winner", explanation.best), (other, explanation.against))
     show_table(
         ["", "", "", ""],
-        [(name, brief(c.config, study.description), _timing(c), _rates(study, c)) for name, c in pair],
+        [(name, brief(c.config, study.description), _timing(c), _energy(c) or _rates(study, c)) for name, c in pair],
     )
+    if energy := explanation.energy:
+        say(f"\n{energy.summary}", "bold")
+        say("\n".join(energy.reasons))
+        heading("The front of time against energy")
+        rows = [
+            (brief(c.config, study.description), _timing(c), _energy(c), "the winner" * (c.config == study.best))
+            for c in energy.front
+        ]
+        show_table(["configuration", "time", "energy", ""], rows)
     say(f"\n{explanation.summary}", "bold")
 
 
@@ -207,6 +217,14 @@ def _show_details(explanation: Explanation) -> None:
 def _timing(contender: Contender) -> str:
     measured = contender.measurement
     return milliseconds(measured.time_ms, median_interval(measured.samples_ms)) if measured.time_ms else measured.status
+
+
+def _energy(contender: Contender) -> str:
+    return energy_text(contender.measurement.energy) if contender.measurement.energy else ""
+
+
+def energy_text(energy: Energy) -> str:
+    return f"{millijoules(energy.energy_mj, median_interval(energy.samples_mj))} at {digits(energy.watts)} W"
 
 
 def _rates(study: Study, contender: Contender) -> str:

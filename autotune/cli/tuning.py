@@ -17,7 +17,7 @@ from autotune.search import Strategy
 
 
 @click.command()
-@argument("kernel", type=o.PATH, help="An OpenCL source file.")
+@argument("kernel", type=o.PATH, help="An OpenCL or CUDA source file.")
 @option("--output", "-o", type=o.PATH, help="[default: the kernel's name with .toml]")
 @option("--kernel", "name", help="Which kernel, if the file has several.")
 @option("--force", is_flag=True, help="Replace the space file if it exists.")
@@ -106,6 +106,7 @@ def _load_sqlite_utils() -> None:
 @o.SPACE_OR_FOLDER
 @o.TRIALS
 @o.TIME
+@o.OBJECTIVE
 @o.SEARCH_STRATEGY
 @o.SEED
 @o.STUDY_TO_RUN

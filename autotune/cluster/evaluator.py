@@ -61,6 +61,10 @@ class ClusterEvaluator:
         self._judge = self._judge or min(self._workers(), default=None)
         return self._run(lambda there: there.retime(config), self._judge)
 
+    def read_energy(self, config: Config) -> Measurement:
+        self._judge = self._judge or min(self._workers(), default=None)
+        return self._run(lambda there: there.read_energy(config), self._judge)
+
     def cross_check(self, configs: Sequence[Config], depth: Depth) -> list[str | None]:
         return self._run(lambda there: there.cross_check(configs, depth), self._judge)
 

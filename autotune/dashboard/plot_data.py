@@ -8,7 +8,7 @@ from autotune.counters.derived import figures
 from autotune.dashboard import Standing, standing
 from autotune.dashboard.provenance import source_hash
 from autotune.explain import Explanation, ParameterEffect
-from autotune.export.documents import Document
+from autotune.export.documents import Document, energy_document
 from autotune.measure.samples import median_interval
 from autotune.measurement import Measurement
 from autotune.store.records import Contender, Study, Trial, by_time
@@ -24,6 +24,7 @@ def plot_data(study: Study, standing: Standing, explanation: Explanation | None)
         ],
         "trials": list(map(runs.document, study.trials)),
         **{role: run and runs.document(run) for role, run in marked.items()},
+        "energy": _energy(study, runs),
         "layouts": list(runs.layouts),
         "logs": list(runs.logs),
         "catalogue": CATALOGUE,
@@ -52,6 +53,13 @@ class _Runs:
             "log": self.logs.setdefault(run.measurement.build_log, len(self.logs)),
             **_outcome(run.measurement),
         }
+
+
+def _energy(study: Study, runs: _Runs) -> list[Document] | None:
+    if not (result := study.ending and study.ending.energy):
+        return None
+    read = sorted(result.read, key=lambda run: run.measurement.time_ms or 0)
+    return [runs.document(run) | energy_document(run.measurement) | {"on_front": run in result.front} for run in read]
 
 
 def _outcome(measured: Measurement) -> Document:

@@ -10,7 +10,7 @@ from autotune.calibration import PEAKS, SourceTrust
 from autotune.config import macro_text
 from autotune.counters import Coverage
 from autotune.counters.sources import SOURCES
-from autotune.options import COMPILE_TIMEOUT_S
+from autotune.options import COMPILE_TIMEOUT_S, Objective
 from autotune.rewritten import REWRITES
 from autotune.store.records import Study
 
@@ -73,6 +73,7 @@ def _command(study: Study) -> str:
         ("--device", None if study.device.kind == "recording" else study.device.name),
         ("--trials", len(study.trials) or None),
         ("--strategy", settings.strategy),
+        ("--objective", None if settings.objective == Objective.TIME else settings.objective),
         ("--seed", settings.seed),
         ("--timeout", launch_s),
         ("--compile-timeout", None if build_s == COMPILE_TIMEOUT_S else build_s),

@@ -71,6 +71,15 @@ class Confidence:
 
 
 @dataclass(frozen=True)
+class EnergyExplanation:
+    saving: Ratio | None  # the default's energy over the winner's
+    summary: str
+    reasons: list[str]
+    front: list[Contender]  # fastest first
+    fastest: Contender | None
+
+
+@dataclass(frozen=True)
 class Explanation:
     best: Contender
     against: Contender
@@ -85,6 +94,7 @@ class Explanation:
     confidence: Confidence
     steps: list[ExplainedStep]
     warnings: list[str]
+    energy: EnergyExplanation | None = None  # where that is the objective; all the rest is about time
 
     @property
     def unknowns(self) -> list[ExplainedStep]:

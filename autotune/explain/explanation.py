@@ -6,6 +6,7 @@ from autotune.config import config_text
 from autotune.explain import Confidence, Explanation, ParameterEffect
 from autotune.explain.advice import next_steps
 from autotune.explain.causes import Attribution, attribute
+from autotune.explain.energy import explain_energy
 from autotune.explain.evidence import counted_by, counted_run
 from autotune.explain.limit import limit
 from autotune.measure.samples import SMALLEST_DIFFERENCE, Ratio, Verdict
@@ -37,6 +38,7 @@ def explain(study: Study, comparison: Comparison | None = None) -> Explanation:
         confidence=found.confidence,
         steps=found.steps,
         warnings=study.warnings,
+        energy=explain_energy(study, study.finished.energy) if study.finished.energy else None,
     )
 
 
@@ -44,6 +46,8 @@ def _summary(study: Study, comparison: Comparison, speedup: Ratio | None, is_une
     other, is_default = comparison.other, comparison.other.config == study.description.default
     name = "the default" if is_default else "that configuration"
     if other.config == comparison.best.config:
+        if study.finished.energy:
+            return f"The winner is {name}."
         return (
             "The default wins: nothing tried is measurably faster."
             if is_default
@@ -55,7 +59,8 @@ def _summary(study: Study, comparison: Comparison, speedup: Ratio | None, is_une
     if speedup.verdict is Verdict.TIE or abs(speedup.value - 1) <= SMALLEST_DIFFERENCE:
         return f"The winner ties with {name}: {times} is too close to call.{barred}"
     if speedup.value < 1:
-        return f"The winner is slower than {name}: {times} as fast.{barred or ' Tune with more trials.'}"
+        advice = "" if study.finished.energy else " Tune with more trials."
+        return f"The winner is slower than {name}: {times} as fast.{barred or advice}"
     unexplained = " The counters do not account for the difference." if is_unexplained else ""
     return f"Speed-up over {name}: {times}.{barred}{unexplained}"
 

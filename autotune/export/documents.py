@@ -7,7 +7,8 @@ from typing import Any
 from autotune.config import Config
 from autotune.counters.derived import figures
 from autotune.device import Device
-from autotune.explain import ExplainedStep, Explanation
+from autotune.explain import EnergyExplanation, ExplainedStep, Explanation
+from autotune.explain.energy import explain_energy
 from autotune.measure.samples import Ratio, median_interval
 from autotune.measurement import CounterChange, Measurement
 from autotune.prior.evidence import evidence_text
@@ -25,6 +26,7 @@ def trial_document(number: int, config: Config, measurement: Measurement, device
         "status": measurement.status,
         "reason": measurement.reason,
         "time_ms": measurement.time_ms,
+        **energy_document(measurement),
         "counters": {name: figure.value for name, figure in counted.items()},
         "modelled": [name for name, figure in counted.items() if figure.modelled],
         "notes": {source: reading.note for source, reading in measurement.readings.items() if reading.note},
@@ -32,6 +34,14 @@ def trial_document(number: int, config: Config, measurement: Measurement, device
         "samples_ms": measurement.samples_ms,
         "timeline": list(map(asdict, measurement.timeline)),
     }
+
+
+def energy_document(measured: Measurement) -> Document:
+    """Empty where none was read."""
+    if not (energy := measured.energy):
+        return {}
+    interval = median_interval(energy.samples_mj)
+    return {"energy_mj": energy.energy_mj, "energy_interval_mj": interval, "power_w": energy.watts}
 
 
 def trials_document(study: Study) -> list[Document]:
@@ -47,7 +57,8 @@ def result_document(study: Study) -> Document:
         "new_trials": study.new_trials,
     }
     if study.ending:
-        more = {"rewrites": rewrites_document(study), "warnings": study.warnings}
+        more: Document = {"rewrites": rewrites_document(study), "warnings": study.warnings}
+        more |= {"energy": _energy(explain_energy(study, study.ending.energy))} if study.ending.energy else {}
         return head | {"finished": True, "stopped": study.stopped} | _ending(study.ending) | more
     default = [trial for trial in study.trials if trial.config == study.description.default]
     best, default_time = (
@@ -86,6 +97,17 @@ def explanation_document(explanation: Explanation) -> Document:
         "confidence": asdict(explanation.confidence),
         "steps": list(map(_step, explanation.steps)),
         "warnings": explanation.warnings,
+        **({"energy": _energy(explanation.energy)} if explanation.energy else {}),
+    }
+
+
+def _energy(energy: EnergyExplanation) -> Document:
+    return {
+        **_ratio(energy.saving, "saving"),
+        "summary": energy.summary,
+        "reasons": energy.reasons,
+        "fastest": energy.fastest and _contender(energy.fastest),
+        "front": list(map(_contender, energy.front)),
     }
 
 
@@ -147,6 +169,7 @@ def _contender(contender: Contender) -> Document:
     return {
         "config": contender.config,
         **timing,
+        **energy_document(measured),
         "status": measured.status,
         "reason": measured.reason or contender.barred,
     }

@@ -51,6 +51,9 @@ class Evaluator(Protocol):
     def retime(self, config: Config) -> Measurement:
         """Verify it again and take one more sample."""
 
+    def read_energy(self, config: Config) -> Measurement:
+        """Verify it again and take one reading of its energy. Raises NoResultError where there is no sensor."""
+
     def cross_check(self, configs: Sequence[Config], depth: Depth) -> list[str | None]:
         """What is wrong with each on further inputs; None for one that is right."""
 

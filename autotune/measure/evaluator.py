@@ -140,6 +140,15 @@ class DeviceEvaluator:
         self.require_usable_default()
         return self._measure(config, samples=1)
 
+    def read_energy(self, config: Config) -> Measurement:
+        self.require_usable_default()
+        with self._undisturbed():
+            try:
+                measured: Measurement = self._runner.call("read_energy", self._plan(config), self._launch_timeout_s)
+            except TrialError as error:
+                return self._failure(error)
+        return measured
+
     def cross_check(self, configs: Sequence[Config], depth: Depth) -> list[str | None]:
         self.require_proof()  # which may find that only other inputs than the declared ones tell anything
         if depth is Depth.WINNER:

@@ -15,6 +15,7 @@ from autotune.counters.sources import CacheSweep, Repeatable
 from autotune.measure.buffers import GuardedBuffer
 from autotune.measure.clock import Clock, Timed
 from autotune.measure.compiler import source_of
+from autotune.measure.energy import EnergyMeter, reading_s
 from autotune.measure.samples import (
     batch_size,
     enough,
@@ -26,7 +27,7 @@ from autotune.measure.samples import (
 )
 from autotune.measure.setup import Setup
 from autotune.measure.workload import Workload
-from autotune.measurement import DamageError, Event, Status, TrialError
+from autotune.measurement import DamageError, Energy, Event, Status, TrialError
 from autotune.space.plan import Plan
 from autotune.workers.child import set_deadline
 
@@ -173,6 +174,15 @@ class KernelInstance:
             sample_ms = self._sample(runs, recorded=True)
             self._check("on a later run, ")
         return sample_ms
+
+    def energy(self, meter: EnergyMeter) -> tuple[float, Energy]:
+        """Its output is checked before the reading and after it. The time is that of the first run."""
+        time_ms = max(_SHORTEST_MS, self.verify())
+        set_deadline("having its energy read", 4 * (self._timeout_s * len(self.kernels) + reading_s(time_ms)))
+        with failing_as(Status.CRASHED, "the device failed"):
+            energy = meter.read(self.repeatable(), time_ms)
+            self._check("on a later run, ")
+        return time_ms, energy
 
     def _warm_up_runs(self, time_ms: float) -> int:
         return 0 if self.sweep or time_ms >= _NEEDS_NO_WARM_UP_MS else warm_up_runs(time_ms)

@@ -20,6 +20,7 @@ from autotune.errors import AutotuneError
 from autotune.measure import Form
 from autotune.measure.clock import Clock, measured_scale
 from autotune.measure.compiler import Compiler
+from autotune.measure.energy import EnergyMeter
 from autotune.measure.further_inputs.cross_check import CrossCheck
 from autotune.measure.further_inputs.sets import InputCase
 from autotune.measure.instance import KernelInstance, failing_as
@@ -137,6 +138,14 @@ class Runner:
         return Measurement(
             Status.OK, None, statistics.median(samples_ms), samples_ms, readings, instance.timeline(), log
         )
+
+    def read_energy(self, plan: Plan, timeout_s: float) -> Measurement:
+        time_ms, energy = self.instance(plan, timeout_s).energy(self._meter)
+        return Measurement(Status.OK, None, time_ms, [time_ms], energy=energy)
+
+    @functools.cached_property
+    def _meter(self) -> EnergyMeter:
+        return EnergyMeter(self._runtime)
 
     def count(self, plans: list[Plan], timeout_s: float, name: str) -> list[Reading]:
         by_layout = itertools.groupby(plans, key=lambda plan: self.space.layout(plan.config))

@@ -53,6 +53,7 @@ class Settings:
     warm_started_from: list[str] = field(default_factory=list)
     counters: str = Coverage.SOME.value
     sources: list[str] = field(default_factory=list)  # none means every source that works
+    objective: str = "time"
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,10 @@ class Contender:
         """Its time over that of another from the same rounds; None if either failed."""
         both_ran = self.measurement.ok and other.measurement.ok
         return ratio(self.measurement.samples_ms, other.measurement.samples_ms) if both_ran else None
+
+    def energy_over(self, other: "Contender") -> Ratio | None:
+        ours, theirs = self.measurement.energy, other.measurement.energy
+        return ratio(ours.samples_mj, theirs.samples_mj) if ours and theirs else None
 
 
 @dataclass(frozen=True)
@@ -127,6 +132,24 @@ class Recipe:
 
 
 @dataclass(frozen=True)
+class EnergyResult:
+    read: list[Contender]  # every configuration whose energy was read
+    fastest: Config
+
+    def of(self, config: Config) -> Contender | None:
+        return next((one for one in self.read if one.config == config), None)
+
+    @property
+    def front(self) -> list[Contender]:
+        """Those that no other beats on both time and energy, fastest first."""
+        front: list[Contender] = []
+        for one in sorted((one for one in self.read if one.may_win), key=lambda one: one.measurement.time_ms or 0):
+            is_lower = not front or (one.measurement.energy_mj or 0) < (front[-1].measurement.energy_mj or 0)
+            front += [one] * is_lower
+        return front
+
+
+@dataclass(frozen=True)
 class Ending:
     basis: str  # a hash of the trials and settings that it was worked out from
     best: Contender
@@ -139,6 +162,12 @@ class Ending:
     last_trial: int | None = None  # the number of the latest trial that it knew
     steps: list[StoredStep] = field(default_factory=list)
     between: list[Contender] = field(default_factory=list)  # timed in the same rounds as `best` and `default`
+    energy: EnergyResult | None = None  # where `best` is the one that uses least
+
+    @property
+    def gain(self) -> Ratio | None:
+        """The default's time over the winner's, or its energy where that is the objective."""
+        return self.default.energy_over(self.best) if self.energy else self.speedup
 
     @property
     def comparison(self) -> Comparison:

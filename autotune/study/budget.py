@@ -28,6 +28,7 @@ class Budget:
         self.default_ms = self.best_ms = 0.0
         self.around_a_sample_s = 0.0  # restoring, warming up and checking
         self._most_optional_s = 0.0
+        self.reserved_s = 0.0  # for the ending, beyond its usual steps
         self.was_short = False  # a step was left out
         self._taken_s: dict[str, list[float]] = {"trial": [], "check": [], "trace": [], "winner": []}
 
@@ -86,7 +87,7 @@ class Budget:
         """How much longer trials may run."""
         neighbour_s = self.trial_s + self.trace_s + 3 * self.samples_s(self.best_ms)
         optional_s = self.winner_s + 4 * self.check_s + (parameters + 2) * neighbour_s
-        return self.spare_s - min(optional_s, self._most_optional_s)
+        return self.spare_s - min(optional_s, self._most_optional_s) - self.reserved_s
 
     def _plan(self) -> None:
         self._most_optional_s = max(0, _ENDINGS_SHARE * self.spare_s)

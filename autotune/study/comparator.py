@@ -108,6 +108,14 @@ class Comparator:
             self._checked[config_key(config)] = Contender(config, measurement, certain_fault(measurement))
         return self.uncounted(configs)
 
+    def cheaply_counted(self, configs: Sequence[Config]) -> list[Contender]:
+        """With the counters of any source that reads many configurations at the cost of one."""
+        counted = self._counting.in_one_batch(self.measured(configs))
+        for config, measurement in zip(configs, counted, strict=True):
+            self._trials.remeasured(config, measurement)
+            self._checked[config_key(config)] = Contender(config, measurement)
+        return self.uncounted(configs)
+
     def eligible(self, configs: Sequence[Config], depth: Depth = Depth.FINALIST) -> list[Contender]:
         """Those that may win, once they are also checked on further inputs. A trace, which costs more, comes last."""
         passing = self._passing(configs, min(depth, Depth.FINALIST))
@@ -129,16 +137,16 @@ class Comparator:
             if after.ok:
                 passing.append(config)
             else:
-                self._fail(config, after)
+                self.fail(config, after)
         return passing
 
     def verify_again(self, config: Config) -> str | None:
         """What is wrong with it now, whatever was found before."""
         if not (measurement := self._verifier.in_full(config)).ok:
-            self._fail(config, measurement)
+            self.fail(config, measurement)
         return measurement.reason
 
-    def _fail(self, config: Config, measurement: Measurement) -> None:
+    def fail(self, config: Config, measurement: Measurement) -> None:
         self._checked[config_key(config)] = Contender(config, measurement)
         self._trials.remeasured(config, measurement)
 
@@ -160,7 +168,7 @@ class Comparator:
         timed = dict(zip(entrants, time_interleaved(self._evaluator, list(entrants.values()), rounds), strict=True))
         for key, contender in timed.items():
             if entrants[key].measurement.ok and not contender.measurement.ok:
-                self._fail(contender.config, contender.measurement)
+                self.fail(contender.config, contender.measurement)
         return timed
 
     def _known(self, config: Config) -> Measurement | None:

@@ -164,6 +164,12 @@ class Counting:
         counted = self._counted(measured[:done], self.sources) if has_time else []
         return [*counted, *(measurement for _, measurement in measured[len(counted) :])]
 
+    def in_one_batch(self, measured: Sequence[Measured]) -> list[Measurement]:
+        has_time = self._budget.affords(_HARDWARE_S + self._set_up_s)
+        sources = [name for name in self.sources if SOURCES[name].batch > 1] if has_time else []
+        self.prebuild([config for config, _ in measured] if sources else [], Form.REPLAYED)
+        return self._counted(measured, sources)
+
     def prebuild(self, configs: Sequence[Config], *forms: Form) -> None:
         for form in (form for name, form in SOURCE_FORMS.items() if form in forms and name in self.candidates):
             self._evaluator.prebuild(configs, form)

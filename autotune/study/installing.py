@@ -44,7 +44,7 @@ def install_winner(problem: DeviceProblem, study: Study, is_local: bool) -> None
 
 def _content(problem: DeviceProblem, study: Study, built: BuiltKernel) -> bytes:
     ending, device = study.finished, problem.device
-    if not (ending.speedup and ending.speedup.verdict is Verdict.SLOWER):
+    if not (ending.gain and ending.gain.verdict is Verdict.SLOWER):
         return winner_file(built, device, None)
     plan = problem.space.written_plan(study.best, device)
     if (len(plan.launches), _facts(plan.launches[0])) != (

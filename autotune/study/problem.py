@@ -155,6 +155,9 @@ class RecordingEvaluator:
             return Measurement(status, "as recorded", readings=readings)
         return Measurement(Status.OK, None, time_ms, [time_ms], readings)
 
+    def read_energy(self, config: Config) -> Measurement:
+        raise NoResultError("a recording has no device to measure")
+
     def cross_check(self, configs: Sequence[Config], depth: Depth) -> list[str | None]:
         return [None] * len(configs)
 

@@ -18,10 +18,12 @@ from autotune.errors import NoResultError
 from autotune.measure import Form
 from autotune.measure.evaluator import default_failure
 from autotune.measurement import Measurement
+from autotune.options import Objective
 from autotune.prior.advice import Advice, advice
 from autotune.store import Store
 from autotune.store.records import Contender, Description
 from autotune.study.counting import Counting, failed_if_faulty, saved_calibration
+from autotune.study.energy import ENERGY_ROUNDS, read_in_rounds, require_energy_sensor
 from autotune.study.problem import Problem
 from autotune.study.rounds import time_interleaved
 
@@ -62,15 +64,19 @@ def profile(
     store: Store,
     coverage: Coverage,
     sources: Sequence[str] | None,
+    objective: Objective = Objective.TIME,
 ) -> list[Profile]:
     configs = [problem.config(config, problem.default, "--config") for config in given]
     with problem.lock(), contextlib.closing(problem.evaluator()) as evaluator:
         counting = Counting(evaluator, problem.device, store, coverage, sources)
+        if objective is Objective.ENERGY:
+            require_energy_sensor(evaluator)
         evaluator.start(len(configs))
         counting.prebuild(configs, Form.TRACED)
         timed = time_interleaved(
             evaluator, [Contender(config, evaluator.submit(config).result()) for config in configs]
         )
+        timed = read_in_rounds(evaluator, timed, ENERGY_ROUNDS * (objective is Objective.ENERGY))
         counted = list(
             map(failed_if_faulty, counting.in_full([(contender.config, contender.measurement) for contender in timed]))
         )

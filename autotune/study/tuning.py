@@ -16,7 +16,7 @@ from autotune.files import real_path
 from autotune.log import logger
 from autotune.measure import Evaluator, Form
 from autotune.measurement import Measurement, Status
-from autotune.options import TuneOptions
+from autotune.options import Objective, TuneOptions
 from autotune.prior.model import RewritePrior
 from autotune.rewritten import rewrite_of
 from autotune.search import Hint, Strategy
@@ -27,12 +27,15 @@ from autotune.study.budget import Budget
 from autotune.study.comparator import Comparator
 from autotune.study.counting import Counting, failed_if_faulty
 from autotune.study.ending import WinnerSelection
+from autotune.study.energy import EnergySelection, require_energy_sensor
 from autotune.study.hints import hints, related_studies
 from autotune.study.loop import SearchLoop
 from autotune.study.priors import lessons
 from autotune.study.problem import Problem
 from autotune.study.trials import Trials
 from autotune.study.verifier import Verifier
+
+_ENERGY_S, _ENERGY_SHARE = 10, 0.3  # the most of a time limit that the search leaves for readings of energy
 
 
 def tune(problem: Problem, options: TuneOptions, store: Store, report: Report) -> Study:
@@ -59,12 +62,16 @@ class _Tuning:
 
     def run(self) -> Study:
         self._report(Progress("checking the default"))
+        if self._options.objective is Objective.ENERGY:
+            require_energy_sensor(self._evaluator)
+            self._budget.reserved_s = min(_ENERGY_S, _ENERGY_SHARE * (self._options.time_s or 0))
         stored = self._stored()
         origins = self._origins(stored)
         earlier = hints(self._store, origins)  # now, so that a bad --from leaves no study behind
         options = self._options
         counting = options.counters.value, list(options.sources or ())
         settings = Settings(options.strategy.value, options.seed, self._problem.timeouts_s, origins, *counting)
+        settings = replace(settings, objective=options.objective.value)
         with self._budget.starting():
             trials = self._resumed(stored, settings) if stored else self._created(settings, earlier)
             if options.time_s:
@@ -240,6 +247,7 @@ class _Tuning:
         configs = sorted(config_key(trial.config) for trial in trials.all)
         space = problem.description.parameters, problem.candidates.count, problem.default
         basis = hashlib.sha256(json.dumps([configs, space, options.counters is Coverage.NONE]).encode()).hexdigest()
+        basis += " for energy" * (options.objective is Objective.ENERGY)
         current = self._store.summary(trials.study).ending
         if current and current.basis == basis and all(c.config in problem.candidates for c in current.contenders):
             if self._still_wins(current.best, comparator):
@@ -247,7 +255,8 @@ class _Tuning:
             self._store.save_ending(trials.study, earlier := None)
         incumbent = earlier.best.config if earlier and earlier.best.config in problem.candidates else None
         try:
-            ending = WinnerSelection(problem, self._evaluator, comparator, self._verifier, trials, self._report).run(
+            selection = EnergySelection if options.objective is Objective.ENERGY else WinnerSelection
+            ending = selection(problem, self._evaluator, comparator, self._verifier, trials, self._report).run(
                 basis, incumbent
             )
         except NoResultError:

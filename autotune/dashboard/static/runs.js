@@ -10,10 +10,11 @@ export function readStudy(data) {
   const trials = data.trials.map((trial) => run(trial, String(trial.number), `Trial ${trial.number}`));
   const best = run(data.best, "best", data.explanation ? "Winner" : "Best so far");
   const usual = run(data.default, "default", "Default");
+  const read = (data.energy ?? []).map((raw, at) => run(raw, `energy-${at}`, `${raw.energy_mj.toPrecision(3)} mJ`));
   return {
     ...data,
     correct: trials.filter(isCorrect),
-    byId: new Map([...trials, best, usual].filter(Boolean).map((each) => [each.id, each])),
+    byId: new Map([...trials, ...read, best, usual].filter(Boolean).map((each) => [each.id, each])),
     counterNames: Object.keys(data.catalogue).filter((name) => layouts.some((layout) => layout.has(name))),
   };
 }

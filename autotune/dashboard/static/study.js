@@ -4,6 +4,7 @@ import { effects, waterfall } from "causes";
 import { counterAgainstTime } from "counter";
 import { showRuns } from "details";
 import { control } from "dom";
+import { energyFront } from "energy";
 import { clearFilters, filtered, toggleFilter } from "filters";
 import { heatmap } from "heatmap";
 import { parallel } from "parallel";
@@ -34,6 +35,6 @@ export function studyView(main, current) {
   control(section, "clear").onclick = () => clearFilters(section);
   return {
     read: readStudy,
-    parts: { waterfall, effects, progress, roofline, counter: counterAgainstTime, heatmap, trials },
+    parts: { energy: energyFront, waterfall, effects, progress, roofline, counter: counterAgainstTime, heatmap, trials },
   };
 }

@@ -58,7 +58,11 @@ template <class Lane, int Lanes> struct alignas(16) Vector {
     __device__ void operator+=(const Vector &other) { *this = *this + other; }
     __device__ void operator+=(const volatile Vector &other) {
         Vector copy;
-        EACH_LANE if (at < sizeof copy / 16) ((int4 *)&copy)[at] = __ldcv((const int4 *)&other + at);
+        EACH_LANE if (at < sizeof copy / 16) {
+            int4 &part = ((int4 *)&copy)[at];
+            asm volatile("ld.volatile.v4.s32 {%0, %1, %2, %3}, [%4];"
+                         : "=r"(part.x), "=r"(part.y), "=r"(part.z), "=r"(part.w) : "l"((const int4 *)&other + at));
+        }
         *this += copy;
     }
 };

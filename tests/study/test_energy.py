@@ -1,0 +1,118 @@
+"""Real kernels, on a made-up RAPL counter whose power follows the configuration that runs."""
+
+import contextlib
+import threading
+import time
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+import autotune
+from autotune.export.documents import result_document
+from autotune.measure.energy import EnergyMeter, Ticks
+from autotune.measure.evaluator import DeviceEvaluator
+from autotune.measurement import Energy
+from autotune.search.energy import modelled_mj, next_to_read
+
+WRAPS_AT_UJ = 7_000_000
+
+
+@pytest.fixture
+def powercap(tmp_path, monkeypatch, device):
+    """One package that draws 50 W, and a part of it which must not be counted twice."""
+    if device.kind != "cpu":
+        pytest.skip("RAPL is a CPU's")
+    for folder, name in ("intel-rapl:0", "package-0"), ("intel-rapl:0:0", "core"):
+        (zone := tmp_path / "powercap" / folder).mkdir(parents=True)
+        for file, text in ("name", name), ("max_energy_range_uj", WRAPS_AT_UJ), ("energy_uj", 0):
+            (zone / file).write_text(f"{text}\n")
+    monkeypatch.setenv("AUTOTUNE_POWERCAP", str(tmp_path / "powercap"))
+    return tmp_path / "powercap"
+
+
+@contextlib.contextmanager
+def drawing(powercap, watts):
+    stop = threading.Event()
+
+    def count():
+        while not stop.wait(0.001):
+            for zone in powercap.iterdir():
+                (zone / "next").write_text(str(int(time.perf_counter() * watts * 1e6) % WRAPS_AT_UJ))
+                (zone / "next").replace(zone / "energy_uj")
+
+    (thread := threading.Thread(target=count)).start()
+    try:
+        yield
+    finally:
+        stop.set()
+        thread.join()
+
+
+def test_a_reading_is_the_counters_power_for_the_time_of_one_run(powercap, make_instance, twice):
+    instance = make_instance(autotune.load_space(twice()))
+    with drawing(powercap, 50):
+        _, energy = instance.energy(EnergyMeter(instance.runtime))
+    assert energy.watts == pytest.approx(50, rel=0.25)
+    assert 0 < energy.run_ms < 50
+
+
+def test_without_a_sensor_it_is_refused_before_any_study(twice, tmp_path, monkeypatch, device):
+    monkeypatch.setenv("AUTOTUNE_POWERCAP", str(tmp_path))
+    with pytest.raises(autotune.NoResultError, match=r"no energy sensor.*no RAPL counter.*--objective time"):
+        autotune.tune(twice(), objective="energy", device=replace(device, kind="cpu", extensions=(), backend="opencl"))
+    assert autotune.list_studies() == []
+
+
+def test_ticks_tell_the_time_better_than_the_polls_that_saw_them():
+    rng, ticks = np.random.default_rng(0), Ticks()
+    spans = [ticks.span_s(list(0.1 * np.arange(4) + rng.exponential(0.004, 4))) for _ in range(30)]
+    assert spans[10:] == pytest.approx([0.3] * 20, rel=0.01)
+    assert ticks.span_s([0, 0.1, 0.3]) == pytest.approx(0.3, rel=0.01)  # one was missed
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_the_model_finds_the_least_energy_in_few_readings(seed):
+    rng = np.random.default_rng(seed)
+    times = np.sort(rng.uniform(1, 1.6, 24))
+    counters = [{"dram_read_bytes": rng.uniform(1e9, 4e9), "instructions": rng.uniform(1e10, 3e10)} for _ in times]
+    prices = rng.lognormal(0, 0.5, 3)  # not the ones that it starts from
+    truth = [prices @ list(modelled_mj(*one).values()) for one in zip(times, counters, strict=True)]
+    read = {}
+    while (at := next_to_read(times, counters, np.zeros((24, 1)), read)) is not None:
+        read[at] = truth[at]
+    assert min(read.values()) <= 1.01 * min(truth)
+    assert len(read) <= 8
+
+
+def test_the_frugal_one_wins_and_the_front_shows_the_fastest(powercap, twice, calibrated_db, monkeypatch, cli):
+    times_ms, watts = {16: 4.0, 32: 1.0, 64: 1.2}, {16: 100, 32: 200, 64: 100}
+    measure = DeviceEvaluator._measure
+
+    def timed(self, config, *arguments, **keys):
+        measured, time_ms = measure(self, config, *arguments, **keys), times_ms[config["GROUP"]]
+        return replace(measured, time_ms=time_ms, samples_ms=[time_ms] * len(measured.samples_ms))
+
+    def read(self, config):
+        time_ms = times_ms[config["GROUP"]]
+        return replace(self.retime(config), energy=Energy([time_ms * watts[config["GROUP"]]], [time_ms]))
+
+    monkeypatch.setattr(DeviceEvaluator, "_measure", timed)
+    monkeypatch.setattr(DeviceEvaluator, "read_energy", read)
+    result = result_document(autotune.tune(space := twice(), objective="energy", counters="none"))
+    assert (result["best"]["config"], result["best"]["energy_mj"]) == ({"GROUP": 64}, pytest.approx(120))
+    assert result["energy"]["saving"] == pytest.approx(400 / 120)
+    assert [one["config"]["GROUP"] for one in result["energy"]["front"]] == [32, 64]
+    assert "0.60x (0.60 to 0.60) the energy: it draws 100 W against 200 W" in result["energy"]["reasons"][1]
+    assert sorted(round(trial["energy_mj"]) for trial in cli("trials", "--json").json) == [120, 200, 400]
+    again = autotune.tune(space, counters="none")
+    assert (again.best, again.new_trials, again.ending.energy) == ({"GROUP": 32}, 0, None)
+
+
+@pytest.mark.gpu
+def test_readings_on_a_gpu_repeat(device):
+    [profile] = autotune.profile("transpose", device=device, objective="energy", counters="none", sizes={"n": 8192})
+    energy = profile.measurement.energy
+    assert max(energy.samples_mj) < 1.05 * min(energy.samples_mj)
+    assert energy.run_ms == pytest.approx(profile.measurement.time_ms, rel=0.1)
+    assert 50 < energy.watts < 1000
