@@ -39,7 +39,11 @@ def nodes_by_file():
 
 @pytest.mark.parametrize(
     ("libraries", "homes"),
-    [({"pyopencl"}, ("backends/opencl/", "build/loader.py")), ({"pcpp", "clang"}, ("source/",))],
+    [
+        ({"pyopencl"}, ("backends/opencl/", "build/opencl_kernel.py")),
+        ({"cuda"}, ("backends/cuda/", "build/cuda_kernel.py", "counters/nvidia/")),
+        ({"pcpp", "clang"}, ("source/",)),
+    ],
 )
 def test_a_library_stays_behind_its_seam(libraries, homes):
     def imported(node):

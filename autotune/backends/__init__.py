@@ -213,12 +213,12 @@ class Survey:
 
     def opencl_devices(self) -> list[Device]:
         """They come first, so an OpenCL command need not wait for CUDA's bindings to load."""
-        return list(_backend("opencl").devices())
+        return list(require_back_end("opencl").devices())
 
     def devices(self) -> list[Device]:
         found = self.opencl_devices()
         with contextlib.suppress(NoResultError):  # the `nvidia` extra is optional
-            found += _backend("cuda").devices()
+            found += require_back_end("cuda").devices()
         return [replace(device, index=index) for index, device in enumerate(found)]
 
     def predefined_macros(
@@ -232,7 +232,7 @@ class Survey:
 
 def open_runtime(device: Device, shared: Path | None = None) -> Runtime:
     """What one process builds, another with the same `shared` folder has only to load."""
-    runtime: Runtime = _backend(device.backend).open_runtime(device, shared)
+    runtime: Runtime = require_back_end(device.backend).open_runtime(device, shared)
     return runtime
 
 
@@ -241,7 +241,7 @@ def open_device(device: Device) -> None:
     open_runtime(device).finish()
 
 
-def _backend(name: Language) -> Any:
+def require_back_end(name: Language) -> Any:
     """A module with `devices()` and `open_runtime`."""
     try:
         return importlib.import_module(f"autotune.backends.{name}")

@@ -6,14 +6,15 @@ from typing import TYPE_CHECKING, Any
 if TYPE_CHECKING:
     from autotune.build.check import check_winners
     from autotune.build.job import Job
-    from autotune.build.loader import TunedKernel, load_kernel
+    from autotune.build.loader import load_kernel
     from autotune.build.step import build_header
+    from autotune.build.tuned_kernel import TunedKernel
 
 __all__ = ["Job", "TunedKernel", "build_header", "check_winners", "load_kernel"]
 
 _MODULES = {
     "Job": "job",
-    "TunedKernel": "loader",
+    "TunedKernel": "tuned_kernel",
     "build_header": "step",
     "check_winners": "check",
     "load_kernel": "loader",

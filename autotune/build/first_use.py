@@ -54,7 +54,11 @@ def as_workers_see(device: Device) -> Device:
     """An application's device, with its index."""
     from autotune.device.selection import list_devices
 
-    alike = [found for found in list_devices() if (found.name, found.platform) == (device.name, device.platform)]
+    alike = [
+        found
+        for found in list_devices(device.backend)
+        if (found.name, found.platform) == (device.name, device.platform)
+    ]
     if not alike:
         raise NoResultError("the tuner does not see this device, so it cannot verify anything on it")
     return next((found for found in alike if found.uuid == device.uuid), alike[0])

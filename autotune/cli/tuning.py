@@ -33,10 +33,13 @@ def init(
     from autotune.api import init_in_full
     from autotune.cli.terminal import say, show_json
     from autotune.log import logger
+    from autotune.source.files import language_of
 
     path, starter = init_in_full(kernel, output, name, force)
     if starter.unread:
-        logger.warning("{}; if the file is one part of a program, put the other parts in front of it", starter.unread)
+        in_parts = "if the file is one part of a program, put the other parts in front of it"
+        in_cpp = "init reads the part of CUDA that is C, so take more care over the guesses"
+        logger.warning("{}; {}", starter.unread, in_cpp if language_of(kernel) == "cuda" else in_parts)
     if json:
         return show_json({"space": str(path), "kernel": starter.kernel, "kernels": starter.kernels})
     others = "; choose another with --kernel" if len(starter.kernels) > 1 else ""

@@ -9,6 +9,7 @@ from typing import Any, Literal
 import numpy as np
 from msgspec import Struct
 
+from autotune.device import LANGUAGES
 from autotune.errors import InputError, suggestion
 from autotune.formats.text import parsed, read_text, shaped
 from autotune.source.files import require_file
@@ -47,7 +48,8 @@ class _Data(Struct, rename="pascal", kw_only=True):
 
 class _Argument(_Data):
     type: str
-    memory_type: Literal["Scalar", "Vector", "Local"]
+    memory_type: Literal["Scalar", "Vector", "Local", "Symbol"]
+    mem_type: str = ""  # Kernel Tuner's. A "Constant" argument is passed, and is copied to the symbol of its name too
     size: Extent | None = None
     access_type: Literal["ReadOnly", "WriteOnly", "ReadWrite"] = "ReadWrite"
 
@@ -70,6 +72,7 @@ class _Kernel(Struct, rename="pascal"):
     grid_div_x: list[Extent] = []
     grid_div_y: list[Extent] = []
     grid_div_z: list[Extent] = []
+    shared_memory: Extent | None = None
     arguments: list[_Argument] = []
     reference_arguments: list[_Reference] = []
 
@@ -83,10 +86,10 @@ def read_t1(path: Path) -> tuple[Keys, list[Path]]:
     """The keys, and the data files that they were read from."""
     document = parsed(read_text(path), path)
     match document:
-        case {"KernelSpecification": {"Language": str(language)}} if language.lower() != "opencl":
+        case {"KernelSpecification": {"Language": str(language)}} if language.lower() not in LANGUAGES:
             raise InputError(
-                f"{path} describes a {language} kernel, and autotune runs only OpenCL; port the kernel and set"
-                ' "Language": "OpenCL", or name its T4 results or Kernel Tuner cache to replay them'
+                f"{path} describes a {language} kernel, and autotune runs OpenCL and CUDA; port the kernel and set"
+                ' "Language", or name its T4 results or Kernel Tuner cache to replay them'
             )
     translation = _Translation(shaped(document, _T1, path, "T1 file"), path)
     return translation.keys(), translation.files
@@ -100,12 +103,16 @@ class _Translation:
         extents = problem if isinstance(problem, list) else [problem]
         self._sizes = {f"problem_size_{axis}": extent for axis, extent in zip("xyz", extents, strict=False)}
         self._buffers: dict[str, Keys] = {}
+        self._is_cuda = self._kernel.language.lower() == "cuda"
         self.files: list[Path] = []
 
     def keys(self) -> Keys:
         kernel, (global_size, local_size, defines) = self._kernel, self._geometry()
-        arguments = [self._argument(given, at) for at, given in enumerate(kernel.arguments)]
+        arguments = list(filter(None, (self._argument(given, at) for at, given in enumerate(kernel.arguments))))
+        if self._is_cuda and kernel.shared_memory and str(kernel.shared_memory) != "0":
+            arguments.append(f"local({self._expression(kernel.shared_memory)})")
         return {
+            "language": kernel.language.lower(),
             "source": self._file(kernel.kernel_file, "KernelFile").absolute(),
             "options": kernel.compiler_options,
             "sizes": self._sizes,
@@ -152,7 +159,8 @@ class _Translation:
         given = [(str(kernel.global_size.get(axis, 1)), str(kernel.local_size.get(axis, 1))) for axis in _AXES]
         local = [self._expression(group) for _, group in given]
         if groups := self._grid(local):
-            counts, defines = list(groups), {"kernel_tuner": 1, **groups}
+            blocks = {f"block_size_{axis}": 1 for axis in "xyz" if f"block_size_{axis}" not in self._parameters}
+            counts, defines = list(groups), {"kernel_tuner": 1, **groups, **(blocks if self._is_cuda else {})}
         else:
             counts, defines = [self._expression(count) for count, _ in given], {}
         if groups or kernel.global_size_type != "OpenCL":  # these count work-groups
@@ -170,12 +178,16 @@ class _Translation:
         axes = zip("xyz", [*self._sizes, "1", "1"], products, strict=False)
         return {f"grid_size_{axis}": f"ceil_div({size}, {product})" for axis, size, product in axes}
 
-    def _argument(self, given: _Argument, at: int) -> str:
+    def _argument(self, given: _Argument, at: int) -> str | None:
+        """None for one that is not passed."""
         where = f"{self._path}: Arguments[{at}]"
         try:
             element = element_named(given.type)
         except InputError as error:
             raise InputError(f"{where}.Type: {error}") from None
+        if given.memory_type == "Symbol" and not self._is_cuda:
+            raise InputError(f"{where}.MemoryType: only CUDA has symbols; make it a Vector")
+        given.size = given.size or (1 if given.memory_type == "Symbol" else given.size)
         if given.memory_type == "Scalar":
             return f"{element}({self._expression(_required(given.fill_value, where, 'FillValue'))})"
         size = self._expression(_required(given.size, where, "Size"))
@@ -189,7 +201,9 @@ class _Translation:
             "access": _ACCESS[given.access_type],
             "fill": fill,
         }
-        return name
+        if given.memory_type == "Symbol" or (given.mem_type == "Constant" and self._is_cuda):
+            self._buffers[name] |= {"symbol": given.name, "access": "read"}
+        return None if given.memory_type == "Symbol" else name
 
     def _fill(self, given: _Data, dtype: np.dtype[Any], where: str) -> Any:
         match given.fill_type:

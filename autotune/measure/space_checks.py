@@ -7,7 +7,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from autotune.backends import Program
 from autotune.config import PLACEHOLDER
 from autotune.errors import InputError, suggestion
-from autotune.source.cuda_files import plain_name
+from autotune.source.cuda.files import plain_name
 from autotune.source.outline import Outline
 from autotune.space.elements import Element, element_in_kernel
 from autotune.space.images import Sampler

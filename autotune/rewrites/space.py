@@ -14,15 +14,18 @@ from autotune.device import Device
 from autotune.errors import InputError
 from autotune.rewrites import Choices
 from autotune.rewrites.constraints import LaunchRules
+from autotune.rewrites.cuda import in_cuda, instantiated
 from autotune.rewrites.ir.unit import KernelUnit
 from autotune.rewrites.rewriter import Applicable, applicable, as_written, finished, rewritten
 from autotune.rewrites.variant import Variant, WrittenLaunch
 from autotune.rewritten import PARAMETERS_OF, RewrittenKernel
 from autotune.source import SourceError
+from autotune.source.cuda.files import plain_name
+from autotune.source.cuda.names import escaped, in_cuda_words
 from autotune.source.front_end import FrontEnd, Predefined
 from autotune.source.kernels import kernels_in
 from autotune.source.options import compiler_flags
-from autotune.source.syntax import deep_trees
+from autotune.source.syntax import Parsed, deep_trees
 from autotune.space.enumeration import Enumeration
 from autotune.space.model import LaunchSpec, ScalarSpec, Space
 from autotune.space.plan import BufferArgument, LaunchPlan, Plan, ScalarArgument
@@ -36,6 +39,7 @@ class Rewriting:
 
     def __init__(self, space: Space, device: Device, predefined: Predefined) -> None:
         self._space, self._device, self._predefined = space, device, predefined
+        self._is_cuda = space.source.language == "cuda"
         self.default = Enumeration(space, device).default
         plan = space.plan(self.default, device)
         self.table = plan.launches[plan.largest_launch].table
@@ -52,16 +56,22 @@ class Rewriting:
     def _unit(self, plan: Plan, launch: WrittenLaunch) -> KernelUnit:
         names = [one.kernel for one in plan.distinct_launches]
         if (key := (*plan.build_options, *names, launch.has_offset, launch.local_size)) not in self._units:
-            with tempfile.TemporaryDirectory() as folder:
-                path, source = self._space.source.write(Path(folder)), self._space.source
-                folders = [path.parent / name for name in source.include_folders]
-                parsed = FrontEnd(path, folders, plan.options, plan.macros, self._predefined, unrolls=True).parsed
+            parsed, own = self._parsed(plan), plan.distinct_launches[self.table]
+            names = [escaped(plain_name(name)) for name in names] if self._is_cuda else names
             if not (kernel := kernels_in(parsed).get(name := names.pop(self.table))):
                 raise SourceError(parsed.first_error or f"the parser found no kernel named {name}")
-            if len(kernel.parameters) != len(plan.distinct_launches[self.table].arguments):
+            if len(kernel.parameters) != sum(not getattr(argument, "symbol", None) for argument in own.arguments):
                 raise SourceError("its arguments do not match its parameters")
             self._units[key] = KernelUnit(kernel, names, launch.has_offset, launch.local_size)
         return self._units[key]
+
+    def _parsed(self, plan: Plan) -> Parsed:
+        source = self._space.source
+        kernels, macros = instantiated(source, plan.kernel_names) if self._is_cuda else (None, {})
+        with tempfile.TemporaryDirectory() as folder:
+            path = source.write(Path(folder))
+            how = [path.parent / name for name in source.include_folders], plan.options, plan.macros | macros
+            return FrontEnd(path, *how, self._predefined, source.language, unrolls=True, kernels=kernels).parsed
 
     def _launch(self, config: Config) -> WrittenLaunch:
         space, spec = self._space, self._space.launches[self.table]
@@ -81,7 +91,8 @@ class Rewriting:
                 all(x.arguments[at] == argument for x in launches)
                 and not space.names_behind(names) & space.varies.keys()
             )
-            scalars.append(argument.data if isinstance(argument, ScalarArgument) and is_fixed else None)
+            if not getattr(argument, "symbol", None):  # which no parameter stands for
+                scalars.append(argument.data if isinstance(argument, ScalarArgument) and is_fixed else None)
         local_names = (name for size in (*(spec.local_size or ()), spec.auto_local) if size for name in size.names)
         return WrittenLaunch(
             first.global_size, tuple(steps), first.local_size, tuple(scalars),
@@ -103,7 +114,10 @@ class Rewriting:
                 except SourceError:  # the compiler will say what is wrong with this configuration
                     return plain
                 recent = dict(list(self._done.items())[-_KEPT:])
-                self._done = recent | {key: finished(kernel, self.table, compiler_flags(plan.options))}
+                done = finished(kernel, self.table, compiler_flags(plan.options))
+                self._done = recent | {
+                    key: in_cuda(*done, plan.distinct_launches[self.table]) if self._is_cuda else done
+                }
             result, lines = self._done[key]
         return plain.with_rewritten(result, tuple(at for _, at in lines)) if result.changes else plain
 
@@ -157,7 +171,9 @@ def with_rewrites(space: Space, device: Device, predefined: Predefined) -> Space
             return replace(space, declined=dict.fromkeys(space.rewrites, f"its source cannot be read ({error})"))
         found = applicable(kernel, [name for name in space.rewrites if name not in declined])
         offered = {name: offer for name, offer in found.items() if isinstance(offer, Applicable)}
-        space = replace(space, declined=declined | {name: why for name, why in found.items() if isinstance(why, str)})
+        worded = in_cuda_words if space.source.language == "cuda" else str
+        reasons = {name: worded(why) for name, why in found.items() if isinstance(why, str)}
+        space = replace(space, declined=declined | reasons)
         rules = LaunchRules(kernel, space.launches[rewriting.table], offered, "fold" in space.rewrites)
         return _extended(space, rewriting, offered, rules) if offered else space
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 from autotune.device import Language
 from autotune.errors import InputError
-from autotune.source.cuda_files import device_code, template_parameters
+from autotune.source.cuda.files import device_code, template_parameters
 
 MAX_SOURCE_BYTES = 16 * 2**20
 _BLANK = r"(?:[ \t]|\\\n|/\*[^\n]*?\*/)*"
@@ -33,6 +33,7 @@ class KernelSource:
     home: Path = Path()  # the kernel's folder
     shadows: tuple[Path, ...] = ()  # where a new file would be found in place of one of these
     language: Language = "opencl"
+    may_have_host_code: bool = False
 
     @property
     def text(self) -> str:
@@ -45,7 +46,7 @@ class KernelSource:
     @functools.cached_property
     def _compiled_texts(self) -> list[str]:
         texts = list(self.files.values())
-        return [device_code(text, texts) for text in texts] if self.language == "cuda" else texts
+        return [device_code(text, texts) for text in texts] if self.may_have_host_code else texts
 
     def write(self, folder: Path) -> Path:
         """Lay the files out under `folder` as they were found, and return the kernel's path.

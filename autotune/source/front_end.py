@@ -7,6 +7,7 @@ from pathlib import Path
 
 from autotune.device import Language
 from autotune.source import Location
+from autotune.source.cuda.to_opencl import as_opencl
 from autotune.source.datatypes import DataType
 from autotune.source.options import read_options
 from autotune.source.preprocess import expand, macro_use
@@ -30,8 +31,13 @@ class FrontEnd:
         *,
         unrolls: bool = False,
         origins: Sequence[Location] = (),
+        kernels: Mapping[str, str] | None = None,
     ) -> None:
-        """`unrolls` keeps hints to unroll. `origins` has the user's own line for each one of a rewritten source."""
+        """`unrolls` keeps hints to unroll. `origins` has the user's own line for each one of a rewritten source.
+
+        Of a CUDA source it reads only `kernels`, if given. Each comes with the head of its template.
+        """
+        self._language, self._kernels = language, kernels
         given, self._unrolls, self._origins = read_options(options), unrolls, origins
         self.flags = given.flags
         self._lookup = functools.partial(predefined, given.flags)
@@ -40,6 +46,9 @@ class FrontEnd:
     @functools.cached_property
     def parsed(self) -> Parsed:
         expanded = expand(*self._source, self._unrolls)
+        if self._language == "cuda":
+            respelt, prelude = as_opencl(expanded, self._kernels)
+            return Parsed(respelt, "generic", (), prelude)
         if origins := self._origins:
             places = [origins[min(at.line, len(origins)) - 1] for at in expanded.token_locations]
             expanded = replace(expanded, token_locations=places)

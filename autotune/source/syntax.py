@@ -167,12 +167,14 @@ class ParseError:
 class Parsed:
     """The parser goes on after an error, without the statement that holds it."""
 
-    def __init__(self, source: Expanded, dialect: Dialect = "1.2", flags: Sequence[str] = ()) -> None:
+    def __init__(
+        self, source: Expanded, dialect: Dialect = "1.2", flags: Sequence[str] = (), prelude: str = ""
+    ) -> None:
         """Compilers offer later features unasked, so a later dialect is taken if it leaves fewer errors."""
         self.source, self.dialect = source, dialect
-        self._unit, self.errors = _parse(source.text, dialect, flags)
+        self._unit, self.errors = _parse(source.text, dialect, flags, prelude)
         for later in list(_DIALECTS)[list(_DIALECTS).index(dialect) + 1 :]:
-            if self.errors and len((attempt := _parse(source.text, later, flags))[1]) < len(self.errors):
+            if self.errors and len((attempt := _parse(source.text, later, flags, prelude))[1]) < len(self.errors):
                 self.dialect, (self._unit, self.errors) = later, attempt
 
     @cached_property
@@ -196,8 +198,8 @@ class Parsed:
         return [datatype_of(parameter.type).decayed for parameter in function.get_arguments()] if function else []
 
 
-def _parse(text: str, dialect: Dialect, flags: Sequence[str]) -> tuple[Any, list[ParseError]]:
-    texts = [(_FILE, text), (_PRELUDE, prelude_for(text))]
+def _parse(text: str, dialect: Dialect, flags: Sequence[str], prelude: str) -> tuple[Any, list[ParseError]]:
+    texts = [(_FILE, text), (_PRELUDE, prelude_for(text) + prelude)]
     unit = cindex.Index.create().parse(_FILE, [*_OPTIONS, *_DIALECTS[dialect], *flags], texts)
     return unit, [ParseError(d.location.offset, d.spelling) for d in unit.diagnostics if d.severity >= d.Error]
 

@@ -16,7 +16,11 @@ def for_language(space: Space) -> Space:
             raise InputError(f"{spec.where}.symbol: only CUDA has symbols; pass the buffer as a __constant argument")
         if spec.image and is_cuda:
             raise InputError(f"{spec.where}.image: a CUDA kernel cannot be given a texture; pass a plain buffer")
-    return replace(space, launches=tuple(_launch(one, space) for one in space.launches)) if is_cuda else space
+    if not is_cuda:
+        return space
+    is_all_device_code = any(re.search("-default-device|--device-as-default", option.text) for option in space.options)
+    source = replace(space.source, may_have_host_code=not is_all_device_code)
+    return replace(space, source=source, launches=tuple(_launch(one, space) for one in space.launches))
 
 
 def _launch(launch: LaunchSpec, space: Space) -> LaunchSpec:

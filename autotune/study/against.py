@@ -55,7 +55,9 @@ def _problem(study: Study, space: Space | None) -> Problem:
         raise InputError(f"study {study.name} is of a space made in code; pass that space to measure more of it")
     device = None
     if study.device.kind != "recording":
-        device = next((found for found in list_devices() if found.identity == study.device.identity), None)
+        device = next(
+            (found for found in list_devices(study.device.backend) if found.identity == study.device.identity), None
+        )
         if device is None:
             raise NoResultError(f"that configuration needs measuring on {study.device.name}, with the same driver")
     target = Target(space, device) if space else Target(str(about.path), device, about.sizes, about.defines)

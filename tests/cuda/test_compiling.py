@@ -8,8 +8,8 @@ from autotune.counters.static import log_counters
 from autotune.measure.deviceless import NOMINAL_GPU
 from autotune.measure.kernels import ElementKernels
 from autotune.measurement import TrialError
-from autotune.source.cuda_files import device_code
-from autotune.source.ptx import demangled
+from autotune.source.cuda.files import device_code
+from autotune.source.cuda.ptx import demangled
 from autotune.space.elements import Element
 
 WHOLE_PROGRAM = """#include <stdio.h>

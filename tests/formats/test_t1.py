@@ -1,4 +1,5 @@
 import json
+import shutil
 from pathlib import Path
 
 import jsonschema
@@ -37,13 +38,10 @@ def t1(values="[2, 4]", default=None, **changes):
     return "twice.json"
 
 
-def as_opencl(path):
+def with_empty_kernel(path):
     """The samples come without kernels."""
-    document = json.loads(path.read_text())
-    document["KernelSpecification"]["Language"] = "OpenCL"
-    Path(document["KernelSpecification"]["KernelFile"]).touch()
-    Path(path.name).write_text(json.dumps(document))
-    return load_any_space(path.name)
+    Path(json.loads(path.read_text())["KernelSpecification"]["KernelFile"]).touch()
+    return load_any_space(shutil.copy(path, "."))
 
 
 def test_a_bundled_kernel_is_tuned_from_t1(device):
@@ -92,7 +90,7 @@ def test_reference_arguments_are_the_answer_and_their_files_are_inputs(device):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"Language": "CUDA"}, "CUDA kernel, and autotune runs only OpenCL"),
+        ({"Language": "Vulkan"}, "Vulkan kernel, and autotune runs OpenCL and CUDA"),
         ({"KernelFile": "gone.cl"}, "KernelFile: there is no file gone.cl"),
         ({"KernelName": 3}, r"KernelSpecification\.KernelName"),
         ({"values": "open('x', 'w')"}, "Values of G.*unknown function"),
@@ -110,7 +108,7 @@ def test_bad_files_are_explained(changes, message):
 
 
 def test_the_real_coulomb_file(shared):
-    space = as_opencl(shared / "samples/formats/T1-coulombsum2d-opencl.json")
+    space = with_empty_kernel(shared / "samples/formats/T1-coulombsum2d-opencl.json")
     enumeration = Enumeration(space, ROOMY)
     plan = space.plan(enumeration.default | {"OUTER_UNROLL_FACTOR": 4}, ROOMY)
     assert enumeration.candidates.count == 14784
@@ -119,21 +117,16 @@ def test_the_real_coulomb_file(shared):
 
 
 def test_the_real_convolution_file(shared):
-    space = as_opencl(shared / "samples/formats/T1-convolution-cuda.json")
+    space = with_empty_kernel(shared / "samples/formats/T1-convolution-cuda.json")
     enumeration = Enumeration(space, ROOMY)
     plan = space.plan(enumeration.default | {"block_size_x": 48, "tile_size_x": 3}, ROOMY)
     assert enumeration.candidates.count == 4362
     assert (plan.launches[0].global_size, plan.buffers["input_image"].shape) == ((29 * 48, 4096), (4110**2,))
+    assert (space.source.language, space.buffers["d_filter"].symbol) == ("cuda", "d_filter")
 
 
 def test_the_real_hotspot_file(shared):
-    space = as_opencl(shared / "samples/formats/T1-hotspot-cuda.json")
+    space = with_empty_kernel(shared / "samples/formats/T1-hotspot-cuda.json")
     assert space.parameters["block_size_x"] == (1, 2, 4, 8, 16, *range(32, 1025, 32))
     assert space.parameters["block_size_y"] == (1, 2, 4, 8, 16, 32)
     assert "max_tfactor" not in space.default  # the file's default is not among its values
-
-
-@pytest.mark.parametrize("name", ["convolution", "hotspot"])
-def test_the_real_cuda_files_get_a_clear_message(shared, name):
-    with pytest.raises(InputError, match="CUDA kernel"):
-        autotune.check(shared / f"samples/formats/T1-{name}-cuda.json")

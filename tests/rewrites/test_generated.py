@@ -119,9 +119,19 @@ class Generator:
 @pytest.mark.parametrize("seed", KERNELS)
 def test_any_combination_keeps_the_output(plain, verified, seed):
     made = Generator(seed)
-    body, rng = made.body(), made.random
-    kind = rng.choice(["cpu", "gpu"])  # for which the vectors are written
-    problem = plain(body, made.size, made.local, made.n, made.m, "uint32", HELPERS, kind=kind)
+    body, kind = made.body(), made.pick(["cpu", "gpu"])  # for which the vectors are written
+    _combine(plain(body, made.size, made.local, made.n, made.m, "uint32", HELPERS, kind=kind), made.random, verified)
+
+
+@pytest.mark.parametrize("seed", KERNELS[::3])
+def test_so_does_any_combination_in_cuda(plain, verified, cuda_device, seed):
+    made = Generator(seed)
+    made.local = made.local or [1] * len(made.size)
+    problem = plain(made.body(), made.size, made.local, made.n, made.m, "uint32", HELPERS, on=cuda_device)
+    _combine(problem, made.random, verified)
+
+
+def _combine(problem, rng, verified):
     candidates = problem.candidates
     configs = [candidates.config(candidates.rows[rng.randrange(len(candidates.rows))]) for _ in range(400)]
     # Small ones build quickly. The rarer rewrites come first, or few kernels would meet them.

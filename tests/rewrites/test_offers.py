@@ -1,9 +1,13 @@
 """Which rewrites are offered, and what each does. Analysis must refuse before verification has to."""
 
+from pathlib import Path
+
 import pytest
 
+import autotune
 from autotune.errors import InputError
 from autotune.rewritten import REWRITES
+from autotune.study.problem import DeviceProblem, Target
 
 ID = "int i = get_global_id(0);"
 PRODUCT = """int j = get_global_id(0), i = get_global_id(1);
@@ -165,3 +169,44 @@ def test_bad_keys_name_the_fix(plain, keys, message):
 def test_only_the_rewrites_named_become_parameters(plain):
     assert list(plain(ROW_SUM, rewrites=["unroll", "restrict"]).default) == ["restrict", "unroll"]
     assert plain(ROW_SUM, rewrites=False).default == {}
+
+
+def test_a_cuda_product_is_tiled(plain, verified, cuda_device):
+    tiled = BOTH | {"group_x": 8, "group_y": 8, "coarsen_x": 4, "coarsen_y": 2, "vector": 4, "stage": 8, "unroll": 4}
+    [plan] = verified(plain(PRODUCT, (56, 56), [8, 8], 50, 37, on=cuda_device), tiled)
+    assert {"stage", "coarsen", "restrict", "vector", "fold"} <= {change.rewrite for change in plan.rewritten.changes}
+    assert "__shared__" in plan.own_source and "__launch_bounds__(64)" in plan.own_source
+    assert "get_" not in plan.own_source
+
+
+def test_cuda_sums_are_split_and_tiles_padded(plain, verified, cuda_device):
+    [plan] = verified(plain(ROW_SUM, (50,), [10], on=cuda_device), {"fold": 1, "group_x": 4, "split": 8})
+    assert plan.rewritten.reorders_sum and "__syncthreads()" in plan.own_source
+    [plan] = verified(plain(TRANSPOSE, (64, 64), [16, 16], on=cuda_device), {"pad": 1})
+    assert "tile[16][17]" in plan.own_source
+
+
+def test_a_rewritten_cuda_template_keeps_its_symbol_and_its_dynamic_shared_memory(verified, cuda_device):
+    space = autotune.load_space(Path(__file__).parents[2] / "examples/cuda/blur.toml", {"width": 512, "height": 4})
+    [plan] = verified(DeviceProblem(Target(space, cuda_device, rewrites=True)), {"fold": 1, "PER_THREAD": 2})
+    assert "extern __shared__ float tile[]" in plan.own_source and "const int width = 512" in plan.own_source
+
+
+@pytest.mark.parametrize(
+    ("body", "refused", "reason"),
+    [
+        (f"{ID} c[i] = __shfl_down_sync(~0u, a[i], 1);", "group coarsen", "calls __shfl_down_sync"),
+        (f"{ID} auto twice = [](T v) {{ return 2 * v; }}; c[i] = twice(a[i]);", "fold coarsen", "k.cu:4"),
+        (f'{ID} int at; asm("mov.u32 %0, %%laneid;" : "=r"(at)); c[i] = at;', "group coarsen", "k.cu:4"),
+    ],
+)
+def test_cuda_that_cannot_be_followed_is_left_alone(plain, cuda_device, body, refused, reason):
+    rewrites = plain(body, local=[32], on=cuda_device).description.rewrites
+    assert [rewrites[name] for name in refused.split() if reason not in (rewrites[name] or "")] == []
+
+
+def test_a_cuda_symbol_is_no_parameter(plain, verified, cuda_device):
+    gain = {"gain": {"type": "float32", "shape": 2, "access": "read", "symbol": True}}
+    keys = {"before": "__constant__ float gain[2];", "on": cuda_device, "more_buffers": gain}
+    [plan] = verified(plain(f"{ID} if (i < n) c[i] = gain[i & 1] * a[i];", local=[8], **keys), BOTH | {"coarsen_x": 2})
+    assert (plan.rewritten.parameters, plan.launches[0].global_size) == (["a", "b", "c", "n", "m"], (32,))

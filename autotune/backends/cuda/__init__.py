@@ -22,7 +22,7 @@ from autotune.backends.cuda.signatures import PROBE, PROBE_SOURCE, parameters_of
 from autotune.config import quoted
 from autotune.device import Device
 from autotune.errors import NoResultError
-from autotune.source.ptx import Ptx
+from autotune.source.cuda.ptx import Ptx
 from autotune.space.elements import Array
 
 _MAX_LOG_CHARACTERS = 8000
@@ -90,11 +90,12 @@ class CudaRuntime:
             built = self._compiled(source + PROBE_SOURCE * with_parameters, str(path), options, [*kernels, *probes])
         except BuildError as error:
             if not (with_parameters and re.search(rf"{_NAMES_FILE}.*error: identifier", str(error))):
-                raise BuildError(_tidied(str(error), path, {})) from None
+                raise BuildError(_tidied(str(error), path, {})[:_MAX_LOG_CHARACTERS]) from None
             return self.compile_file(path, include_folders, options[len(includes) : -2])  # to say which it does have
         symbols = {kernel: built.symbols[kernel] for kernel in kernels}
         parameters = {k: parameters_of(at, k, Ptx(built.ptx), source) for at, k in enumerate(kernels) if probes}
-        return CudaProgram(replace(built, log=_tidied(built.log, path, symbols), symbols=symbols), parameters, True)
+        log = _tidied(built.log, path, symbols)[-_MAX_LOG_CHARACTERS:]  # registers come after any warnings
+        return CudaProgram(replace(built, log=log, symbols=symbols), parameters, True)
 
     def load(self, binary: bytes, group_size: int | None = None) -> CudaProgram:
         """From PTX. With `group_size` it is generated code, which is assembled quickly, for groups of that size."""
@@ -203,4 +204,4 @@ def _tidied(log: str, path: Path, symbols: Mapping[str, str]) -> str:
     log = re.sub(r"^(\S.*?)\((\d+)\): ", r"\1:\2: ", log.replace(f"{path.parent.as_posix()}/", ""), flags=re.MULTILINE)
     for kernel, symbol in symbols.items():
         log = log.replace(symbol, kernel)
-    return re.sub(rf"{_NAMES_FILE}:\d+", "the launch's kernel", log).strip()[-_MAX_LOG_CHARACTERS:]
+    return re.sub(rf"{_NAMES_FILE}:\d+", "the launch's kernel", log).strip()

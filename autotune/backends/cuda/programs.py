@@ -13,7 +13,7 @@ from autotune.backends import DeviceError, KernelArgument, KernelParameter, Slic
 from autotune.backends.cuda.contexts import DeviceMemory, checked, release_with
 from autotune.backends.cuda.nvrtc import Compiled
 from autotune.backends.cuda.signatures import PROBE
-from autotune.source.ptx import Ptx, demangled
+from autotune.source.cuda.ptx import Ptx, demangled
 from autotune.space.plan import LocalArgument, usual_local_size
 
 Sizes = tuple[int, ...]

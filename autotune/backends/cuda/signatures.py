@@ -3,8 +3,8 @@
 import re
 
 from autotune.backends import KernelParameter
-from autotune.source.cuda_files import WORD, plain_name, split_list
-from autotune.source.ptx import Ptx
+from autotune.source.cuda.files import WORD, plain_name, split_list, without_comments
+from autotune.source.cuda.ptx import Ptx
 
 PROBE = "autotune_signature"
 PROBE_SOURCE = f"""
@@ -36,7 +36,7 @@ def _as_in_opencl(spelling: str) -> str:
 
 def _names(kernel: str, source: str, count: int) -> list[str]:
     """Only messages use them."""
-    for listed in re.findall(rf"\b{kernel}\s*\(([^{{;]*)\)\s*\{{", re.sub(r"//.*|/\*(?s:.*?)\*/", "", source)):
+    for listed in re.findall(rf"\b{kernel}\s*\(([^{{;]*)\)\s*\{{", without_comments(source)):
         if len(parts := split_list(listed)) == count:
             return [["", *WORD.findall(part.partition("[")[0])][-1] for part in parts]
     return [f"argument{at}" for at in range(count)]

@@ -40,7 +40,10 @@ class KernelUnit:
             self.unreadable = str(error)
         if not (self.unreadable or has_offset) and kernel.depends_on_groups:
             self._join_ids(local_size or ())
-        self.group_dependence = kernel.group_dependence(_GROUP_QUERIES if self.joins_ids else ())
+        # Any other reason is named first, since a kernel may ask for its group only to work out its id.
+        self.group_dependence = kernel.group_dependence(_GROUP_QUERIES) or (
+            None if self.joins_ids else kernel.group_dependence()
+        )
 
     def _join_ids(self, local_size: Sequence[int]) -> None:
         """Where it asks about its group only to work out its global id, from the group's size or from a constant."""

@@ -11,6 +11,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from autotune.errors import InputError, suggestion
+from autotune.source.cuda.names import escaped, unescaped
 from autotune.source.files import KernelSource, read_kernel_text, read_source
 from autotune.source.kernels import KernelDefinition
 from autotune.source.syntax import deep_trees
@@ -56,19 +57,22 @@ def _include_folders(kernel_path: Path) -> list[Path]:
 
 
 def _starter(source: KernelSource, path: Path, name: str | None, origin: list[str]) -> Starter:
+    name = escaped(name) if name and source.language == "cuda" else name
     with deep_trees():
         macros = Macros(source, name)
         names = list(dict.fromkeys([*macros.kernels(), *macros.outline.kernels]))
         kernel = _chosen(macros, name, names, path)
         lines = [f"# A starting point from {path.name}. {_REVIEW}", *origin, *Draft(Guess(kernel, macros)).lines(), ""]
-    return Starter("\n".join(lines), kernel.name, names, kernel.parsed.first_error)
+    names = list(dict.fromkeys(map(unescaped, names)))
+    return Starter(unescaped("\n".join(lines)), unescaped(kernel.name), names, kernel.parsed.first_error)
 
 
 def _chosen(macros: Macros, name: str | None, names: list[str], path: Path) -> KernelDefinition:
     found, error = macros.kernels(), macros.parsed().first_error
     cause = f" ({error})" if error else ""
     if not found:
-        fix = "give a file with `__kernel void name(...)` in it, and not behind a false #ifdef"
+        mark = "__global__" if macros.source.language == "cuda" else "__kernel"
+        fix = f"give a file with `{mark} void name(...)` in it, and not behind a false #ifdef"
         raise InputError(
             f"{path} declares no kernel{cause}; " + (f"{fix}, or try --kernel {names[0]}" if names else fix)
         )

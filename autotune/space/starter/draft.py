@@ -2,6 +2,8 @@
 
 from autotune.config import Value
 from autotune.rewritten import PARAMETERS_OF, REWRITES
+from autotune.source.cuda.files import template_head
+from autotune.source.cuda.names import UNSET, unescaped
 from autotune.source.syntax import Node
 from autotune.space.starter.buffers import BufferLines
 from autotune.space.starter.constraints import constraints_on
@@ -9,7 +11,7 @@ from autotune.space.starter.geometry import GROUP_COUNTS
 from autotune.space.starter.guess import Guess
 from autotune.space.starter.local_size import LOCAL_SIZES
 from autotune.space.starter.parameters import Offer
-from autotune.space.writing import StructTables, toml, toml_table
+from autotune.space.writing import StructTables, toml, toml_table, unused_name
 
 _CLASHING = "guess; small, since with random inputs several work-groups could write to one place"
 _FIXED = "guess; these may change the answer. To tune one that does not, list its values under [parameters] instead"
@@ -26,6 +28,7 @@ class Draft:
         parameters, sizes, defines = self._offer.parameters, self._sizes(), self._defines()
         pointers = [p for p in self._kernel.parameters if p.type.target and p.type.target.space != "local"]
         buffers = [self._buffers.line(p) for p in self._kernel.parameters if p in pointers or p.type.family == "image"]
+        buffers += self._symbols()
         launch = self._launch()
         tuned = [
             toml_table("parameters", parameters, "guess; each reaches the kernel as -DNAME=value"),
@@ -74,11 +77,35 @@ class Draft:
         needed = (name for name in fixed if macros.is_guessed(name) or name in self._offer.used)
         return {name: fixed[name] for name in needed if name not in self._offer.parameters}
 
+    def _symbols(self) -> list[str]:
+        """The __constant__ variables of a CUDA source that the kernel names, and that the host has to fill."""
+        parsed, taken, lines = self._kernel.parsed, [parameter.name for parameter in self._kernel.parameters], []
+        named = {node.declared_at for function in self._kernel.functions for node in function.walk()}
+        for node in (node for node in parsed.declarations if node.kind == "VAR_DECL" and node.declared_at in named):
+            held, shape = node.type, list[int | None]()
+            while held.element:
+                held, shape = held.element, [*shape, held.length]
+            if UNSET in parsed.source.text[node.start :].partition(";")[0]:
+                keys = {"type": str(self._structs.element(held, f"{node.name}_type")), "shape": shape or [1]}
+                name = unused_name(node.name, taken)
+                lines.append(f"{name} = {toml(keys | {'access': 'read', 'symbol': name == node.name or node.name})}")
+        return lines
+
+    def _kernel_name(self) -> str:
+        """With a template's arguments, which are macros for as long as the source is read."""
+        source, known = self._guess.macros.source, {*self._offer.parameters, *self._defines()}
+        parameters = template_head(source.files.values(), unescaped(self._kernel.name)) * (source.language == "cuda")
+        given = [
+            f"{{{name}}}" if name in known else default or ("float" if kind in ("typename", "class") else "1")
+            for kind, name, default in parameters
+        ]
+        return self._kernel.name + f"<{', '.join(given)}>" * bool(given)
+
     def _launch(self) -> list[str]:
         axes = self._guess.axes
         is_fixed = any(name not in self._offer.parameters for axis in axes for name in axis.local.names)
         return [
-            f"\n[[launch]]\nkernel = {toml(self._kernel.name)}",
+            f"\n[[launch]]\nkernel = {toml(self._kernel_name())}",
             f"global = {toml([axis.items(self._values) for axis in axes])}   # guess",
             f"local = {toml([str(axis.local) for axis in axes])}   # guess"
             + ("; not tuned, since the answer may depend on it" if is_fixed else ""),

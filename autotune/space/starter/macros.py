@@ -1,9 +1,11 @@
 """Find the macros that a source expects from outside, and values for them under which it parses."""
 
+import functools
 import itertools
 import re
 from collections.abc import Mapping
 
+from autotune.source.cuda.files import template_head
 from autotune.source.files import KernelSource
 from autotune.source.front_end import FrontEnd
 from autotune.source.kernels import KernelDefinition, kernels_in
@@ -13,10 +15,18 @@ from autotune.source.syntax import Parsed
 from autotune.space.starter.names import names_a_group, names_padding
 
 _COMPILERS_OWN = ("_", "cl_", "CL_", "CLK_", "FP_", "ATOMIC_", "atomic_", "memory_order", "memory_scope")
-# There is no device to ask, so the source is read as for one of OpenCL 1.2 with doubles.
-_PREDEFINED = {"cl_khr_fp64": "1", "__OPENCL_VERSION__": "120", "__OPENCL_C_VERSION__": "120", "CL_VERSION_1_2": "120"}
+# There is no device to ask, so the source is read as for one of OpenCL 1.2 with doubles, or for an H100.
+_PREDEFINED = {
+    "opencl": {"cl_khr_fp64": "1", "__OPENCL_VERSION__": "120", "__OPENCL_C_VERSION__": "120", "CL_VERSION_1_2": "120"},
+    "cuda": {"__CUDACC__": "1", "__CUDACC_RTC__": "1", "__CUDA_ARCH__": "900", "__cplusplus": "201703"},
+}
 _NEVER_AFTER_A_NUMBER = {"(", "[", ".", "->", "=", "+=", "++"}
 _WORD = re.compile(r"-?[\w.]+([eE][+-]\w+)?")
+# Beside a scope, before a template's arguments, or where it is declared.
+_IN_CPP = re.compile(
+    r"(\w+) (?=: ?:|< \w+ [,>])|: ?: (\w+)|(?:\b(?!return|case|else|const|static|unroll|__)\w+) (?=(\w+) [;=\[(])"
+)
+_CPP_WORDS = ("typename", "template", "class", "this", "operator", "using", "namespace", "decltype", "new", "public")
 _MOST_ATTEMPTS = 24  # at other branches, since each means parsing again
 
 
@@ -25,7 +35,7 @@ class Macros:
 
     def __init__(self, source: KernelSource, wanted: str | None) -> None:
         """Branches are chosen so that the `wanted` kernel is there."""
-        self._source, self._wanted = source, wanted
+        self.source, self._wanted = source, wanted
         self.outline = outline = Outline(source.files.values())
         self._undefined = [n for n in outline.names if n not in outline.bodies and not n.startswith(_COMPILERS_OWN)]
         self._readings: dict[frozenset[tuple[str, str]], Parsed] = {}
@@ -49,11 +59,12 @@ class Macros:
         return str(self.numbers.get(name, self.texts.get(name))) != self.outline.defaults.get(name)
 
     def parsed(self, changes: Mapping[str, object] | None = None) -> Parsed:
-        home, given = self._source.home, {**_PREDEFINED, **self.texts, **self.numbers, **(changes or {})}
+        home, language = self.source.home, self.source.language
+        given = {**_PREDEFINED[language], **self.texts, **self.numbers, **(changes or {})}
         macros = {name: str(value) for name, value in given.items()}
         if (key := frozenset(macros.items())) not in self._readings:
-            folders = [home / folder for folder in self._source.include_folders]
-            self._readings[key] = FrontEnd(home / self._source.name, folders, (), macros).parsed
+            folders = [home / folder for folder in self.source.include_folders]
+            self._readings[key] = FrontEnd(home / self.source.name, folders, (), macros, language=language).parsed
         return self._readings[key]
 
     def kernels(self, changes: Mapping[str, object] | None = None) -> dict[str, KernelDefinition]:
@@ -112,7 +123,20 @@ class Macros:
         return bool(types or numbers)
 
     def _may_be_given(self, name: str) -> bool:
-        return not (name in self.texts or name in self.numbers or name.startswith(_COMPILERS_OWN))
+        return not (name in self.texts or name in self.numbers or name.startswith(_COMPILERS_OWN) or name in self._cpp)
+
+    @functools.cached_property
+    def _cpp(self) -> set[str]:
+        """The names that the parser misses only because they belong to C++ which it cannot read."""
+        if self.source.language != "cuda":
+            return set()
+        texts, code = (
+            self.source.files.values(),
+            " ".join(" ".join(x.words) for x in self.outline.lines if not x.directive),
+        )
+        given = {name for kernel in self.outline.kernels for _, name, _ in template_head(texts, kernel)}
+        found = (name for names in _IN_CPP.findall(code) for name in names)
+        return {*found, *self.source.template_parameters, *_CPP_WORDS} - given
 
     def _type_for(self, name: str) -> str:
         """float, unless the source uses it as only a whole number can be used."""

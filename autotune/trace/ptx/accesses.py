@@ -4,8 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 
+from autotune.source.cuda.ptx import NAME, Instruction
 from autotune.source.datatypes import AddressSpace
-from autotune.source.ptx import NAME, Instruction
 from autotune.trace.sites import Operation
 
 SPACES: dict[str, AddressSpace] = {"global": "global", "shared": "local", "const": "constant"}

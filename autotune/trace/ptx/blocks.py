@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterator, Sequence
 
 from autotune.source import Location
-from autotune.source.ptx import NAME, Instruction
+from autotune.source.cuda.ptx import NAME, Instruction
 from autotune.trace.ptx.origins import results
 
 Placed = tuple[Instruction, Location]

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from autotune.source import Location
-from autotune.source.ptx import Instruction, PtxFunction
+from autotune.source.cuda.ptx import Instruction, PtxFunction
 from autotune.trace.ptx.accesses import PtxAccess
 from autotune.trace.ptx.origins import PointerOrigins, results
 

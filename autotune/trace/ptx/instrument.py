@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 
 from autotune.source import Location, SourceError
-from autotune.source.ptx import Instruction, Ptx, PtxFunction, PtxVariable, demangled
+from autotune.source.cuda.ptx import Instruction, Ptx, PtxFunction, PtxVariable, demangled
 from autotune.space.plan import BufferArgument, LaunchPlan, NullArgument
 from autotune.trace.ptx.accesses import REGISTERS, SPACES, PtxAccess, call
 from autotune.trace.ptx.blocks import Placed, block_tally

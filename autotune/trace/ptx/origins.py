@@ -4,7 +4,7 @@ import re
 from collections import defaultdict
 from collections.abc import Mapping
 
-from autotune.source.ptx import NAME, Instruction, PtxFunction
+from autotune.source.cuda.ptx import NAME, Instruction, PtxFunction
 
 UNKNOWN = -1  # for a value that was loaded or passed, and so may point anywhere
 _KEEP_A_POINTER = ("mov", "add", "sub", "cvta", "cvt", "selp", "and", "or", "xor", "mad", "min", "max")

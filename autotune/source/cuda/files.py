@@ -78,9 +78,21 @@ def _is_for_the_host(declaration: Sequence[str], macros: dict[str, set[str]]) ->
 
 def template_parameters(texts: Collection[str]) -> frozenset[str]:
     """A macro of the same name would break the template."""
-    lists = (found for text in texts for found in _TEMPLATE.findall(re.sub(r"//.*|/\*(?s:.*?)\*/", "", text)))
+    lists = (found for text in texts for found in _TEMPLATE.findall(without_comments(text)))
     named = (WORD.findall(part.partition("=")[0])[1:][-1:] for parameters in lists for part in parameters.split(","))
     return frozenset(name for names in named for name in names)
+
+
+def template_head(texts: Collection[str], kernel: str) -> list[tuple[str, str, str]]:
+    """Each parameter of that kernel's template: its kind, its name, and its default if it has one."""
+    pattern = rf"{_TEMPLATE.pattern}[^;{{}}]*?\b{kernel}\s*\("
+    found = next(filter(None, (re.search(pattern, without_comments(text)) for text in texts)), None)
+    parts = (part.partition("=") for part in split_list(found[1] if found else ""))
+    return [(*declared.strip().rpartition(" ")[::2], default.strip()) for declared, _, default in parts]
+
+
+def without_comments(text: str) -> str:
+    return re.sub(r"//.*|/\*(?s:.*?)\*/", "", text)
 
 
 def split_list(text: str) -> list[str]:
