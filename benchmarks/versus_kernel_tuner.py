@@ -1,12 +1,14 @@
 """Compare with Kernel Tuner on the same device, kernels and spaces. Both verify every configuration, from cold caches.
 
-    python benchmarks/versus_kernel_tuner.py throughput
-    python benchmarks/versus_kernel_tuner.py wall-time [KERNEL...] [--seeds 3] [--limit 120]
+    python benchmarks/versus_kernel_tuner.py throughput [KERNEL...] [--limit 120]
+    python benchmarks/versus_kernel_tuner.py wall-time|energy [KERNEL...] [--seeds 3] [--limit 120]
+    python benchmarks/versus_kernel_tuner.py coverage [KERNEL...] --cuda FOLDER
 
-Needs `pip install kernel_tuner`.
+The kernels are bundled ones, or with `--cuda` those of cuda_examples.py. Needs `pip install kernel_tuner`.
 """
 
 import argparse
+import collections
 import contextlib
 import io
 import os
@@ -19,6 +21,7 @@ import warnings
 from pathlib import Path
 
 import numpy as np
+from cuda_examples import SPACES, example_space
 
 import autotune
 from autotune.config import config_key
@@ -27,37 +30,59 @@ from autotune.device.selection import choose_device
 from autotune.measure.inputs import make_inputs, reference_outputs
 from autotune.space.plan import BufferArgument
 from autotune.store.records import Contender
+from autotune.study.energy import read_in_rounds
 from autotune.study.problem import DeviceProblem, Target
 from autotune.study.rounds import time_interleaved
 
 # Kernel Tuner times one launch, and `reduction` has two.
 GPU_SIZES = {"transpose": 4096, "matmul": 2048, "convolution": 4096, "black_scholes": 2**22, "wave3d": 258}
 NEAR = 1.05
-TIMINGS = 20
+TIMINGS, READINGS = 20, 4
 
 
 class SearchEndedError(Exception):
     """Only the searches are compared, so a study's ending is cut off."""
 
 
-def run_kernel_tuner(problem, strategy, seed, **budget):
-    """Each evaluation as (seconds since the start, configuration, its time)."""
+def run_kernel_tuner(problem, strategy, seed, objective="time", **budget):
+    """Each evaluation as (seconds since the start, configuration, its time or energy)."""
     import kernel_tuner
-    import pyopencl as cl
     from kernel_tuner.observers import BenchmarkObserver
-
-    space, device = problem.space, problem.device
-    started = time.monotonic()
 
     class Clock(BenchmarkObserver):
         def get_results(self):
             return {"seconds": time.monotonic() - started}
 
+    arguments, keys = kernel_tuner_call(problem)
+    observers = [Clock(), *([energy_observer()] if objective != "time" else [])]
+    random.seed(seed)
+    np.random.seed(seed)
+    started = time.monotonic()  # its inputs and answer are made by now, while ours are made on the clock
+    with contextlib.redirect_stdout(io.StringIO()):
+        results, _ = kernel_tuner.tune_kernel(
+            *arguments, **keys, observers=observers, objective=objective, strategy=strategy, strategy_options=budget
+        )
+    timed = {r["seconds"]: r for r in results if "seconds" in r}  # a configuration that it meets again is listed again
+    return [(at, {name: r[name] for name in problem.space.parameters}, r[objective]) for at, r in timed.items()]
+
+
+def energy_observer():
+    from kernel_tuner.observers import nvml
+
+    nvml.nvml.restore_defaults = lambda self: None  # it would set the power limit
+    return nvml.NVMLObserver(["nvml_energy"])
+
+
+def kernel_tuner_call(problem):
+    import kernel_tuner
+
+    space, device = problem.space, problem.device
+
     def plan(values):
         return space.plan({name: values[name] for name in space.parameters}, device)
 
     def groups(values):
-        [launch] = plan(values).launches
+        launch = plan(values).launches[-1]
         return tuple(items // size for items, size in zip(launch.global_size, launch.local_size, strict=True))
 
     def spelt_out(constraint):
@@ -65,10 +90,12 @@ def run_kernel_tuner(problem, strategy, seed, **budget):
         return re.sub(r"[A-Za-z_][\w.]*", lambda word: str(fixed.get(word[0], word[0])), constraint)
 
     default = plan(problem.default)
-    inputs, _ = make_inputs(space, default)
-    answers = reference_outputs(space.reference, default, inputs, must_be_complete=True)
-    arrays = {name: np.zeros_like(answer) for name, answer in answers.items()} | inputs
-    given = default.launches[0].arguments
+    launch, (inputs, _) = default.launches[-1], make_inputs(space, default)
+    arrays = {name: np.zeros(b.shape, b.element.dtype) for name, b in default.buffers.items()} | inputs
+    values = [
+        arrays[a.name] if isinstance(a, BufferArgument) else np.frombuffer(a.data, a.element.dtype)[0]
+        for a in launch.passed
+    ]
     # It launches one name, which a macro gives to whichever kernel a configuration chooses.
     renamed = {
         name: lambda values, name=name: "chosen" if plan(values).launches[0].kernel == name else name
@@ -76,36 +103,41 @@ def run_kernel_tuner(problem, strategy, seed, **budget):
         if space.launches[0].kernel.names
     }
     source = space.source.write(Path(tempfile.mkdtemp()))
-    random.seed(seed)
-    np.random.seed(seed)
-    with contextlib.redirect_stdout(io.StringIO()):
-        results, _ = kernel_tuner.tune_kernel(
-            "chosen" if renamed else default.launches[0].kernel,
-            space.source.text,
-            groups,
-            [
-                arrays[a.name] if isinstance(a, BufferArgument) else np.frombuffer(a.data, a.element.dtype)[0]
-                for a in given
-            ],
-            {name: list(values) for name, values in space.parameters.items()},
-            grid_div_x=[],
-            grid_div_y=[],
-            grid_div_z=[],
-            block_size_names=[size.text for size in space.launches[0].local_size if size.text in space.parameters],
-            restrictions=[spelt_out(c.text) for c in space.constraints if space.parameters_behind(c.names)],
-            defines={name: lambda values, name=name: plan(values).macros[name] for name in default.macros} | renamed,
-            answer=[answers.get(a.name) if isinstance(a, BufferArgument) else None for a in given],
-            atol=1e-3,
-            lang="OpenCL",
-            platform=[platform.name for platform in cl.get_platforms()].index(device.platform),
-            compiler_options=[f"-I{source.parent}"],
-            observers=[Clock()],
-            strategy=strategy,
-            strategy_options=budget,
-            quiet=True,
-        )
-    timed = [result for result in results if "seconds" in result]
-    return [(r["seconds"], {name: r[name] for name in space.parameters}, r["time"]) for r in timed]
+    head = "chosen" if renamed else launch.kernel, space.source.text, groups, values
+    keys = {
+        "grid_div_x": [],
+        "grid_div_y": [],
+        "grid_div_z": [],
+        "block_size_names": [size.text for size in space.launches[0].local_size if size.text in space.parameters],
+        "defines": {name: lambda values, name=name: plan(values).macros[name] for name in default.macros} | renamed,
+        "compiler_options": [f"-I{source.parent / folder}" for folder in (".", *space.source.include_folders)],
+        "quiet": True,
+    }
+    if device.backend == "cuda":
+        from autotune.backends.cuda.nvrtc import library_folders
+
+        keys["compiler_options"] += ["--std=c++17", *(f"-I{folder}" for folder in library_folders())]
+        keys |= {"lang": "nvcuda", "cmem_args": {b.symbol: arrays[n] for n, b in space.buffers.items() if b.symbol}}
+    else:
+        import pyopencl as cl
+
+        keys |= {"lang": "OpenCL", "platform": [one.name for one in cl.get_platforms()].index(device.platform)}
+    names = [getattr(argument, "name", None) for argument in launch.passed]
+    if space.reference:
+        answers = reference_outputs(space.reference, default, inputs, must_be_complete=True)
+    else:
+        after = zip(names, kernel_tuner.run_kernel(*head, dict(problem.default), **keys), strict=True)
+        answers = {name: array for name, array in after if name and default.buffers[name].is_output}
+
+    def verify(expected, results, atol):
+        return space.verify.function(outputs=dict(zip(names, results, strict=True)), expected=answers)
+
+    return (*head, {name: list(values) for name, values in space.parameters.items()}), keys | {
+        "restrictions": [spelt_out(c.text) for c in space.constraints if space.parameters_behind(c.names)],
+        "answer": [answers.get(name) for name in names],
+        "atol": 1e-3 * max(1, *(float(np.abs(answer).max()) for answer in answers.values())),
+        "verify": verify if space.verify else None,
+    }
 
 
 def run_autotune(problem, seed, limit_s=np.inf, **options):
@@ -125,36 +157,63 @@ def run_autotune(problem, seed, limit_s=np.inf, **options):
     return [(search_began[0] + t.elapsed_s, t.config, t.measurement.time_ms) for t in correct]
 
 
-def throughput(device):
-    problem = problem_for("transpose", device)
-    counts = (40, 400) if device.kind == "gpu" else (20, 20)
+def coverage(problem, **_):
+    """A whole study, and beside it a few configurations in Kernel Tuner."""
+    started, db = time.monotonic(), Path(tempfile.mkdtemp()) / "versus.db"
+    study = autotune.tune(problem.space, device=problem.device, trials=16, db=db)
+    counts = collections.Counter(trial.measurement.status for trial in study.trials)
+    print(f"  autotune: {dict(counts)} in {time.monotonic() - started:.0f} s; {study.time_ms:.4g} ms")
+    for trial in {t.measurement.status: t for t in study.trials if not t.measurement.ok}.values():
+        print(f"    {trial.config}: {trial.measurement.reason[:200]}")
+    print(f"  Kernel Tuner: {len(run_kernel_tuner(problem, 'random_sample', 0, max_fevals=2))} of 2 verified")
+
+
+def throughput(problem, limit_s, **_):
+    counts = (40, 400) if problem.device.kind == "gpu" else (20, 20)
     runs = {
-        "Kernel Tuner": run_kernel_tuner(problem, "random_sample", 0, max_fevals=counts[0]),
-        "autotune": run_autotune(problem, 0, trials=counts[1], strategy="random", counters="none"),
+        "Kernel Tuner": run_kernel_tuner(problem, "random_sample", 0, max_fevals=counts[0], time_limit=limit_s),
+        "autotune": run_autotune(problem, 0, limit_s, trials=counts[1], strategy="random", counters="none"),
     }
     rates = {name: (len(run) - 1) / (run[-1][0] - run[0][0]) for name, run in runs.items()}
     for name, run in runs.items():
-        print(f"{name}: {rates[name]:.1f} verified configurations a second, after {run[0][0]:.1f} s to the first")
-    print(f"{rates['autotune'] / rates['Kernel Tuner']:.1f}x")
+        print(f"  {name}: {rates[name]:.2f} verified configurations a second ({len(run)}), from {run[0][0]:.1f} s")
+    print(f"  {rates['autotune'] / rates['Kernel Tuner']:.1f}x")
 
 
-def wall_time(device, kernels, seeds, limit_s, strategy):
-    for kernel in kernels:
-        problem = problem_for(kernel, device)
-        theirs = [
-            leaders(run_kernel_tuner(problem, strategy, s, time_limit=limit_s, max_fevals=2000)) for s in range(seeds)
-        ]
-        ours = [leaders(run_autotune(problem, s, limit_s, trials=200)) for s in range(seeds)]
-        times_ms = retimed(problem, [config for run in theirs + ours for _, config in run])
-        goal_ms = NEAR * min(times_ms.values())
-        reached = [
-            [next((at for at, config in run if times_ms[config_key(config)] <= goal_ms), np.inf) for run in runs]
-            for runs in (theirs, ours)
-        ]
-        print(f"{kernel}: {verdict(*map(statistics.median, reached), limit_s)}")
-        for name, seconds, runs in zip(("Kernel Tuner", "autotune"), reached, (theirs, ours), strict=True):
-            last = [times_ms[config_key(run[-1][1])] * NEAR / goal_ms for run in runs]
-            print(f"  {name}: {np.round(seconds, 1)} s; its last leader over the best known: {np.round(last, 2)}")
+def wall_time(problem, seeds, limit_s, strategy):
+    theirs = [leaders(run_kernel_tuner(problem, strategy, s, time_limit=limit_s, max_fevals=2000)) for s in seeds]
+    ours = [leaders(run_autotune(problem, s, limit_s, trials=200)) for s in seeds]
+    judge(theirs, ours, retimed(problem, [config for run in theirs + ours for _, config in run]), limit_s)
+
+
+def energy(problem, seeds, limit_s, strategy):
+    """Our answer counts when the whole study ends, and theirs as soon as it takes the lead."""
+    budget = {"time_limit": limit_s, "max_fevals": 2000}
+    theirs, ours = [leaders(run_kernel_tuner(problem, strategy, s, "nvml_energy", **budget)) for s in seeds], []
+    for seed in seeds:
+        started, db = time.monotonic(), Path(tempfile.mkdtemp()) / "versus.db"
+        study = autotune.tune(problem.space, device=problem.device, seed=seed, db=db, objective="energy")
+        ours.append([(time.monotonic() - started, study.best)])
+        print(f"  {len(study.trials)} trials, {len(study.ending.energy.read)} read: {study.best}")
+    distinct = {config_key(config): config for run in theirs + ours for _, config in run}
+    with contextlib.closing(problem.evaluator()) as evaluator:
+        read = read_in_rounds(evaluator, [Contender(c, evaluator.retime(c)) for c in distinct.values()], READINGS)
+    for one in read:
+        readings = np.array(one.measurement.energy.samples_mj)
+        print(f"  {one.measurement.time_ms:.4g} ms, {readings.round(1)} mJ: {np.ptp(readings) / readings.mean():.1%}")
+    judge(theirs, ours, {key: one.measurement.energy_mj for key, one in zip(distinct, read, strict=True)}, limit_s)
+
+
+def judge(theirs, ours, costs, limit_s):
+    least = min(costs.values())
+    reached = [
+        [next((at for at, config in run if costs[config_key(config)] <= NEAR * least), np.inf) for run in runs]
+        for runs in (theirs, ours)
+    ]
+    for name, seconds, runs in zip(("Kernel Tuner", "autotune"), reached, (theirs, ours), strict=True):
+        last = [costs[config_key(run[-1][1])] / least for run in runs]
+        print(f"  {name}: {np.round(seconds, 1)} s; its last leader over the best known: {np.round(last, 2)}")
+    print(f"  {verdict(*map(statistics.median, reached), limit_s)}")
 
 
 def verdict(theirs_s, ours_s, limit_s):
@@ -181,30 +240,37 @@ def retimed(problem, configs):
     }
 
 
-def problem_for(kernel, device):
+def problem_for(kernel, device, cuda_folder):
+    if cuda_folder:
+        return DeviceProblem(Target(example_space(kernel, cuda_folder), device))
     return DeviceProblem(Target(kernel, device, {"n": GPU_SIZES[kernel]} if device.kind == "gpu" else None))
 
 
 def main():
+    measures = {"throughput": throughput, "wall-time": wall_time, "energy": energy, "coverage": coverage}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("measure", choices=["throughput", "wall-time"])
-    parser.add_argument("kernels", nargs="*", default=list(GPU_SIZES))
+    parser.add_argument("measure", choices=measures)
+    parser.add_argument("kernels", nargs="*")
     parser.add_argument("--device")
+    parser.add_argument("--cuda", metavar="FOLDER", help="holds checkouts named kernel_tuner and benchmark_hub")
     parser.add_argument("--seeds", type=int, default=3)
     parser.add_argument("--limit", type=float, default=120, help="seconds for each run")
     parser.add_argument(
         "--strategy", default="dual_annealing", help="Kernel Tuner's; the default is its best by replay"
     )
-    arguments = parser.parse_args()
+    given = parser.parse_args()
     warnings.simplefilter("ignore")
     os.environ |= {"CUDA_CACHE_DISABLE": "1", "PYOPENCL_NO_CACHE": "1", "POCL_CACHE_DIR": tempfile.mkdtemp()}
     register_runtimes()
-    device = choose_device(arguments.device)
-    print(device.name)
-    if arguments.measure == "throughput":
-        throughput(device)
-    else:
-        wall_time(device, arguments.kernels, arguments.seeds, arguments.limit, arguments.strategy)
+    device = choose_device(given.device, language="cuda" if given.cuda else "opencl")
+    bundled = ["transpose"] if given.measure == "throughput" else GPU_SIZES
+    for kernel in given.kernels or (SPACES if given.cuda else bundled):
+        print(f"{kernel} on {device.name}")
+        try:
+            problem = problem_for(kernel, device, given.cuda)
+            measures[given.measure](problem, seeds=range(given.seeds), limit_s=given.limit, strategy=given.strategy)
+        except Exception as error:  # either tuner may refuse a kernel
+            print(f"  {type(error).__module__}.{type(error).__name__}: {str(error)[:400]}")
 
 
 if __name__ == "__main__":

@@ -17,7 +17,7 @@ from autotune.formats import is_t1
 from autotune.formats.t1 import read_t1
 from autotune.space.enumeration import rules
 from autotune.space.expression import Expression
-from autotune.space.model import DataFill, LaunchSpec, Space
+from autotune.space.model import DataFill, LaunchSpec, LocalSpec, Space
 from autotune.study.problem import DeviceProblem, Problem
 
 
@@ -64,7 +64,7 @@ def formula_of(space: Space, config: Config, device: Device) -> Formula:
         defines=defines,
         options=" ".join(filter(None, (substituted(option.text, folder.known) for option in space.options))),
         requires=[demand for demand in demands if isinstance(demand, str) or not demand],
-        launches=[folder.launch(launch) for launch in space.launches],
+        launches=[folder.launch(launch, space.source.language == "cuda") for launch in space.launches],
         in_templates=[name for name in (*config, *defines) if name in space.source.template_parameters],
     )
 
@@ -85,9 +85,11 @@ class _Folder(ast.NodeTransformer):
             self.known[name] = value
         return term
 
-    def launch(self, spec: LaunchSpec) -> LaunchFormula:
+    def launch(self, spec: LaunchSpec, is_cuda: bool) -> LaunchFormula:
         global_size, local_size = list(map(self.term, spec.global_size)), list(map(self.term, spec.local_sizes_or(0)))
-        return LaunchFormula(substituted(spec.kernel.text, self.known), global_size, local_size)
+        shared = " + ".join(f"({given.bytes.text})" for given in spec.arguments if isinstance(given, LocalSpec))
+        shared_bytes = self.term(Expression(shared or "0", spec.where)) if is_cuda else None
+        return LaunchFormula(substituted(spec.kernel.text, self.known), global_size, local_size, shared_bytes)
 
     def visit(self, node: ast.AST) -> ast.AST:
         value = self._constant(ast.unparse(node)) if isinstance(node, ast.expr) else None

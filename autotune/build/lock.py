@@ -38,6 +38,7 @@ class LaunchFormula(Struct, frozen=True, omit_defaults=True):
     kernel: str
     global_size: list[Term] = field(name="global")
     local_size: list[Term] = field(name="local", default=[])
+    shared_bytes: Term | None = None  # the dynamic shared memory of a CUDA launch
 
 
 class Formula(Struct, frozen=True, omit_defaults=True):

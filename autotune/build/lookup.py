@@ -101,10 +101,16 @@ def _constants(winner: Winner) -> Constants:
     macros = {name: macro_text(scope[name]) for name in formula.macro_names}
     options = " ".join(filter(None, [substituted(formula.options, scope), *define_options(macros)]))
     launches = [  # a local size of 0 is left to the runtime
-        (substituted(x.kernel, scope), counts(x.global_size), list(filter(None, counts(x.local_size))))
+        (
+            substituted(x.kernel, scope),
+            counts(x.global_size),
+            list(filter(None, counts(x.local_size))),
+            None if x.shared_bytes is None else counts([x.shared_bytes])[0],
+        )
         for x in formula.launches
     ]
-    return Constants(winner.device, winner.sizes, macros, options, launches)
+    in_templates = {name: macro_text(scope[name]) for name in formula.in_templates}
+    return Constants(winner.device, winner.sizes, macros, options, launches, in_templates)
 
 
 def _functions(prefix: str, winners: Sequence[Winner], default: Formula) -> Iterator[str]:
@@ -135,7 +141,7 @@ def _functions(prefix: str, winners: Sequence[Winner], default: Formula) -> Iter
 
 def _rewritten(name: str, winner: Winner, kernel: RewrittenKernel) -> str:
     """An autotune_rewritten."""
-    _, *written = _constants(winner).launches[kernel.table]
+    _, *written, _ = _constants(winner).launches[kernel.table]
     sizes = [", ".join(map(str, [*(size or ()), 0, 0, 0][:3])) for size in kernel.sizes(*written)]
     launch = f"{{{c_string(kernel.kernel)}, {len(written[0])}, {{{sizes[0]}}}, {{{sizes[1]}}}}}"
     values = [(scalar.argument, bytes.fromhex(scalar.data)) for scalar in kernel.assumptions.scalars]
@@ -155,9 +161,10 @@ def _rewritten(name: str, winner: Winner, kernel: RewrittenKernel) -> str:
 
 def _maker(function: str, formula: Formula, sizes: Sizes) -> str:
     """Fills in an autotune_kernel. Its own names start with autotune_, to be safe from other headers' macros."""
+    shared = sum(launch.shared_bytes is not None for launch in formula.launches)
     for things, count, most in (
         ("launches", len(formula.launches), _MOST_LAUNCHES),
-        ("parameters and defines", len(formula.config) + len(formula.defines), _MOST_MACROS),
+        ("parameters and defines", len(formula.config) + len(formula.defines) + shared, _MOST_MACROS),
         ("sizes", len(sizes), _MOST_SIZES),
     ):
         if count > most:
@@ -175,8 +182,14 @@ def _statements(formula: Formula, names: list[str], c: Translator) -> Iterator[s
     for term in formula.requires:
         yield f"autotune_require(autotune_k, {c.term(term)});"
     yield from (f"autotune_add_option(autotune_k, {piece});" for piece in _pieces(formula.options, c))
-    macros = {n: c_constant(formula.config[n]) if n in formula.config else c.term(n) for n in formula.macro_names}
-    yield from (f"autotune_add_macro(autotune_k, {c_string(name)}, {value});" for name, value in macros.items())
+    values = {name: c_constant(value) for name, value in formula.config.items()} | {
+        n: c.term(n) for n in formula.defines
+    }
+    yield from (f"autotune_add_macro(autotune_k, {c_string(n)}, {values.pop(n)});" for n in formula.macro_names)
+    shared = ((at, x.shared_bytes) for at, x in enumerate(formula.launches) if x.shared_bytes is not None)
+    for name, value in (values | {f"LAUNCH{at}_SHARED_BYTES": c.term(term) for at, term in shared}).items():
+        yield f"autotune_k->macros[autotune_k->macro_count].name = {c_string(name)}; /* not among the options */"
+        yield f"autotune_k->macros[autotune_k->macro_count++].value = {value};"
     for launch in formula.launches:
         yield "autotune_add_launch(autotune_k);"
         yield from (f"autotune_add_to_name(autotune_k, {piece});" for piece in _pieces(launch.kernel, c))

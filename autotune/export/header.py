@@ -1,5 +1,6 @@
 """A winner as a header, for C, C++ and OpenCL C. A build with nothing to do imports this, so it needs no numpy."""
 
+import operator
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
@@ -32,13 +33,16 @@ class Constants:
     sizes: Mapping[str, Value]
     macros: Mapping[str, str]
     options: str
-    launches: Sequence[tuple[str, Sequence[int], Sequence[int]]]  # the kernel, its global and its local size
+    launches: Sequence[tuple[str, Sequence[int], Sequence[int], int | None]]  # the fields of a LaunchSizes
+    in_templates: Mapping[str, str]  # they get no short name, which would replace the template's own
 
 
 def header(study: "Study", name: str | None = None) -> str:
     recipe, about = study.finished.recipe, study.description
-    launches = [(launch.kernel, launch.global_size, launch.local_size or []) for launch in recipe.launches]
-    winner = Constants(study.device.name, about.sizes, recipe.macros, " ".join(recipe.options), launches)
+    launches = [(x.kernel, x.global_size, x.local_size or [], x.shared_bytes) for x in recipe.launches]
+    winner = Constants(
+        study.device.name, about.sizes, recipe.macros, " ".join(recipe.options), launches, recipe.in_templates
+    )
     warnings = "\n".join(f"/* Warning: {c_comment(warning)} */" for warning in study.warnings)
     return header_text(name or about.space, winner, short_names=True, body=warnings)
 
@@ -71,13 +75,17 @@ def _guard(prefix: str) -> str:
 
 def _macros(winner: Constants) -> dict[str, str]:
     macros = {"TUNED_DEVICE": c_string(winner.device), "BUILD_OPTIONS": c_string(winner.options)}
-    for at, (kernel, global_size, local_size) in enumerate(winner.launches):
+    for at, (kernel, global_size, local_size, shared_bytes) in enumerate(winner.launches):
         macros |= {f"LAUNCH{at}_KERNEL": c_string(kernel), f"LAUNCH{at}_DIMENSIONS": str(len(global_size))}
-        for kind, sizes in (("GLOBAL", global_size), ("LOCAL", local_size)):
+        kinds = {"GLOBAL": global_size, "LOCAL": local_size}
+        if shared_bytes is not None:
+            macros[f"LAUNCH{at}_SHARED_BYTES"] = str(shared_bytes)
+            kinds["GRID"] = list(map(operator.floordiv, global_size, local_size))
+        for kind, sizes in kinds.items():
             macros |= {f"LAUNCH{at}_{kind}_{axis}": str(size) for axis, size in zip("XYZ", sizes, strict=False)}
     sizes_tuned = {f"TUNED_{c_name(name)}": macro_text(size) for name, size in winner.sizes.items()}
     users: dict[str, str] = {}
-    for name, text in [*winner.macros.items(), *sizes_tuned.items()]:
+    for name, text in [*winner.macros.items(), *winner.in_templates.items(), *sizes_tuned.items()]:
         while name in (*macros, *users, "AUTOTUNE_H"):
             name += "_"
         users[c_name(name)] = _macro_body(text)

@@ -1,6 +1,7 @@
 """A winner as a kernel file that a person can read and keep, and as a diff against the kernel as written."""
 
 import difflib
+import operator
 import re
 import textwrap
 from collections.abc import Iterator, Sequence
@@ -56,13 +57,19 @@ def _about(study: Study) -> Iterator[str]:
 
 
 def _launch(launch: LaunchSizes) -> list[str]:
+    if launch.shared_bytes is not None and launch.local_size:
+        grid = map(operator.floordiv, launch.global_size, launch.local_size)
+        shape = ", ".join(f"dim3({', '.join(map(str, sizes))})" for sizes in (grid, launch.local_size))
+        return [f"Launch it as {launch.kernel}<<<{shape}, {launch.shared_bytes}>>>."]
     local = f"a local size of {_sizes(launch.local_size)}" if launch.local_size else "no local size"
     return _wrapped(f"Launch {launch.kernel} with a global size of {_sizes(launch.global_size)} and {local}.")
 
 
 def _new_launch(kernel: RewrittenKernel, written: LaunchSizes) -> Iterator[str]:
     global_size, local_size = kernel.sizes(written.global_size, written.local_size)
-    yield from _launch(LaunchSizes(kernel.kernel, list(global_size), list(local_size or ()) or None))
+    yield from _launch(
+        LaunchSizes(kernel.kernel, list(global_size), list(local_size or ()) or None, written.shared_bytes)
+    )
     if global_size != tuple(written.global_size):
         terms = (f"ceil({'xyz'[a.source]} / {a.tile}) * {a.local or 1}" for a in kernel.axes)
         yield from _wrapped(f"That stands for the original's {_sizes(written.global_size)}, as ({', '.join(terms)}).")

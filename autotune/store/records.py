@@ -20,6 +20,7 @@ class LaunchSizes:
     kernel: str
     global_size: list[int]
     local_size: list[int] | None
+    shared_bytes: int | None = None  # the dynamic shared memory of a CUDA launch
 
 
 @dataclass(frozen=True)
@@ -129,6 +130,7 @@ class Recipe:
     launches: list[LaunchSizes] = field(default_factory=list)
     rewritten: RewrittenKernel | None = None
     written_launch: LaunchSizes | None = None  # the one that it replaces
+    in_templates: dict[str, str] = field(default_factory=dict)  # values that reach a kernel through its name
 
 
 @dataclass(frozen=True)

@@ -79,7 +79,7 @@ class DeviceProblem:
             cache="cold" if space.is_cold(self.device) else "warm",
             has_own_answer=bool(space.reference or space.verify or space.has_recorded_answer),
             rewrites={name: space.declined.get(name) for name in space.rewrites},
-            launch=_sizes(plan.launches[plan.largest_launch]) if space.rewrites else None,
+            launch=self._sizes(plan.launches[plan.largest_launch]) if space.rewrites else None,
         )
 
     def prior(self, as_written: Measurement, peaks: Mapping[str, float], use_counters: bool) -> RewritePrior | None:
@@ -110,8 +110,16 @@ class DeviceProblem:
     def recipe(self, config: Config) -> Recipe:
         plan = self.space.plan(config, self.device)
         own = plan.as_written if plan.own_source else plan  # a new shape alone suits the user's source
-        written = _sizes(plan.as_written.distinct_launches[plan.rewritten.table]) if plan.rewritten else None
-        return Recipe(own.macros, own.build_options, list(map(_sizes, own.distinct_launches)), plan.rewritten, written)
+        written = self._sizes(plan.as_written.distinct_launches[plan.rewritten.table]) if plan.rewritten else None
+        launches = list(map(self._sizes, own.distinct_launches))
+        in_templates = {
+            n: macro_text(value) for n, value in own.values.items() if n in self.space.source.template_parameters
+        }
+        return Recipe(own.macros, own.build_options, launches, plan.rewritten, written, in_templates)
+
+    def _sizes(self, launch: LaunchPlan) -> LaunchSizes:
+        shared_bytes = launch.local_argument_bytes if self.space.source.language == "cuda" else None
+        return LaunchSizes(launch.kernel, list(launch.global_size), list(launch.local_size or ()) or None, shared_bytes)
 
     def refreshed(self, config: Config, measurement: Measurement) -> Measurement:
         """With the space's `bytes` and `flops` as they are now. Editing those spoils no measurement."""
@@ -234,10 +242,6 @@ def open_problem(target: Target) -> Problem:
     if is_recording(target.space):
         return RecordedProblem(target, read_any_recording(Path(str(target.space))))
     return DeviceProblem(target)
-
-
-def _sizes(launch: LaunchPlan) -> LaunchSizes:
-    return LaunchSizes(launch.kernel, list(launch.global_size), list(launch.local_size) if launch.local_size else None)
 
 
 def _description(name: str, candidates: Candidates, default: Config, given: str | Path | Space) -> Description:

@@ -66,6 +66,8 @@ def test_a_whole_program_compiles_without_its_host_code(compiled, cuda_space):
     ("keys", "message"),
     [
         ({"kernel": "kk"}, "no kernel 'kk'; did you mean 'k'"),
+        ({"local": None}, "CUDA cannot choose a block's size"),
+        ({"before": "texture<float, 2> tex;"}, "texture reference, which CUDA 12 removed"),
         ({"more": ["int32(1)"]}, r"takes 2 arguments \(x, y\), but 3"),
         ({"more": ["int32(1)"], "parameters_text": ", size_t n"}, r'`unsigned long n`; pass "uint64\(VALUE\)"'),
         ({"buffers": {"y": {"type": "float64", "shape": 8, "access": "write"}}}, 'give it type = "float32"'),
@@ -77,6 +79,13 @@ def test_a_whole_program_compiles_without_its_host_code(compiled, cuda_space):
 def test_a_space_that_does_not_fit_its_kernel_is_refused_with_the_fix(compiled, cuda_space, keys, message):
     with pytest.raises(InputError, match=message):
         compiled(cuda_space("#ifndef GAIN\n#define GAIN 1\n#endif\ny[i] = GAIN * x[i];", **keys))
+
+
+def test_cub_gives_the_collectives_that_a_source_names(compiled, cuda_space):
+    body = (
+        "__shared__ cub::WarpReduce<float>::TempStorage own[2]; y[i] = cub::WarpReduce<float>(own[t / 32]).Sum(x[i]);"
+    )
+    assert "shfl.sync" in compiled(cuda_space(body, "#include <cub/cub.cuh>"))[0].ptx.text
 
 
 def test_only_cuda_has_symbols(twice):

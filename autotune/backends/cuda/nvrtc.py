@@ -48,7 +48,7 @@ def header(name: str) -> str:
 
 
 @functools.cache
-def _library_folders() -> list[str]:
+def library_folders() -> list[str]:
     """Those with cuda_fp16.h, cooperative groups and CUB, and with cuRAND if it is installed."""
     return list(filter(None, map(pathfinder.find_nvidia_header_directory, ("cudart", "cccl", "curand"))))
 
@@ -60,10 +60,11 @@ def compiled(
     given = read_options([one if " " in one else shlex.quote(one) for one in options], dropped=("-O", "-cl-"))
     asked = [found[1] for flag in given.flags if (found := _ARCHITECTURE.fullmatch(flag))]
     target = next((one for one in asked if one.startswith(architecture)), architecture)  # such as sm_90a
-    flags = [f"-arch={target}", _NO_CACHE, *(f"-I{folder}" for folder in (*given.folders, *_library_folders()))]
+    flags = [f"-arch={target}", _NO_CACHE, *(f"-I{folder}" for folder in (*given.folders, *library_folders()))]
     flags += [flag for flag in given.flags if not _ARCHITECTURE.fullmatch(flag)]
     text = "".join(f"#define {macro} {value}\n" for macro, value in given.macros.items()) + f"#line 1\n{source}\n"
     headers = {"autotune_host.h": header("host.h")} | dict.fromkeys(_HOST_HEADERS, '#include "autotune_host.h"')
+    headers["cub/cub.cuh"] = _parts_of_cub(source)
     _, program = nvrtc.nvrtcCreateProgram(
         text.encode(), name.encode(), len(headers), _encoded([*headers.values()]), _encoded([*headers])
     )
@@ -81,6 +82,15 @@ def compiled(
             log,
             {kernel: nvrtc.nvrtcGetLoweredName(program, kernel.encode())[1].decode() for kernel in kernels},
         )
+
+
+def _parts_of_cub(source: str) -> str:
+    """NVRTC cannot compile all of CUB, and each part is slow. So a source gets the collectives that it names."""
+    parts = {
+        re.sub(r"(?<=[a-z])(?=[A-Z])", "_", name).lower() for name in re.findall(r"\b(?:Block|Warp)[A-Z]\w+", source)
+    }
+    paths = [f"<cub/{part.partition('_')[0]}/{part}.cuh>" for part in sorted(parts) or ("block_reduce", "block_scan")]
+    return "".join(f"#if __has_include({path})\n#include {path}\n#endif\n" for path in paths)
 
 
 def assembled(ptx: str, architecture: str, options: Sequence[str]) -> Compiled:

@@ -17,6 +17,7 @@ _SPELLINGS = {
     r"\b__local (?=[^;=\[(]*\(?\*)": "", r"\b__local\b": "__shared__", r"\brestrict\b": "__restrict__",
     r"\bbarrier\(CLK_\w+\)": "__syncthreads()", r"\b__auto_type\b": "auto", rf" {names.UNSET}\b": "",
     r"\bu(char|short|int)\b": r"unsigned \1", r"\bulong\b": "unsigned long long", rf"\b{names.WARP_PREFIX}(?=__)": "",
+    r"=(\s+)\([\w ]+\)\{": r"=\1{",  # C++ has no compound literals
     **{rf"\b{opencl}\b": cuda for cuda, opencl in names.ATOMICS.items()},
 }  # fmt: skip
 _WHOLE_LAUNCH = {
