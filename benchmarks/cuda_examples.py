@@ -6,6 +6,8 @@ has one value. `folder` holds checkouts named kernel_tuner and benchmark_hub.
 
 import ast
 import functools
+import json
+import tempfile
 from pathlib import Path
 
 import numpy as np
@@ -22,7 +24,7 @@ WARPS, FLAG = range(32, 1025, 32), (0, 1)
 
 def example_space(name, folder):
     if name == "hub_convolution":
-        return load_any_space(Path(folder, HUB, "convolution_milo.json"))
+        return _from_t1(Path(folder, HUB, "convolution_milo.json").resolve(), unused="use_shmem")
     keys = SPACES[name]()
     keys["source"] = Path(folder, keys["source"]).resolve()
     if keys["source"].suffix == ".py":
@@ -32,6 +34,16 @@ def example_space(name, folder):
         keys["code"] = '#include "cl_to_cuda.h"\n' + "".join(part.read_text() for part in parts)
         keys["options"] = [f"-I{keys.pop('source')}"]
     return autotune.define_space(name, language="cuda", **keys)
+
+
+def _from_t1(path, unused):
+    """A parameter that the source never reads is refused, so it gets one value."""
+    document, copy = json.loads(path.read_text()), Path(tempfile.mkdtemp(), path.name)
+    document["KernelSpecification"]["KernelFile"] = str(path.with_name(document["KernelSpecification"]["KernelFile"]))
+    for parameter in document["ConfigurationSpace"]["TuningParameters"]:
+        parameter |= {"Values": "[1]", "Default": 1} if parameter["Name"] == unused else {}
+    copy.write_text(json.dumps(document))
+    return load_any_space(copy)
 
 
 def _inline_kernel(script):

@@ -114,10 +114,10 @@ def kernel_tuner_call(problem):
         "quiet": True,
     }
     if device.backend == "cuda":
-        from autotune.backends.cuda.nvrtc import library_folders
-
-        keys["compiler_options"] += ["--std=c++17", *(f"-I{folder}" for folder in library_folders())]
-        keys |= {"lang": "nvcuda", "cmem_args": {b.symbol: arrays[n] for n, b in space.buffers.items() if b.symbol}}
+        # Its other back end on NVRTC misses a launch that fails, and then stops at the wrong result.
+        os.environ["CUPY_CACHE_DIR"] = tempfile.mkdtemp()
+        keys["compiler_options"] += ["--std=c++17"]
+        keys |= {"lang": "cupy", "cmem_args": {b.symbol: arrays[n] for n, b in space.buffers.items() if b.symbol}}
     else:
         import pyopencl as cl
 
@@ -140,28 +140,30 @@ def kernel_tuner_call(problem):
     }
 
 
-def run_autotune(problem, seed, limit_s=np.inf, **options):
+def run_autotune(problem, seed, limit_s=np.inf, whole=False, **options):
+    """As for Kernel Tuner. A whole study also gives its winner, last."""
     started, search_began = time.monotonic(), []
 
     def progress(report):
         if report.stage == "searching" and not search_began:
             search_began.append(time.monotonic() - started)
-        if search_began and (report.stage != "searching" or time.monotonic() - started > limit_s):
+        if search_began and not whole and (report.stage != "searching" or time.monotonic() - started > limit_s):
             raise SearchEndedError
 
     db = Path(tempfile.mkdtemp()) / "versus.db"
     with contextlib.suppress(SearchEndedError):
         autotune.tune(problem.space, device=problem.device, seed=seed, db=db, progress=progress, **options)
-    correct = [trial for trial in autotune.load_study(db=db).trials if trial.measurement.ok]
-    correct.sort(key=lambda trial: trial.elapsed_s)
-    return [(search_began[0] + t.elapsed_s, t.config, t.measurement.time_ms) for t in correct]
+    ended, study = time.monotonic() - started, autotune.load_study(db=db)
+    correct = sorted((trial for trial in study.trials if trial.measurement.ok), key=lambda trial: trial.elapsed_s)
+    run = [(search_began[0] + t.elapsed_s, t.config, t.measurement.time_ms) for t in correct]
+    return [*run, (ended, study.best, study.time_ms)] if whole else run
 
 
 def coverage(problem, **_):
     """A whole study, and beside it a few configurations in Kernel Tuner."""
     started, db = time.monotonic(), Path(tempfile.mkdtemp()) / "versus.db"
     study = autotune.tune(problem.space, device=problem.device, trials=16, db=db)
-    counts = collections.Counter(trial.measurement.status for trial in study.trials)
+    counts = collections.Counter(str(trial.measurement.status) for trial in study.trials)
     print(f"  autotune: {dict(counts)} in {time.monotonic() - started:.0f} s; {study.time_ms:.4g} ms")
     for trial in {t.measurement.status: t for t in study.trials if not t.measurement.ok}.values():
         print(f"    {trial.config}: {trial.measurement.reason[:200]}")
@@ -187,21 +189,22 @@ def wall_time(problem, seeds, limit_s, strategy):
 
 
 def energy(problem, seeds, limit_s, strategy):
-    """Our answer counts when the whole study ends, and theirs as soon as it takes the lead."""
+    """While we search, our leader is the fastest trial. Its energy is read only in the study's ending."""
     budget = {"time_limit": limit_s, "max_fevals": 2000}
-    theirs, ours = [leaders(run_kernel_tuner(problem, strategy, s, "nvml_energy", **budget)) for s in seeds], []
-    for seed in seeds:
-        started, db = time.monotonic(), Path(tempfile.mkdtemp()) / "versus.db"
-        study = autotune.tune(problem.space, device=problem.device, seed=seed, db=db, objective="energy")
-        ours.append([(time.monotonic() - started, study.best)])
-        print(f"  {len(study.trials)} trials, {len(study.ending.energy.read)} read: {study.best}")
+    theirs = [leaders(run_kernel_tuner(problem, strategy, s, "nvml_energy", **budget), 1.2) for s in seeds]
+    studies = [run_autotune(problem, s, whole=True, objective="energy") for s in seeds]
+    ours = [[*leaders(run[:-1], 1.2), run[-1][:2]] for run in studies]
+    print(f"  our searches end after {[round(run[-2][0], 1) for run in studies]} s")
     distinct = {config_key(config): config for run in theirs + ours for _, config in run}
     with contextlib.closing(problem.evaluator()) as evaluator:
         read = read_in_rounds(evaluator, [Contender(c, evaluator.retime(c)) for c in distinct.values()], READINGS)
     for one in read:
         readings = np.array(one.measurement.energy.samples_mj)
         print(f"  {one.measurement.time_ms:.4g} ms, {readings.round(1)} mJ: {np.ptp(readings) / readings.mean():.1%}")
-    judge(theirs, ours, {key: one.measurement.energy_mj for key, one in zip(distinct, read, strict=True)}, limit_s)
+    energies_mj = {key: one.measurement.energy_mj for key, one in zip(distinct, read, strict=True)}
+    judge(theirs, ours, energies_mj, limit_s)
+    print("  counting only the winner of our whole study:")
+    judge(theirs, [run[-1:] for run in ours], energies_mj, limit_s)
 
 
 def judge(theirs, ours, costs, limit_s):
@@ -212,7 +215,8 @@ def judge(theirs, ours, costs, limit_s):
     ]
     for name, seconds, runs in zip(("Kernel Tuner", "autotune"), reached, (theirs, ours), strict=True):
         last = [costs[config_key(run[-1][1])] / least for run in runs]
-        print(f"  {name}: {np.round(seconds, 1)} s; its last leader over the best known: {np.round(last, 2)}")
+        led = np.round([run[-1][0] for run in runs], 1)
+        print(f"  {name}: {np.round(seconds, 1)} s; its last leader, from {led} s, over the best: {np.round(last, 2)}")
     print(f"  {verdict(*map(statistics.median, reached), limit_s)}")
 
 
@@ -222,10 +226,12 @@ def verdict(theirs_s, ours_s, limit_s):
     return f"{theirs_s / ours_s:.1f}x sooner" if theirs_s < np.inf else f"over {limit_s / ours_s:.1f}x sooner"
 
 
-def leaders(run):
+def leaders(run, within=1.5):
     """Each configuration that led by the tuner's own timing and came near its best, with when it took the lead."""
     best_ms = np.minimum.accumulate([time_ms for *_, time_ms in run])
-    return [(at, config) for (at, config, ms), best in zip(run, best_ms, strict=True) if ms == best < 1.5 * best_ms[-1]]
+    return [
+        (at, config) for (at, config, ms), best in zip(run, best_ms, strict=True) if ms == best < within * best_ms[-1]
+    ]
 
 
 def retimed(problem, configs):

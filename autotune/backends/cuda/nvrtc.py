@@ -48,7 +48,7 @@ def header(name: str) -> str:
 
 
 @functools.cache
-def library_folders() -> list[str]:
+def _library_folders() -> list[str]:
     """Those with cuda_fp16.h, cooperative groups and CUB, and with cuRAND if it is installed."""
     return list(filter(None, map(pathfinder.find_nvidia_header_directory, ("cudart", "cccl", "curand"))))
 
@@ -60,7 +60,7 @@ def compiled(
     given = read_options([one if " " in one else shlex.quote(one) for one in options], dropped=("-O", "-cl-"))
     asked = [found[1] for flag in given.flags if (found := _ARCHITECTURE.fullmatch(flag))]
     target = next((one for one in asked if one.startswith(architecture)), architecture)  # such as sm_90a
-    flags = [f"-arch={target}", _NO_CACHE, *(f"-I{folder}" for folder in (*given.folders, *library_folders()))]
+    flags = [f"-arch={target}", _NO_CACHE, *(f"-I{folder}" for folder in (*given.folders, *_library_folders()))]
     flags += [flag for flag in given.flags if not _ARCHITECTURE.fullmatch(flag)]
     text = "".join(f"#define {macro} {value}\n" for macro, value in given.macros.items()) + f"#line 1\n{source}\n"
     headers = {"autotune_host.h": header("host.h")} | dict.fromkeys(_HOST_HEADERS, '#include "autotune_host.h"')
