@@ -1,13 +1,16 @@
 """The pages in headless Chromium. The `page` fixture also fails a test on any console error or outside request."""
 
+from dataclasses import replace
+from pathlib import Path
 from urllib.parse import urlencode
 
 import pytest
 
 import autotune
 from autotune.dashboard.views import write_report
+from autotune.measurement import Energy
 from autotune.store import Store
-from autotune.store.records import Trial
+from autotune.store.records import Contender, EnergyResult, Trial
 from autotune.wording import factor, milliseconds
 
 expect = pytest.importorskip("playwright.sync_api", reason="needs Playwright: pip install playwright").expect
@@ -252,3 +255,23 @@ def test_a_served_page_follows_a_study_from_before_its_start_to_its_end(page, se
     expect(page.locator("#answer")).to_contain_text("Why it wins")
     expect(page.locator("[data-part=effects] .point").first).to_be_attached()
     page.goto("about:blank")  # before the server stops
+
+
+def test_a_study_of_energy_shows_its_front(page, tmp_path):
+    Path("frugal.csv").write_text("p.A,status,time_ms\n1,ok,4\n2,ok,1.2\n3,ok,1\n4,ok,1.3\n")
+    study = autotune.tune("frugal.csv", study="frugal", strategy="exhaustive")
+    read = [
+        Contender(t.config, replace(t.measurement, energy=Energy([mj - 2, mj, mj + 2], [t.measurement.time_ms] * 3)))
+        for t, mj in zip(sorted(study.trials, key=lambda t: t.config["A"]), (400, 120, 200, 150), strict=True)
+    ]
+    ending = replace(study.ending, best=read[1], default=read[0], moves=[], energy=EnergyResult(read, {"A": 3}))
+    with Store(writable=True) as store:
+        store.save_ending("frugal", ending)
+    write_report(tmp_path / "frugal.html")
+    page.goto((tmp_path / "frugal.html").as_uri())
+    expect(page.locator("#front")).to_contain_text("it draws 100 W against 200 W")
+    expect(page.locator("#answer")).to_contain_text("120 mJ")
+    page.wait_for_selector("[data-part=energy] .trace")
+    found = traces(page, "energy")
+    assert (found["Front"]["x"], found["Front"]["y"], found["Winner"]["y"]) == ([1, 1.2], [200, 120], [120])
+    assert sorted(found["Beaten on both"]["y"]) == [150, 400]
