@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import pytest
 
-from autotune.backends.opencl.builds import SharedBuilds
+from autotune.backends.builds import SharedBuilds
 from autotune.device import Device
 from autotune.device.selection import choose_device
 from autotune.device.sharing import lock_key
