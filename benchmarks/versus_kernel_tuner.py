@@ -27,6 +27,7 @@ import autotune
 from autotune.config import config_key
 from autotune.device.runtimes import register_runtimes
 from autotune.device.selection import choose_device
+from autotune.measure import Form
 from autotune.measure.inputs import make_inputs, reference_outputs
 from autotune.space.plan import BufferArgument
 from autotune.store.records import Contender
@@ -60,8 +61,15 @@ def run_kernel_tuner(problem, strategy, seed, objective="time", **budget):
     started = time.monotonic()  # its inputs and answer are made by now, while ours are made on the clock
     with contextlib.redirect_stdout(io.StringIO()):
         results, _ = kernel_tuner.tune_kernel(
-            *arguments, **keys, observers=observers, objective=objective, strategy=strategy, strategy_options=budget
+            *arguments,
+            **keys,
+            observers=observers,
+            objective=objective,
+            objective_higher_is_better=False,
+            strategy=strategy,
+            strategy_options=budget,
         )
+    print(f"  Kernel Tuner made {len(results)} evaluations in {time.monotonic() - started:.0f} s")
     timed = {r["seconds"]: r for r in results if "seconds" in r}  # a configuration that it meets again is listed again
     return [(at, {name: r[name] for name in problem.space.parameters}, r[objective]) for at, r in timed.items()]
 
@@ -70,7 +78,7 @@ def energy_observer():
     from kernel_tuner.observers import nvml
 
     nvml.nvml.restore_defaults = lambda self: None  # it would set the power limit
-    return nvml.NVMLObserver(["nvml_energy"])
+    return nvml.NVMLObserver(["nvml_energy"], device=0)
 
 
 def kernel_tuner_call(problem):
@@ -197,11 +205,11 @@ def energy(problem, seeds, limit_s, strategy):
     print(f"  our searches end after {[round(run[-2][0], 1) for run in studies]} s")
     distinct = {config_key(config): config for run in theirs + ours for _, config in run}
     with contextlib.closing(problem.evaluator()) as evaluator:
-        read = read_in_rounds(evaluator, [Contender(c, evaluator.retime(c)) for c in distinct.values()], READINGS)
-    for one in read:
+        read = read_in_rounds(evaluator, entered(evaluator, distinct), READINGS)
+    for one in (one for one in read if one.measurement.ok):
         readings = np.array(one.measurement.energy.samples_mj)
         print(f"  {one.measurement.time_ms:.4g} ms, {readings.round(1)} mJ: {np.ptp(readings) / readings.mean():.1%}")
-    energies_mj = {key: one.measurement.energy_mj for key, one in zip(distinct, read, strict=True)}
+    energies_mj = {key: one.measurement.energy_mj or np.inf for key, one in zip(distinct, read, strict=True)}
     judge(theirs, ours, energies_mj, limit_s)
     print("  counting only the winner of our whole study:")
     judge(theirs, [run[-1:] for run in ours], energies_mj, limit_s)
@@ -234,11 +242,16 @@ def leaders(run, within=1.5):
     ]
 
 
+def entered(evaluator, configs):
+    evaluator.prebuild(list(configs.values()), Form.PLAIN)
+    return [Contender(config, evaluator.retime(config)) for config in configs.values()]
+
+
 def retimed(problem, configs):
     """The same timings judge both tuners. One alone is too noisy to tell 5% on a CPU, so their samples are pooled."""
     distinct = {config_key(config): config for config in configs}
     with contextlib.closing(problem.evaluator()) as evaluator:
-        entrants = [Contender(config, evaluator.retime(config)) for config in distinct.values()]
+        entrants = entered(evaluator, distinct)
         timings = [time_interleaved(evaluator, entrants) for _ in range(TIMINGS if problem.device.kind == "cpu" else 1)]
     return {
         key: statistics.median(sample for timed in results for sample in timed.measurement.samples_ms or [np.inf])
@@ -271,7 +284,7 @@ def main():
     device = choose_device(given.device, language="cuda" if given.cuda else "opencl")
     bundled = ["transpose"] if given.measure == "throughput" else GPU_SIZES
     for kernel in given.kernels or (SPACES if given.cuda else bundled):
-        print(f"{kernel} on {device.name}")
+        print(f"{kernel} on {device.name}", flush=True)
         try:
             problem = problem_for(kernel, device, given.cuda)
             measures[given.measure](problem, seeds=range(given.seeds), limit_s=given.limit, strategy=given.strategy)
