@@ -19,6 +19,7 @@ import tempfile
 import time
 import warnings
 from pathlib import Path
+from unittest import mock
 
 import numpy as np
 from cuda_examples import SPACES, example_space
@@ -28,6 +29,7 @@ from autotune.config import config_key
 from autotune.device.runtimes import register_runtimes
 from autotune.device.selection import choose_device
 from autotune.measure import Form
+from autotune.measure.evaluator import DeviceEvaluator
 from autotune.measure.inputs import make_inputs, reference_outputs
 from autotune.space.plan import BufferArgument
 from autotune.store.records import Contender
@@ -197,12 +199,10 @@ def wall_time(problem, seeds, limit_s, strategy):
 
 
 def energy(problem, seeds, limit_s, strategy):
-    """While we search, our leader is the fastest trial. Its energy is read only in the study's ending."""
+    """Our leader is the fastest trial while we search, then the least reading so far, and at last the winner."""
     budget = {"time_limit": limit_s, "max_fevals": 2000}
     theirs = [leaders(run_kernel_tuner(problem, strategy, s, "nvml_energy", **budget), 1.2) for s in seeds]
-    studies = [run_autotune(problem, s, whole=True, objective="energy") for s in seeds]
-    ours = [[*leaders(run[:-1], 1.2), run[-1][:2]] for run in studies]
-    print(f"  our searches end after {[round(run[-2][0], 1) for run in studies]} s")
+    ours = [our_energy_leaders(problem, seed) for seed in seeds]
     distinct = {config_key(config): config for run in theirs + ours for _, config in run}
     with contextlib.closing(problem.evaluator()) as evaluator:
         read = read_in_rounds(evaluator, entered(evaluator, distinct), READINGS)
@@ -213,6 +213,20 @@ def energy(problem, seeds, limit_s, strategy):
     judge(theirs, ours, energies_mj, limit_s)
     print("  counting only the winner of our whole study:")
     judge(theirs, [run[-1:] for run in ours], energies_mj, limit_s)
+
+
+def our_energy_leaders(problem, seed):
+    started, readings, read_energy = time.monotonic(), [], DeviceEvaluator.read_energy
+
+    def watched(evaluator, config):
+        measured = read_energy(evaluator, config)
+        readings.append((time.monotonic() - started, config, measured.energy_mj or np.inf))
+        return measured
+
+    with mock.patch.object(DeviceEvaluator, "read_energy", watched):
+        *trials, winner = run_autotune(problem, seed, whole=True, objective="energy")
+    print(f"  our search ends at {trials[-1][0]:.1f} s; readings at {[round(at, 1) for at, *_ in readings]} s")
+    return [*leaders(trials, 1.2), *leaders(readings, 1.2), winner[:2]]
 
 
 def judge(theirs, ours, costs, limit_s):

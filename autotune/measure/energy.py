@@ -17,6 +17,7 @@ _WINDOW_S = 0.25  # three of NVML's ticks
 _RUNS_IN_A_WINDOW = 4  # at least, so that the part of a run at either end matters little
 _BATCH_MS, _MOST_IN_A_BATCH = 10, 400
 _STUCK_S = 2.0
+_COOLS_IN_S, _WARMING_S = 2.0, 0.65  # a GPU that has been idle reads up to 4% low at first
 
 Change = tuple[float, float]  # when the counter was first seen at that many joules
 
@@ -45,22 +46,31 @@ class EnergyMeter:
         self._runtime, self._sensor, self._ticks = runtime, open_sensor(runtime.device), Ticks()
         self._watcher = ThreadPoolExecutor(1)
         self._restoring: dict[object, tuple[float, float]] = {}
+        self._warm_until = -math.inf
 
     def read(self, run: Repeatable, time_ms: float) -> Energy:
         """Buffers that a run updates are restored before each, and what that takes by itself is subtracted."""
+
+        def whole_run() -> None:
+            run.restore()
+            run.run()
+
+        if self._runtime.device.kind == "gpu" and time.monotonic() > self._warm_until:
+            self._cost(whole_run, time_ms, _WARMING_S)
         if (key := tuple(run.restores)) and key not in self._restoring:
             self._restoring = {key: self._cost(run.restore, _BATCH_MS / 20)}
-        energy_mj, run_ms = self._cost(lambda: (run.restore(), run.run()), time_ms)  # type: ignore[func-returns-value]
+        energy_mj, run_ms = self._cost(whole_run, time_ms)
+        self._warm_until = time.monotonic() + _COOLS_IN_S
         less_mj, less_ms = self._restoring.get(key, (0, 0))
         if energy_mj <= less_mj or run_ms <= less_ms:
             raise NoResultError("the kernel's energy is lost in that of restoring its buffers; use larger sizes")
         return Energy([energy_mj - less_mj], [run_ms - less_ms])
 
-    def _cost(self, enqueue: Callable[[], object], time_ms: float) -> tuple[float, float]:
+    def _cost(self, enqueue: Callable[[], object], time_ms: float, window_s: float = _WINDOW_S) -> tuple[float, float]:
         """In millijoules and milliseconds. A batch is always queued behind the one that runs."""
         size = min(_MOST_IN_A_BATCH, math.ceil(_BATCH_MS / time_ms))
         self._runtime.finish()
-        watching = self._watcher.submit(self._changes, max(_WINDOW_S, _RUNS_IN_A_WINDOW * time_ms / 1000))
+        watching = self._watcher.submit(self._changes, max(window_s, _RUNS_IN_A_WINDOW * time_ms / 1000))
         markers, ends_s = [], list[float]()
         while not watching.done() or len(ends_s) < 2:
             for _ in range(size):

@@ -178,7 +178,7 @@ class KernelInstance:
     def energy(self, meter: EnergyMeter) -> tuple[float, Energy]:
         """Its output is checked before the reading and after it. The time is that of the first run."""
         time_ms = max(_SHORTEST_MS, self.verify())
-        set_deadline("having its energy read", 4 * (self._timeout_s * len(self.kernels) + reading_s(time_ms)))
+        set_deadline("having its energy read", 8 * (self._timeout_s * len(self.kernels) + reading_s(time_ms)))
         with failing_as(Status.CRASHED, "the device failed"):
             energy = meter.read(self.repeatable(), time_ms)
             self._check("on a later run, ")
