@@ -3,7 +3,7 @@
 import operator
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from autotune.config import Value, config_text, macro_text
@@ -34,7 +34,7 @@ class Constants:
     macros: Mapping[str, str]
     options: str
     launches: Sequence[tuple[str, Sequence[int], Sequence[int], int | None]]  # the fields of a LaunchSizes
-    in_templates: Mapping[str, str]  # they get no short name, which would replace the template's own
+    in_templates: Mapping[str, str] = field(default_factory=dict)  # a short name would replace the template's own
 
 
 def header(study: "Study", name: str | None = None) -> str:
