@@ -1,4 +1,5 @@
 import ast
+import functools
 import subprocess
 import sys
 import zipfile
@@ -30,6 +31,7 @@ def test_every_package_has_its_place_in_that_order():
     assert {path.parent.name for path in (ROOT / "autotune").glob("*/__init__.py")} <= set(STEPS)
 
 
+@functools.cache
 def nodes_by_file():
     paths = (ROOT / "autotune").rglob("*.py")
     return {

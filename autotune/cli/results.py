@@ -14,7 +14,7 @@ from autotune.config import Config, Value, config_text, macro_text
 from autotune.explain import ExplainedStep, Explanation, ParameterEffect
 from autotune.export.documents import Document, result_document, trial_document
 from autotune.export.source import source_diff
-from autotune.measure.samples import median_interval
+from autotune.measure.samples import interval_of_few, median_interval
 from autotune.measurement import Energy
 from autotune.rewritten import PARAMETERS_OF, rewrite_of
 from autotune.store.records import Contender, Description, Study, by_time
@@ -224,7 +224,7 @@ def _energy(contender: Contender) -> str:
 
 
 def energy_text(energy: Energy) -> str:
-    return f"{millijoules(energy.energy_mj, median_interval(energy.samples_mj))} at {digits(energy.watts)} W"
+    return f"{millijoules(energy.energy_mj, interval_of_few(energy.samples_mj))} at {digits(energy.watts)} W"
 
 
 def _rates(study: Study, contender: Contender) -> str:

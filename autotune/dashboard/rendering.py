@@ -14,7 +14,7 @@ from markupsafe import Markup
 
 from autotune import wording
 from autotune.config import config_text, macro_text
-from autotune.measure.samples import median_interval
+from autotune.measure.samples import interval_of_few, median_interval
 
 STATIC = Path(__file__).with_name("static")
 PLOTLY = Path(str(files("plotly") / "package_data" / "plotly.min.js"))
@@ -73,4 +73,6 @@ _templates = Environment(
 )
 _templates.filters.update(embedded=_embedded, study_route=study_route)
 _templates.filters.update(config_text=config_text, macro_text=macro_text, digits=wording.digits)
-_templates.globals.update(wording=wording, median_interval=median_interval, OVERVIEW=OVERVIEW)
+_templates.globals.update(
+    wording=wording, median_interval=median_interval, interval_of_few=interval_of_few, OVERVIEW=OVERVIEW
+)

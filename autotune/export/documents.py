@@ -9,7 +9,7 @@ from autotune.counters.derived import figures
 from autotune.device import Device
 from autotune.explain import EnergyExplanation, ExplainedStep, Explanation
 from autotune.explain.energy import explain_energy
-from autotune.measure.samples import Ratio, median_interval
+from autotune.measure.samples import Ratio, interval_of_few, median_interval
 from autotune.measurement import CounterChange, Measurement
 from autotune.prior.evidence import evidence_text
 from autotune.store import Summary
@@ -40,7 +40,7 @@ def energy_document(measured: Measurement) -> Document:
     """Empty where none was read."""
     if not (energy := measured.energy):
         return {}
-    interval = median_interval(energy.samples_mj)
+    interval = interval_of_few(energy.samples_mj)
     return {"energy_mj": energy.energy_mj, "energy_interval_mj": interval, "power_w": energy.watts}
 
 

@@ -55,7 +55,7 @@ class EnergyMeter:
             run.restore()
             run.run()
 
-        if self._runtime.device.kind == "gpu" and time.monotonic() > self._warm_until:
+        if time.monotonic() > self._warm_until:
             self._cost(whole_run, time_ms, _WARMING_S)
         if (key := tuple(run.restores)) and key not in self._restoring:
             self._restoring = {key: self._cost(run.restore, _BATCH_MS / 20)}

@@ -122,3 +122,20 @@ def median_interval(samples: Sequence[float]) -> tuple[float, float] | None:
         return None
     low, high = np.percentile(_resampled_medians(samples), _PERCENTILES)
     return float(low), float(high)
+
+
+def interval_of_few(samples: Sequence[float]) -> tuple[float, float] | None:
+    """Student's, on logarithms. Resampling three readings gives only their range, which is too narrow."""
+    if len(samples) < 2:
+        return None
+    from scipy.special import stdtrit  # slow to load
+
+    logs = np.log(samples)
+    reach = stdtrit(len(logs) - 1, _PERCENTILES[1] / 100) * logs.std(ddof=1) / math.sqrt(len(logs))
+    return math.exp(logs.mean() - reach), math.exp(logs.mean() + reach)
+
+
+def ratio_of_few(samples: Sequence[float], base: Sequence[float]) -> Ratio:
+    """Paired by round."""
+    ratios = [one / other for one, other in zip(samples, base, strict=False)]
+    return Ratio(statistics.median(ratios), interval_of_few(ratios))

@@ -10,7 +10,7 @@ from autotune.counters import Coverage
 from autotune.counters.derived import counters
 from autotune.device import Device
 from autotune.errors import NoResultError
-from autotune.measure.samples import Ratio, Verdict, ratio
+from autotune.measure.samples import Ratio, Verdict, ratio, ratio_of_few
 from autotune.measurement import CounterChange, Measurement, Status
 from autotune.rewritten import RewrittenKernel
 
@@ -84,7 +84,7 @@ class Contender:
 
     def energy_over(self, other: "Contender") -> Ratio | None:
         ours, theirs = self.measurement.energy, other.measurement.energy
-        return ratio(ours.samples_mj, theirs.samples_mj) if ours and theirs else None
+        return ratio_of_few(ours.samples_mj, theirs.samples_mj) if ours and theirs else None
 
 
 @dataclass(frozen=True)

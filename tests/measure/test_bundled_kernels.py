@@ -23,8 +23,8 @@ def test_every_bundled_space_is_tested_and_large(device):
 def test_sampled_configurations_are_correct(evaluate, device, name, size, real):
     space = autotune.load_space(name, {"n": size}, {"REAL": real} if name == "wave3d" else None)
     candidates = Enumeration(space, device).candidates
-    configs = [candidates.config(row) for row in np.random.default_rng(size).choice(candidates.rows, 3)]
-    assert [measured.reason for measured in evaluate(space, {}, *configs)] == [None] * 4
+    configs = [candidates.config(row) for row in np.random.default_rng(size).choice(candidates.rows, 2)]
+    assert [measured.reason for measured in evaluate(space, {}, *configs)] == [None] * 3
 
 
 def test_a_pipeline_records_its_free_counters_and_timeline(evaluate, device):

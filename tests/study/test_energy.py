@@ -12,6 +12,7 @@ import autotune
 from autotune.export.documents import result_document
 from autotune.measure.energy import EnergyMeter, Ticks
 from autotune.measure.evaluator import DeviceEvaluator
+from autotune.measure.samples import interval_of_few
 from autotune.measurement import Energy
 from autotune.search.energy import modelled_mj, next_to_read
 
@@ -69,6 +70,11 @@ def test_ticks_tell_the_time_better_than_the_polls_that_saw_them():
     spans = [ticks.span_s(list(0.1 * np.arange(4) + rng.exponential(0.004, 4))) for _ in range(30)]
     assert spans[10:] == pytest.approx([0.3] * 20, rel=0.01)
     assert ticks.span_s([0, 0.1, 0.3]) == pytest.approx(0.3, rel=0.01)  # one was missed
+
+
+def test_the_interval_of_three_readings_holds_the_truth_95_times_in_100():
+    intervals = map(interval_of_few, np.random.default_rng(0).normal(100, 1, (2000, 3)))
+    assert np.mean([low < 100 < high for low, high in intervals]) == pytest.approx(0.95, abs=0.015)
 
 
 @pytest.mark.parametrize("seed", range(5))
