@@ -56,6 +56,7 @@ class TunedKernel(ABC):
             if starts_filled(spec)
             and (spec.access == "scratch" or (spec.access == "write" and isinstance(spec.fill, int | float)))
         }
+        self._apart_from_fills = {(name, other) for name in self._fills for other in plan.buffers if other != name}
 
     def _buffers(self, given: Mapping[str, Any]) -> dict[str, Any]:
         for name in (name for name in given if name not in self.plan.buffers):
@@ -63,7 +64,7 @@ class TunedKernel(ABC):
         buffers = self._scratch | {name: self._memory(name, buffer) for name, buffer in given.items()}
         if missing := [name for name in self.plan.buffers if name not in buffers]:
             raise InputError(f"the kernel also needs {', '.join(missing)}; pass each buffer by its name")
-        if self._overlap(buffers, {(name, other) for name in self._fills for other in buffers if other != name}):
+        if self._overlap(buffers, self._apart_from_fills):
             names = " or ".join(self._fills)
             raise InputError(
                 f"{names} is filled before each call, which would wipe another argument; pass its own buffer"

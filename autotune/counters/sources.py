@@ -29,11 +29,10 @@ class CacheSweep:
         # Drivers report the first or second level at best: an H100's 50 MB of L2 reads as 4 MB.
         wanted = max(256 * 2**20, 2 * device.limits["global_mem_cache_size"])
         room = min(device.limits["global_mem_size"] // 16, device.limits["max_mem_alloc_size"])
-        self.bytes = min(wanted, room) // _STEP * _STEP
-        self.items = self.bytes // 16
-        self.program = runtime.compile(Path(__file__).with_name("sweep.cl").read_text(encoding="utf-8"))
-        runtime.fill(lines := runtime.allocate(self.bytes), np.zeros(1, np.uint32))
-        self._enqueue = runtime.repeatable(self.program.kernel("sweep"), (self.items,), None, [lines])
+        size = min(wanted, room) // _STEP * _STEP
+        program = runtime.compile(Path(__file__).with_name("sweep.cl").read_text(encoding="utf-8"))
+        runtime.fill(lines := runtime.allocate(size), np.zeros(1, np.uint32))
+        self._enqueue = runtime.repeatable(program.kernel("sweep"), (size // 16,), None, [lines])
 
     def __call__(self) -> None:
         self._enqueue()

@@ -187,7 +187,8 @@ class _Translation:
             raise InputError(f"{where}.Type: {error}") from None
         if given.memory_type == "Symbol" and not self._is_cuda:
             raise InputError(f"{where}.MemoryType: only CUDA has symbols; make it a Vector")
-        given.size = given.size or (1 if given.memory_type == "Symbol" else given.size)
+        if given.memory_type == "Symbol":
+            given.size = given.size or 1
         if given.memory_type == "Scalar":
             return f"{element}({self._expression(_required(given.fill_value, where, 'FillValue'))})"
         size = self._expression(_required(given.size, where, "Size"))

@@ -6,6 +6,7 @@ from dataclasses import replace
 from autotune.device import LIMITS, Device
 from autotune.device.selection import choose_device
 from autotune.errors import NoDeviceError, NoResultError
+from autotune.measure.builders import COMPILER
 from autotune.measure.evaluator import default_failure
 from autotune.measure.setup import Setup
 from autotune.measurement import TrialError
@@ -34,7 +35,7 @@ def _compile_default(space: Space, lack: str) -> None:
     default = Enumeration(space, NOMINAL_GPU).default
     with worker_pool() as pool, pool.folder.subfolder() as folder:
         setup = Setup.in_folder(folder, space, NOMINAL_GPU)
-        with contextlib.closing(pool.take(None, "autotune.measure.compiler:Compiler", *setup.for_compiler)) as worker:
+        with contextlib.closing(pool.take(None, COMPILER, *setup.for_compiler)) as worker:
             try:
                 worker.call(
                     "check",

@@ -56,11 +56,11 @@ class Rewriting:
     def _unit(self, plan: Plan, launch: WrittenLaunch) -> KernelUnit:
         names = [one.kernel for one in plan.distinct_launches]
         if (key := (*plan.build_options, *names, launch.has_offset, launch.local_size)) not in self._units:
-            parsed, own = self._parsed(plan), plan.distinct_launches[self.table]
+            parsed = self._parsed(plan)
             names = [escaped(plain_name(name)) for name in names] if self._is_cuda else names
             if not (kernel := kernels_in(parsed).get(name := names.pop(self.table))):
                 raise SourceError(parsed.first_error or f"the parser found no kernel named {name}")
-            if len(kernel.parameters) != sum(not getattr(argument, "symbol", None) for argument in own.arguments):
+            if len(kernel.parameters) != len(launch.scalars):
                 raise SourceError("its arguments do not match its parameters")
             self._units[key] = KernelUnit(kernel, names, launch.has_offset, launch.local_size)
         return self._units[key]

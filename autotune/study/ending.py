@@ -60,11 +60,14 @@ class WinnerSelection:
             won = self._comparator.counted(won, ties)
             finalists = [finalist for finalist in map(self._comparator.updated, finalists) if finalist.may_win]
             if won.best.may_win:
-                recipe = self._problem.recipe(won.best.config)
-                was_busy = self._evaluator.repeats and self._evaluator.beside_device(is_busy)
-                last = max(trial.number for trial in self._trials.all)
-                timed = won.best, won.other, won.moves, won.pairs
-                return Ending(basis, *timed, finalists, recipe, was_busy, last, between=won.between)
+                return self._ending(basis, won, finalists)
+
+    def _ending(self, basis: str, won: Comparison, finalists: list[Contender]) -> Ending:
+        recipe = self._problem.recipe(won.best.config)
+        was_busy = self._evaluator.repeats and self._evaluator.beside_device(is_busy)
+        last = max(trial.number for trial in self._trials.all)
+        timed = won.best, won.other, won.moves, won.pairs
+        return Ending(basis, *timed, finalists, recipe, was_busy, last, between=won.between)
 
     def _is_verified(self, config: Config) -> bool:
         self._tell("verifying the winner")

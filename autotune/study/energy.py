@@ -11,7 +11,6 @@ import numpy as np
 from autotune.config import Config, config_key, config_text
 from autotune.counters.derived import counters
 from autotune.device.sensors import require_sensor
-from autotune.device.sharing import is_busy
 from autotune.errors import InputError
 from autotune.log import logger
 from autotune.measure import Evaluator
@@ -67,12 +66,8 @@ class EnergySelection(WinnerSelection):
         for one in read:
             if trial := self._trials.get(one.config):
                 self._trials.remeasured(one.config, replace(trial.measurement, energy=one.measurement.energy))
-        return Ending(
-            basis, self._with_energy(won.best), self._with_energy(won.other), won.moves, won.pairs, [],
-            self._problem.recipe(won.best.config), self._evaluator.beside_device(is_busy),
-            max(trial.number for trial in self._trials.all), between=won.between,
-            energy=EnergyResult(read, fastest.config),
-        )  # fmt: skip
+        won = replace(won, best=self._with_energy(won.best), other=self._with_energy(won.other))
+        return replace(self._ending(basis, won, []), energy=EnergyResult(read, fastest.config))
 
     def _with_energy(self, timed: Contender) -> Contender:
         read = self._read.get(config_key(timed.config))

@@ -76,7 +76,8 @@ def profile(
         timed = time_interleaved(
             evaluator, [Contender(config, evaluator.submit(config).result()) for config in configs]
         )
-        timed = read_in_rounds(evaluator, timed, ENERGY_ROUNDS * (objective is Objective.ENERGY))
+        if objective is Objective.ENERGY:
+            timed = read_in_rounds(evaluator, timed, ENERGY_ROUNDS)
         counted = list(
             map(failed_if_faulty, counting.in_full([(contender.config, contender.measurement) for contender in timed]))
         )

@@ -1,8 +1,6 @@
 """Counters on any device, from a rewritten kernel that logs a few work-groups. See docs/tracing.md."""
 
 import contextlib
-import hashlib
-import pickle
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor, wait
 from dataclasses import dataclass
@@ -22,9 +20,9 @@ from autotune.trace.coverage import AccessMarks, CoverageLauncher, coverage_of
 from autotune.trace.launcher import Launcher, Traced, TracedKernels
 from autotune.trace.outputs import gather_kernel
 from autotune.trace.reading import reading_of
-from autotune.trace.rewrite import rewrite
+from autotune.trace.rewrite import Rewritten, rewrite
 from autotune.trace.sampling import sampled_launches
-from autotune.workers.scratch import write_shared
+from autotune.trace.saved import made_once
 
 _ANALYSING_THREADS = 4
 
@@ -80,7 +78,6 @@ class Tracer:
             return coverage_of(instance, [CoverageLauncher(instance, index, kernels) for index in launches], inputs)
 
     def _kernels(self, instance: Launchable | Traceable) -> Traced:
-        """A winner is traced twice, for its counters and for its coverage, and is parsed once."""
         if instance.runtime.device.backend == "cuda":
             from autotune.trace.ptx import instrumented_kernels  # it needs the `nvidia` extra
 
@@ -89,16 +86,13 @@ class Tracer:
         front_end = FrontEnd(
             path, instance.include_folders, plan.options, plan.macros, predefined, origins=plan.origins
         )
-        names = dict.fromkeys(launch.kernel for launch in plan.launches)
-        key = hashlib.sha256(
-            repr((path.read_bytes(), path.name, plan.build_options, plan.origins, names)).encode()
-        ).hexdigest()
-        if (saved := path.with_name(f"traced-{key}")).exists():
-            return TracedKernels(instance.runtime, pickle.loads(saved.read_bytes()), front_end.flags)
-        declarations = _without_errors(front_end.parsed, names)
-        programs = {name: rewrite(declarations, name) for name in names}
-        write_shared(saved, pickle.dumps(programs))
-        return TracedKernels(instance.runtime, programs, front_end.flags)
+
+        def rewritten() -> dict[str, Rewritten]:
+            declarations = _without_errors(front_end.parsed, plan.kernel_names)
+            return {name: rewrite(declarations, name) for name in plan.kernel_names}
+
+        facts = path.read_bytes(), path.name, plan.build_options, plan.origins, plan.kernel_names
+        return TracedKernels(instance.runtime, made_once(path, facts, rewritten), front_end.flags)
 
 
 def open_source(device: Device) -> Tracer:

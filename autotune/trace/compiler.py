@@ -15,12 +15,11 @@ from autotune.device import Device
 from autotune.trace.log import OFFSET_BITS, Log, grain_bytes
 from autotune.trace.memory_model import PAGE_BYTES, WIDEST_GPU_ACCESS_BYTES, instructions
 from autotune.trace.sampling import Trace
-from autotune.trace.sites import KernelMap, Site, TracedLoop
+from autotune.trace.sites import IN_FLIGHT, KernelMap, Site, TracedLoop
 
 _FIRST_RUNS = 256
 _GPU_UNROLLING = 4  # of a loop whose length is not known, by a compiler that is given no hint
 _HELD = 128  # accesses; a value from longer ago has lost its register
-_IN_FLIGHT = 16  # loads of one work-item
 _RECENT_PAGES = 32
 
 
@@ -156,14 +155,14 @@ class _WorkItem:
 
     def _count_waits(self, kept: list[tuple[_Access, tuple[object, ...]]]) -> None:
         """Loads go out together until a loop turns, or until one must follow a store that may be to its address."""
-        stored: deque[tuple[int, int]] = deque(maxlen=_IN_FLIGHT)
+        stored: deque[tuple[int, int]] = deque(maxlen=IN_FLIGHT)
         dirty, code, in_flight = set[object](), None, 0
         for access, stretch in kept:
             site, at = self._kernel.sites[access.site], (access.place, access.time >> 32)
             if site.reads and not site.atomic:
                 self._counts[access.site, "reloads"] += at in stored
                 if site.space == "global" and not self._kernel.is_compiled:
-                    if stretch[:3] != code or (site.space, site.objects) in dirty or in_flight >= _IN_FLIGHT:
+                    if stretch[:3] != code or (site.space, site.objects) in dirty or in_flight >= IN_FLIGHT:
                         self._counts[access.site, "round_trips"] += 1
                         dirty, code, in_flight = set(), stretch[:3], 0
                     in_flight += 1

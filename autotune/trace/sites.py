@@ -11,6 +11,7 @@ from autotune.source.datatypes import AddressSpace
 Operation = Literal["load", "store", "update", "atomic"]  # an update, such as +=, loads and then stores
 
 LOG_WORD_BYTES = 8
+IN_FLIGHT = 16  # loads of one work-item
 
 
 class Span(NamedTuple):

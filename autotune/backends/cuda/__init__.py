@@ -84,14 +84,14 @@ class CudaRuntime:
     ) -> CudaProgram:
         source, kernels = path.read_text(encoding="utf-8"), list(dict.fromkeys(kernels))
         includes = [f"-I{quoted(folder.as_posix())}" for folder in (path.parent, *include_folders)]
-        options = [*includes, *options, "-lineinfo", "--ptxas-options=-v"]
+        flags = [*includes, *options, "-lineinfo", "--ptxas-options=-v"]
         probes = [probe_of(*numbered) for numbered in enumerate(kernels) if with_parameters]
         try:
-            built = self._compiled(source + PROBE_SOURCE * with_parameters, str(path), options, [*kernels, *probes])
+            built = self._compiled(source + PROBE_SOURCE * with_parameters, str(path), flags, [*kernels, *probes])
         except BuildError as error:
             if not (with_parameters and re.search(rf"{_NAMES_FILE}.*error: identifier", str(error))):
                 raise BuildError(_tidied(str(error), path, {})[:_MAX_LOG_CHARACTERS]) from None
-            return self.compile_file(path, include_folders, options[len(includes) : -2])  # to say which it does have
+            return self.compile_file(path, include_folders, options)  # to say which it does have
         symbols = {kernel: built.symbols[kernel] for kernel in kernels}
         parameters = {k: parameters_of(at, k, Ptx(built.ptx), source) for at, k in enumerate(kernels) if probes}
         log = _tidied(built.log, path, symbols)[-_MAX_LOG_CHARACTERS:]  # registers come after any warnings
@@ -161,7 +161,6 @@ class CudaRuntime:
         size = min(target.size, source.size)
         return self._clock.timed(lambda: checked(driver.cuMemcpyDtoDAsync(target.address, source.address, size, 0)))
 
-    @_on_device
     def launch(
         self,
         kernel: Any,
@@ -170,8 +169,8 @@ class CudaRuntime:
         arguments: Sequence[KernelArgument],
         offset: Sizes | None = None,
     ) -> Command:
-        (launch := CudaLaunch(kernel, global_size, local_size, arguments)).fill_symbols()
-        return self._clock.timed(launch.enqueue, self._delay.enqueue if kernel.program.is_timed else tuple)
+        enqueue = self.repeatable(kernel, global_size, local_size, arguments)
+        return self._clock.timed(enqueue, self._delay.enqueue if kernel.program.is_timed else tuple)
 
     @_on_device
     def repeatable(

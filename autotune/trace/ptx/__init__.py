@@ -4,10 +4,8 @@
 """
 
 import functools
-import hashlib
 import math
 import os
-import pickle
 import re
 from collections.abc import Mapping, Sequence
 from importlib import resources
@@ -21,7 +19,7 @@ from autotune.source import Location
 from autotune.space.plan import Plan
 from autotune.trace.log import layout_macros
 from autotune.trace.ptx.instrument import Instrumented, instrument
-from autotune.workers.scratch import write_shared
+from autotune.trace.saved import made_once
 
 _RUNTIME = "\n".join(
     resources.files(package).joinpath(name).read_text(encoding="utf-8")
@@ -52,19 +50,17 @@ class InstrumentedKernels:
 
 
 def instrumented_kernels(runtime: Any, program: Any, plan: Plan, source_path: Path) -> InstrumentedKernels:
-    """A winner is traced twice, and other workers prepare its traces, so the result is kept beside the source."""
-    kinds = [
-        (launch.kernel, [getattr(a, "name", type(a)) for a in launch.arguments]) for launch in plan.distinct_launches
-    ]
-    key = hashlib.sha256(repr((program.binary, kinds, plan.origins)).encode()).hexdigest()
-    if not (saved := source_path.with_name(f"traced-{key}")).exists():
+    def instrumented() -> dict[str, Instrumented]:
         locate = functools.cache(functools.partial(_located, source_path, plan.origins))
-        programs = {
+        return {
             launch.kernel: instrument(program.ptx, program.kernel(launch.kernel).symbol, launch, locate)
             for launch in plan.distinct_launches
         }
-        write_shared(saved, pickle.dumps(programs))
-    return InstrumentedKernels(runtime, pickle.loads(saved.read_bytes()))
+
+    kinds = [
+        (launch.kernel, [getattr(a, "name", type(a)) for a in launch.arguments]) for launch in plan.distinct_launches
+    ]
+    return InstrumentedKernels(runtime, made_once(source_path, (program.binary, kinds, plan.origins), instrumented))
 
 
 def _located(source_path: Path, origins: Sequence[Location], file: str, line: int) -> tuple[Location, str] | None:

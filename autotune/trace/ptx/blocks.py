@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from autotune.source import Location
 from autotune.source.cuda.ptx import NAME, Instruction
 from autotune.trace.ptx.origins import results
+from autotune.trace.sites import IN_FLIGHT
 
 Placed = tuple[Instruction, Location]
 
@@ -17,7 +18,6 @@ _FLOAT = re.compile(r"b?f(16|32|64)(x2)?")
 _CYCLES = {"integer_ops": 1, "special_steps": 2}  # for each; floating point takes four
 _FAR_LOAD = 1 << 20  # so that one sum counts both the loads and the cycles on a path
 _COUNTING_CYCLES = 2  # a loop's own counter makes a chain this long
-_IN_FLIGHT = 16  # loads of one thread
 
 
 def operation_counts(instruction: Instruction) -> dict[str, int]:
@@ -59,7 +59,7 @@ def _round_trips(block: Sequence[Placed]) -> Iterator[Location]:
     awaited, in_flight = set[str](), 0
     for instruction, at in block:
         if _is_far_load(instruction):
-            if not 0 < in_flight < _IN_FLIGHT or awaited.intersection(_read(instruction)):
+            if not 0 < in_flight < IN_FLIGHT or awaited.intersection(_read(instruction)):
                 yield at
                 awaited, in_flight = set(), 0
             in_flight += 1
