@@ -1,5 +1,7 @@
 """A device's energy counter: NVML's on an NVIDIA GPU, RAPL's on a CPU. They are only read; nothing is set."""
 
+import contextlib
+import math
 import os
 from pathlib import Path
 from typing import Protocol
@@ -13,6 +15,7 @@ _POWERCAP = "/sys/class/powercap"
 class Sensor(Protocol):
     poll_s: float
     has_ticks: bool  # it moves at a steady period that is too long to ignore
+    limit_watts: float  # above which the device soon slows itself down
 
     def joules(self) -> float:
         """Since some moment in the past."""
@@ -30,7 +33,9 @@ class _Nvml:
             self._read(handle := pynvml.nvmlDeviceGetHandleByPciBusId(device.pci_address))
         except pynvml.NVMLError as error:
             raise _lack(device, f"NVML answers {str(error)!r}; it takes a whole GPU, Volta or later") from None
-        self._handle = handle
+        self._handle, self.limit_watts = handle, math.inf
+        with contextlib.suppress(pynvml.NVMLError):  # a laptop's GPU may not tell
+            self.limit_watts = pynvml.nvmlDeviceGetEnforcedPowerLimit(handle) / 1000
 
     def joules(self) -> float:
         return float(self._read(self._handle)) / 1000
@@ -39,7 +44,7 @@ class _Nvml:
 class _Rapl:
     """The processor packages together. Each counter wraps around, after some minutes."""
 
-    poll_s, has_ticks = 0.02, False
+    poll_s, has_ticks, limit_watts = 0.02, False, math.inf
 
     def __init__(self, device: Device) -> None:
         root = Path(os.environ.get("AUTOTUNE_POWERCAP") or _POWERCAP)

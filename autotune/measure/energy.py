@@ -1,10 +1,14 @@
 """The energy of one run: the power that the device draws while it repeats that run, times the time that each takes."""
 
+import bisect
 import itertools
 import math
+import statistics
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
 
 from autotune.backends import Runtime
 from autotune.counters.sources import Repeatable
@@ -17,6 +21,7 @@ _WINDOW_S = 0.25  # three of NVML's ticks
 _RUNS_IN_A_WINDOW = 4  # at least, so that the part of a run at either end matters little
 _BATCH_MS, _MOST_IN_A_BATCH = 10, 400
 _STUCK_S = 2.0
+_AT_THE_LIMIT, _THROTTLES_IN_S = 1.01, 1.5
 _COOLS_IN_S, _WARMING_S = 2.0, 0.65  # a GPU that has been idle reads up to 4% low at first
 
 Change = tuple[float, float]  # when the counter was first seen at that many joules
@@ -28,17 +33,19 @@ def reading_s(time_ms: float) -> float:
 
 
 class Ticks:
-    """A poll sees a tick some milliseconds late, so their number tells the time better than the polls do."""
+    """A poll sees a tick late, at times by 30 ms, so their number tells the time better than the polls do."""
 
     def __init__(self) -> None:
-        self._seconds, self._count = 0.0, 0
+        self._periods_s: list[float] = []
 
-    def span_s(self, moments: Sequence[float]) -> float:
-        gaps = [later - earlier for earlier, later in itertools.pairwise(moments)]
-        period_s = self._seconds / self._count if self._count else sorted(gaps)[(len(gaps) - 1) // 2]
-        count = max(len(gaps), round(sum(gaps) / period_s))  # a slow poll may miss one
-        self._seconds, self._count = self._seconds + sum(gaps), self._count + count
-        return count * self._seconds / self._count
+    def span_s(self, changes: Sequence[Change]) -> float:
+        gaps_s, steps_j = np.diff(changes, axis=0).T
+        rough_s = statistics.median_low(self._periods_s or gaps_s)
+        # A slow poll may miss a tick, which shows in both the time and the energy.
+        counts = np.minimum(gaps_s / rough_s, steps_j / steps_j.min()).round().clip(min=1)
+        numbered = zip([0, *counts.cumsum()], (moment for moment, _ in changes), strict=True)
+        self._periods_s += [(b - a) / (m - n) for (n, a), (m, b) in itertools.combinations(numbered, 2)]
+        return float(counts.sum() * statistics.median(self._periods_s))
 
 
 class EnergyMeter:
@@ -70,7 +77,7 @@ class EnergyMeter:
         """In millijoules and milliseconds. A batch is always queued behind the one that runs."""
         size = min(_MOST_IN_A_BATCH, math.ceil(_BATCH_MS / time_ms))
         self._runtime.finish()
-        watching = self._watcher.submit(self._changes, max(window_s, _RUNS_IN_A_WINDOW * time_ms / 1000))
+        watching = self._watcher.submit(self._sustained, max(window_s, _RUNS_IN_A_WINDOW * time_ms / 1000))
         markers, ends_s = [], list[float]()
         while not watching.done() or len(ends_s) < 2:
             for _ in range(size):
@@ -80,21 +87,32 @@ class EnergyMeter:
                 markers.pop(0).wait()
                 ends_s.append(time.perf_counter())
         self._runtime.finish()
-        moments, joules = zip(*watching.result(), strict=True)
-        span_s = self._ticks.span_s(moments) if self._sensor.has_ticks else moments[-1] - moments[0]
-        ends_s = ends_s[len(ends_s) // 8 :]
+        began_s, watts = watching.result()
+        ends_s = ends_s[min(bisect.bisect(ends_s, began_s), len(ends_s) - 2) :]
         run_ms = 1000 * (ends_s[-1] - ends_s[0]) / (len(ends_s) - 1) / size
-        return (joules[-1] - joules[0]) / span_s * run_ms, run_ms
+        return watts * run_ms, run_ms
 
-    def _changes(self, window_s: float) -> list[Change]:
-        """From the first that comes once the device is busy."""
+    def _sustained(self, window_s: float) -> tuple[float, float]:
+        """When a window began, and its power. A GPU can exceed its limit for a while, so such windows are passed by."""
         time.sleep(_SETTLING_S)
-        changes, last = list[Change](), (time.perf_counter(), self._sensor.joules())
-        while len(changes) < 2 or changes[-1][0] - changes[0][0] < window_s:
+        window, gives_up_s = list[Change](), time.perf_counter() + window_s + _THROTTLES_IN_S
+        for change in self._changes():
+            window.append(change)
+            (began_s, before_j), (now_s, after_j) = window[0], change
+            if now_s - began_s >= window_s:
+                watts = (after_j - before_j) / (
+                    self._ticks.span_s(window) if self._sensor.has_ticks else now_s - began_s
+                )
+                if watts <= _AT_THE_LIMIT * self._sensor.limit_watts or now_s > gives_up_s:
+                    return began_s, watts
+                del window[0]
+        raise NoResultError(f"{self._runtime.device.name}'s energy counter does not move; use --objective time")
+
+    def _changes(self) -> Iterator[Change]:
+        """For as long as the counter moves."""
+        moved_s, last_j = time.perf_counter(), self._sensor.joules()
+        while time.perf_counter() - moved_s < _STUCK_S:
             time.sleep(self._sensor.poll_s)
-            joules, now = self._sensor.joules(), time.perf_counter()
-            if joules != last[1]:
-                changes.append(last := (now, joules))
-            elif now - last[0] > _STUCK_S:
-                raise NoResultError(f"{self._runtime.device.name}'s energy counter does not move; use --objective time")
-        return changes
+            if (joules := self._sensor.joules()) != last_j:
+                moved_s, last_j = time.perf_counter(), joules
+                yield moved_s, joules

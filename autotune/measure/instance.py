@@ -17,6 +17,7 @@ from autotune.measure.clock import Clock, Timed
 from autotune.measure.compiler import source_of
 from autotune.measure.energy import EnergyMeter, reading_s
 from autotune.measure.samples import (
+    are_alike,
     batch_size,
     enough,
     is_clear_loser,
@@ -144,11 +145,14 @@ class KernelInstance:
             return [time_ms]
         with failing_as(Status.CRASHED, "the device failed"):
             self._set_timing_deadline(1)
-            if is_clear_loser(time_ms, best_ms) or (self.sweep and time_ms < _NEEDS_NO_WARM_UP_MS):
+            if is_clear_loser(time_ms, best_ms) or (self.sweep and (best_ms or time_ms < _NEEDS_NO_WARM_UP_MS)):
                 first_ms, time_ms = time_ms, self._sample(1)
                 is_steady = self.sweep and is_steadily_behind(first_ms, time_ms, best_ms)
                 if is_steady or is_clear_loser(min(first_ms, time_ms), best_ms):
                     return [time_ms]
+                if self.sweep and best_ms and are_alike(first_ms, time_ms):
+                    self._check("on a later run, ")
+                    return [first_ms, time_ms]
             if runs := self._warm_up_runs(time_ms):
                 self._set_timing_deadline(runs)
                 time_ms = self._sample(runs)

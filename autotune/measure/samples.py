@@ -15,6 +15,7 @@ _STABLE = 0.01  # standard error of the median, relative to it
 _BUDGET_MS = 100  # finalists are timed again
 _BEHIND, _CLEAR_LOSER = 1.2, 3
 _AGREE = 1.03
+_OWN_AVERAGE_MS = 10  # a launch this long has averaged out the noise of short ones
 _LONG_MS, _FAR_BEHIND = 100, 4
 _SAMPLE_MS = 0.25  # timestamps can tick in whole microseconds
 _MAX_BATCH = 32
@@ -55,6 +56,12 @@ def is_steadily_behind(first_ms: float, second_ms: float, best_ms: float | None)
     """For launches from a cold cache, which no warm-up would speed up."""
     low_ms, high_ms = sorted([first_ms, second_ms])
     return best_ms is not None and max(_SAMPLE_MS, _BEHIND * best_ms) < low_ms and high_ms < _AGREE * low_ms
+
+
+def are_alike(first_ms: float, second_ms: float) -> bool:
+    """Whether two launches from a cold cache tell the time as well as more would."""
+    low_ms, high_ms = sorted([first_ms, second_ms])
+    return low_ms > _OWN_AVERAGE_MS and high_ms < (1 + _STABLE) * low_ms
 
 
 def enough(samples_ms: Sequence[float], spent_ms: float, best_ms: float | None) -> bool:

@@ -19,8 +19,7 @@ _RESTING_WATTS = 150
 # Standard deviations of the logarithm of energy: from each price, from a parameter's whole range, and unexplained.
 _PRICE_DOUBT, _PARAMETER_DOUBT, _TIME_DOUBT, _OWN_DOUBT = 0.7, 0.05, 0.25, 0.02
 _WITHOUT_COUNTERS = 4  # times the doubt from parameters and time, since a slower kernel may leave the device idle
-_HOPE = 2  # standard deviations
-_WORTH_FINDING = 0.01
+_WORTH_A_READING = 0.005  # the share of energy that it is expected to save
 
 
 def modelled_mj(time_ms: float, counters: Mapping[str, float]) -> dict[str, float]:
@@ -32,9 +31,11 @@ def modelled_mj(time_ms: float, counters: Mapping[str, float]) -> dict[str, floa
 def next_to_read(
     times_ms: Sequence[float], counters: Sequence[Mapping[str, float]], places: Floats, read_mj: Mapping[int, float]
 ) -> int | None:
-    """The one that may use least; None once none is likely to beat those read. `places` run from 0 to 1."""
+    """The one that is expected to gain most, if that is worth a reading. `places` run from 0 to 1."""
     from sklearn.gaussian_process import GaussianProcessRegressor
     from sklearn.gaussian_process.kernels import DotProduct, WhiteKernel
+
+    from autotune.search.gaussian_process import expected_improvement
 
     parts = list(map(modelled_mj, times_ms, counters))
     terms = np.array([[part[name] for name in parts[0] if all(name in other for other in parts)] for part in parts])
@@ -47,6 +48,6 @@ def next_to_read(
     measured = np.log([read_mj[at] for at in read])
     model = GaussianProcessRegressor(DotProduct(sigma_0=3) + WhiteKernel(_OWN_DOUBT**2), optimizer=None)
     errors, doubts = model.fit(features[read], measured - guesses[read]).predict(features, return_std=True)
-    hopes = guesses + errors - _HOPE * doubts
-    hopes[read] = np.inf
-    return int(hopes.argmin()) if hopes.min() < measured.min() - _WORTH_FINDING else None
+    gains = expected_improvement(measured.min() - guesses - errors, doubts)
+    gains[read] = 0
+    return int(gains.argmax()) if gains.max() > _WORTH_A_READING else None

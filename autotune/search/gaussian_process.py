@@ -108,10 +108,12 @@ class Posterior:
         self._variance -= shared**2
 
     def log_expected_improvement(self, best: float) -> Floats:
-        deviation = self.deviation
-        gain = np.maximum((self.mean - best) / deviation, -30).astype(float)
-        improvement = gain * ndtr(gain) + np.exp(-(gain**2) / 2) / np.sqrt(2 * np.pi)
-        return np.asarray(np.log(deviation * improvement))
+        return np.log(expected_improvement(self.mean - best, self.deviation))
+
+
+def expected_improvement(lead: Floats, deviation: Floats) -> Floats:
+    gain = np.maximum(lead / deviation, -30).astype(float)
+    return np.asarray(deviation * (gain * ndtr(gain) + np.exp(-(gain**2) / 2) / np.sqrt(2 * np.pi)))
 
 
 def trust_in(guesses: Floats, targets: Floats, process: Hyperparameters, features: Floats, doubt: float) -> float:

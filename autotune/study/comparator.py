@@ -1,7 +1,7 @@
 """Verify, time and count the few configurations that a study compares."""
 
 import math
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import wait
 from dataclasses import replace
 
@@ -20,6 +20,8 @@ from autotune.study.rounds import FINAL, Rounds, time_interleaved
 from autotune.study.trials import Trials
 from autotune.study.verifier import Verifier
 from autotune.study.walk import Walk, differences, route
+
+Count = Callable[[Counting, Sequence[Measured]], list[Measurement]]
 
 
 class Comparator:
@@ -98,29 +100,21 @@ class Comparator:
             for config, measured in self.measured(configs)
         ]
 
-    def contenders(self, configs: Sequence[Config], only_traced: bool = False) -> list[Contender]:
-        """Verified, counted by every source, and checked for bounds and races."""
+    def contenders(self, configs: Sequence[Config], count: Count = Counting.in_full) -> list[Contender]:
+        """Verified, counted (by every source, unless `count` says otherwise), and checked for bounds and races."""
         measured = self.measured(list({config_key(config): config for config in configs}.values()))
-        counted = self._counting.traced(measured) if only_traced else self._counting.in_full(measured)
+        counted = count(self._counting, measured)
         for (config, _), measurement in zip(measured, counted, strict=True):
             if config_key(config) not in self._untried:
                 self._trials.remeasured(config, failed_if_faulty(measurement))
             self._checked[config_key(config)] = Contender(config, measurement, certain_fault(measurement))
         return self.uncounted(configs)
 
-    def cheaply_counted(self, configs: Sequence[Config]) -> list[Contender]:
-        """With the counters of any source that reads many configurations at the cost of one."""
-        counted = self._counting.in_one_batch(self.measured(configs))
-        for config, measurement in zip(configs, counted, strict=True):
-            self._trials.remeasured(config, measurement)
-            self._checked[config_key(config)] = Contender(config, measurement)
-        return self.uncounted(configs)
-
     def eligible(self, configs: Sequence[Config], depth: Depth = Depth.FINALIST) -> list[Contender]:
         """Those that may win, once they are also checked on further inputs. A trace, which costs more, comes last."""
         passing = self._passing(configs, min(depth, Depth.FINALIST))
         if depth is Depth.WINNER:
-            self.contenders(passing, only_traced=True)
+            self.contenders(passing, Counting.traced)
         for contender in self.uncounted(configs):
             if contender.barred and all(contender.config != config for _, config in self._verifier.rejected):
                 self._verifier.reject(contender.config, contender.measurement, contender.barred, Depth.WINNER)

@@ -165,6 +165,7 @@ class Counting:
         return [*counted, *(measurement for _, measurement in measured[len(counted) :])]
 
     def in_one_batch(self, measured: Sequence[Measured]) -> list[Measurement]:
+        """Only from sources that read many configurations at the cost of one."""
         has_time = self._budget.affords(_HARDWARE_S + self._set_up_s)
         sources = [name for name in self.sources if SOURCES[name].batch > 1] if has_time else []
         self.prebuild([config for config, _ in measured] if sources else [], Form.REPLAYED)

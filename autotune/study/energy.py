@@ -3,6 +3,7 @@
 import itertools
 import math
 import random
+import time
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -20,14 +21,15 @@ from autotune.measurement import Energy
 from autotune.search.energy import next_to_read
 from autotune.search.history import spread_evenly
 from autotune.store.records import Contender, Ending, EnergyResult, by_time
+from autotune.study.budget import Budget
+from autotune.study.counting import Counting
 from autotune.study.ending import WinnerSelection
-from autotune.study.trials import nothing_correct
 
 ENERGY_ROUNDS = 3
 _SLOWER_AT_MOST = 1.6  # times the fastest; to make up for more, its power would have to be near an idle device's
 _FASTEST, _OTHERS = 12, 12  # in the pool at first
 _MOST_READINGS, _MOST_MOVES = 16, 3
-_FINALISTS, _FINALISTS_WITHIN = 3, 1.03
+_FINALISTS, _FINALISTS_WITHIN = 2, 1.03
 
 
 def require_energy_sensor(evaluator: Evaluator) -> None:
@@ -36,25 +38,36 @@ def require_energy_sensor(evaluator: Evaluator) -> None:
     evaluator.beside_device(require_sensor)
 
 
-def read_in_rounds(evaluator: Evaluator, contenders: Sequence[Contender], rounds: int) -> list[Contender]:
+def read_in_rounds(
+    evaluator: Evaluator, contenders: Sequence[Contender], rounds: int, budget: Budget | None = None
+) -> list[Contender]:
     """In turn, so that a device that warms up affects all alike. One that fails on the way has that failure."""
     results = [replace(one, measurement=replace(one.measurement, energy=None)) for one in contenders]
-    shuffle = random.Random(0)
-    for at in (at for _ in range(rounds) for at in shuffle.sample(range(len(results)), len(results))):
-        if (known := results[at].measurement).ok:
-            read = evaluator.read_energy(results[at].config)
-            energy = read.energy and (known.energy or Energy([], [])).with_more(read.energy)
-            results[at] = replace(results[at], measurement=replace(known, energy=energy) if energy else read)
+    shuffle, started = random.Random(0), time.monotonic()
+    for done in range(rounds):
+        if done and budget and not budget.affords((time.monotonic() - started) / done):
+            break
+        for at in shuffle.sample(range(len(results)), len(results)):
+            results[at] = _read_again(evaluator, results[at])
     return results
+
+
+def _read_again(evaluator: Evaluator, contender: Contender) -> Contender:
+    if not (known := contender.measurement).ok:
+        return contender
+    read = evaluator.read_energy(contender.config)
+    energy = read.energy and (known.energy or Energy([], [])).with_more(read.energy)
+    return replace(contender, measurement=replace(known, energy=energy) if energy else read)
 
 
 class EnergySelection(WinnerSelection):
     def run(self, basis: str, incumbent: Config | None) -> Ending:
         self._read: dict[str, Contender] = {}
         self._pool: dict[str, Contender] = {}
-        self._explore()
         while True:  # each round that ends without a winner has failed one more configuration
             fastest = self._time_finalists(incumbent)[0]
+            if not self._pool:
+                self._explore()
             if not (frugal := self._frugal(fastest)) or not self._is_verified(frugal.config):
                 continue
             self._tell("moving each parameter back")
@@ -75,17 +88,17 @@ class EnergySelection(WinnerSelection):
 
     def _explore(self) -> None:
         """Among the faster trials, and then among the neighbours of each that takes the lead."""
-        if not (correct := by_time(self._trials.all)):
-            raise nothing_correct(self._trials.all)
-        self._limit_ms = _SLOWER_AT_MOST * (correct[0].measurement.time_ms or 0)
+        correct = by_time(self._trials.all)
+        self._limit_ms = _SLOWER_AT_MOST * min((trial.measurement.time_ms or 0 for trial in correct), default=0)
         near = [trial.config for trial in correct[_FASTEST:] if (trial.measurement.time_ms or 0) <= self._limit_ms]
         configs = [trial.config for trial in correct[:_FASTEST]] + [
             near[at] for at in spread_evenly(len(near), _OTHERS)
         ]
         led: list[Config] = []
-        while self._add_to_pool(configs) and len(led) <= _MOST_MOVES:
+        while self._add_to_pool(configs):
             self._read_the_promising()
-            if not (leaders := self._by_energy()) or leaders[0].config in led or not self._has_time(_MOST_MOVES):
+            goes_on = len(led) < _MOST_MOVES and len(self._read) < _MOST_READINGS and self._has_time(_MOST_MOVES)
+            if not (goes_on and (leaders := self._by_energy())) or leaders[0].config in led:
                 break
             led.append(leaders[0].config)
             configs = self._one_step_from(led[-1])
@@ -101,7 +114,7 @@ class EnergySelection(WinnerSelection):
         self._tell("choosing whose energy to read")
         timed = self._comparator.uncounted([config for config in configs if config_key(config) not in self._pool])
         new = [one.config for one in timed if one.may_win and (one.measurement.time_ms or 0) <= self._limit_ms]
-        self._pool |= {config_key(one.config): one for one in self._comparator.cheaply_counted(new)}
+        self._pool |= {config_key(one.config): one for one in self._comparator.contenders(new, Counting.in_one_batch)}
         return bool(new)
 
     def _read_the_promising(self) -> None:
@@ -127,7 +140,7 @@ class EnergySelection(WinnerSelection):
 
     def _read_energy(self, contenders: Sequence[Contender], rounds: int) -> list[Contender]:
         self._tell("reading energy")
-        for one in (read := read_in_rounds(self._evaluator, contenders, rounds)):
+        for one in (read := read_in_rounds(self._evaluator, contenders, rounds, self._budget)):
             self._read[config_key(one.config)] = one
             if one.measurement.ok:
                 logger.debug("energy of {}: {:.4g} mJ", config_text(one.config), one.measurement.energy_mj)
@@ -145,9 +158,8 @@ class EnergySelection(WinnerSelection):
         close = [one.config for one in leaders if _energy_mj(one) <= _FINALISTS_WITHIN * _energy_mj(leaders[0])]
         entrants = [*self._comparator.eligible(close), *self._comparator.uncounted([self._problem.default]), fastest]
         distinct = list({config_key(one.config): one for one in entrants if one.measurement.ok}.values())
-        each_s = sum(reading_s(one.measurement.time_ms or 0) for one in distinct)
-        rounds = next((n for n in (ENERGY_ROUNDS, 2) if self._budget.affords(n * each_s)), 1)
-        read = [one for one in self._read_energy(distinct, rounds) if one.may_win]
+        self._comparator.prebuild(distinct[0].config, self._problem.default)  # while the readings keep the device busy
+        read = [one for one in self._read_energy(distinct, ENERGY_ROUNDS) if one.may_win]
         least, quick = min(read, key=_energy_mj, default=None), self._read[config_key(fastest.config)]
         ratio = least and quick.energy_over(least)
         return quick if ratio and ratio.verdict is Verdict.TIE else least

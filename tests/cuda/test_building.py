@@ -27,6 +27,20 @@ int main() {
            k.options, autotune_macro(&k, "PER_THREAD")->number, autotune_macro(&k, "LAUNCH0_SHARED_BYTES")->number,
            k.launches[0].kernel);
 }"""
+LAUNCHES_IT = """#include <cstdio>
+#include "blur_tuned.h"
+#include "blur.cu"
+int main() {
+    float *image, *blurred, host[4096], tripling[17] = {};
+    for (int i = 0; i < 4096; i++) host[i] = i;
+    tripling[8] = 3;
+    cudaMalloc(&image, sizeof host), cudaMalloc(&blurred, sizeof host);
+    cudaMemcpy(image, host, sizeof host, cudaMemcpyDefault), cudaMemcpyToSymbol(weights, tripling, sizeof tripling);
+    blur<float, BLUR_PER_THREAD><<<dim3(BLUR_LAUNCH0_GRID_X, BLUR_LAUNCH0_GRID_Y), BLUR_LAUNCH0_LOCAL_X,
+                                   BLUR_LAUNCH0_SHARED_BYTES>>>(image, blurred, 512);
+    cudaMemcpy(host, blurred, sizeof host, cudaMemcpyDefault);
+    for (float value : host) printf("%g ", value);
+}"""
 
 
 @pytest.fixture(params=["cupy", "torch"])
@@ -63,6 +77,17 @@ def test_a_build_is_exported_and_loaded(cli, blur, library):
         kernel(image=put(image), blurred=blurred, weights=put(gain * weights))
         assert np.array_equal(fetch(blurred), gain * image)
     assert kernel.match == "exact"
+
+
+@pytest.mark.gpu
+@pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the CUDA toolkit")
+def test_a_cpp_program_launches_the_winner_as_the_manual_shows(cli, blur):
+    shutil.copytree(blur.parent, ".", dirs_exist_ok=True)
+    sizes = [f"--size={name}={size}" for name, size in SMALL.items()]
+    cli("build", "blur.toml", "-o", "blur_tuned.h", "--trials", 3, "--counters", "none", *sizes)
+    Path("main.cu").write_text(LAUNCHES_IT)
+    subprocess.run(["nvcc", "-arch=native", "main.cu"], check=True)
+    assert subprocess.check_output(["./a.out"], text=True).split() == [str(3 * i) for i in range(4096)]
 
 
 @pytest.mark.gpu

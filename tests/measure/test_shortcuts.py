@@ -82,10 +82,11 @@ def test_a_custom_check_sees_each_different_result_once(make_instance):
 
 @pytest.mark.parametrize(
     ("cache", "launches_ms", "samples"),
-    [("cold", [20, 20.2], [20.2]), ("cold", [20, 15], [10] * 3), ("cold", [11, 11], [10] * 3),
+    [("cold", [20, 20.2], [20.2]), ("cold", [20, 15], [10] * 3), ("cold", [11, 11.3], [10] * 3),
+     ("cold", [11, 11.1], [11, 11.1]), ("cold", [9, 9], [10] * 3),
      ("warm", [20, 20], [10] * 3)],
 )  # fmt: skip
-def test_two_cold_launches_that_agree_settle_a_loser(make_instance, twice, monkeypatch, cache, launches_ms, samples):
+def test_two_cold_launches_that_agree_are_enough(make_instance, twice, monkeypatch, cache, launches_ms, samples):
     instance, times_ms = make_instance(twice(top=f'cache = "{cache}"')), iter(launches_ms)
     monkeypatch.setattr(KernelInstance, "verify", lambda self: (self.run_once(), next(times_ms))[1])
     monkeypatch.setattr(KernelInstance, "_sample", lambda *_, **__: next(times_ms, 10))

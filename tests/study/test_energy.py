@@ -4,6 +4,7 @@ import contextlib
 import threading
 import time
 from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -67,9 +68,26 @@ def test_without_a_sensor_it_is_refused_before_any_study(twice, tmp_path, monkey
 
 def test_ticks_tell_the_time_better_than_the_polls_that_saw_them():
     rng, ticks = np.random.default_rng(0), Ticks()
-    spans = [ticks.span_s(list(0.1 * np.arange(4) + rng.exponential(0.004, 4))) for _ in range(30)]
-    assert spans[10:] == pytest.approx([0.3] * 20, rel=0.01)
-    assert ticks.span_s([0, 0.1, 0.3]) == pytest.approx(0.3, rel=0.01)  # one was missed
+    late = rng.exponential(0.002, (30, 4)) + [0.03, 0, 0, 0] * (rng.random((30, 1)) < 0.3)
+    spans = [ticks.span_s([(0.1 * at + s, 70 * at) for at, s in enumerate(row)]) for row in late]
+    assert spans[5:] == pytest.approx([0.3] * 25, rel=0.01)
+    assert ticks.span_s([(0, 0), (0.1, 70), (0.3, 210)]) == pytest.approx(0.3, rel=0.01)  # one was missed
+    assert ticks.span_s([(0, 0), (0.1, 70), (0.27, 140)]) == pytest.approx(0.2, rel=0.01)  # one was very late
+
+
+@pytest.mark.parametrize(("limit", "expected"), [(700, 700), (900, 800), (100, 700)])
+def test_a_burst_above_the_power_limit_is_waited_out(make_instance, twice, monkeypatch, limit, expected):
+    """This counter ticks at every poll, and shows 800 W for the first half second."""
+    instance, polls = make_instance(autotune.load_space(twice())), []
+
+    def joules():
+        polls.append(time.perf_counter())
+        return 700 * (polls[-1] - polls[0]) + 100 * min(polls[-1] - polls[0], 0.5)
+
+    sensor = SimpleNamespace(poll_s=0.01, has_ticks=False, limit_watts=limit, joules=joules)
+    monkeypatch.setattr("autotune.measure.energy.open_sensor", lambda _: sensor)
+    (meter := EnergyMeter(instance.runtime))._warm_until = np.inf
+    assert instance.energy(meter)[1].watts == pytest.approx(expected, rel=0.05)
 
 
 def test_the_interval_of_three_readings_holds_the_truth_95_times_in_100():
