@@ -59,7 +59,8 @@ def _energy(study: Study, runs: _Runs) -> list[Document] | None:
     if not (result := study.ending and study.ending.energy):
         return None
     read = sorted(result.read, key=lambda run: run.measurement.time_ms or 0)
-    return [runs.document(run) | energy_document(run.measurement) | {"on_front": run in result.front} for run in read]
+    front = result.front(study.finished.best)
+    return [runs.document(run) | energy_document(run.measurement) | {"on_front": run in front} for run in read]
 
 
 def _outcome(measured: Measurement) -> Document:

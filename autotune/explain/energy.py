@@ -21,12 +21,13 @@ def explain_energy(study: Study, result: EnergyResult) -> EnergyExplanation:
     else:
         verdict = " That is too close to call." * (saving.verdict is Verdict.TIE)
         summary = f"The default uses {factor(saving.value, saving.interval)} the winner's energy.{verdict}"
-    reasons = [_against(study, best, default, "the default")] if saving and best.config != default.config else []
+    is_gain = saving and saving.verdict is not Verdict.TIE and best.config != default.config
+    reasons = [_against(study, best, default, "the default")] if is_gain else []
     if fastest is None or fastest.config == best.config:
         reasons.append("The winner is also the fastest: no slower configuration that was read uses measurably less.")
     elif fastest.config != default.config:
         reasons.append(_against(study, result.of(best.config) or best, fastest, "the fastest"))
-    return EnergyExplanation(saving, summary, reasons, result.front, fastest)
+    return EnergyExplanation(saving, summary, reasons, result.front(best), fastest)
 
 
 def _against(study: Study, best: Contender, other: Contender, name: str) -> str:
@@ -37,6 +38,8 @@ def _against(study: Study, best: Contender, other: Contender, name: str) -> str:
         f"Against {name}, the winner uses {factor(ratio.value, ratio.interval)} the energy: it draws"
         f" {digits(ours.watts)} W against {digits(theirs.watts)} W, for {factor(ours.run_ms / theirs.run_ms)} the time."
     )
+    if ratio.verdict is Verdict.TIE:
+        return f"{text} That is too close to call."
     if ours.watts >= theirs.watts or ours.run_ms / theirs.run_ms < ours.watts / theirs.watts:
         return f"{text} The saving comes {'' if ours.watts >= theirs.watts else 'mostly '}from finishing sooner."
     return f"{text} {_less_work(study, best, other, 1 - ratio.value)}"

@@ -21,7 +21,7 @@ _WINDOW_S = 0.25  # three of NVML's ticks
 _RUNS_IN_A_WINDOW = 4  # at least, so that the part of a run at either end matters little
 _BATCH_MS, _MOST_IN_A_BATCH = 10, 400
 _STUCK_S = 2.0
-_AT_THE_LIMIT, _THROTTLES_IN_S = 1.01, 1.5
+_AT_THE_LIMIT, _THROTTLES_IN_S, _RECOVERS_IN_S = 1.01, 1.5, 0.35
 _COOLS_IN_S, _WARMING_S = 2.0, 0.65  # a GPU that has been idle reads up to 4% low at first
 
 Change = tuple[float, float]  # when the counter was first seen at that many joules
@@ -53,7 +53,7 @@ class EnergyMeter:
         self._runtime, self._sensor, self._ticks = runtime, open_sensor(runtime.device), Ticks()
         self._watcher = ThreadPoolExecutor(1)
         self._restoring: dict[object, tuple[float, float]] = {}
-        self._warm_until = -math.inf
+        self._warm_until = self._throttled_until = -math.inf
 
     def read(self, run: Repeatable, time_ms: float) -> Energy:
         """Buffers that a run updates are restored before each, and what that takes by itself is subtracted."""
@@ -94,18 +94,18 @@ class EnergyMeter:
 
     def _sustained(self, window_s: float) -> tuple[float, float]:
         """When a window began, and its power. A GPU can exceed its limit for a while, so such windows are passed by."""
-        time.sleep(_SETTLING_S)
+        time.sleep(max(_SETTLING_S, self._throttled_until - time.perf_counter()))
         window, gives_up_s = list[Change](), time.perf_counter() + window_s + _THROTTLES_IN_S
         for change in self._changes():
             window.append(change)
             (began_s, before_j), (now_s, after_j) = window[0], change
             if now_s - began_s >= window_s:
-                watts = (after_j - before_j) / (
-                    self._ticks.span_s(window) if self._sensor.has_ticks else now_s - began_s
-                )
+                span_s = self._ticks.span_s(window) if self._sensor.has_ticks else now_s - began_s
+                watts = (after_j - before_j) / span_s
                 if watts <= _AT_THE_LIMIT * self._sensor.limit_watts or now_s > gives_up_s:
                     return began_s, watts
                 del window[0]
+                self._throttled_until = now_s + _RECOVERS_IN_S
         raise NoResultError(f"{self._runtime.device.name}'s energy counter does not move; use --objective time")
 
     def _changes(self) -> Iterator[Change]:

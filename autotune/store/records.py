@@ -1,6 +1,7 @@
 """What a study holds. Everything here is plain data, readable with no device."""
 
 import itertools
+import math
 import operator
 from dataclasses import dataclass, field
 
@@ -141,13 +142,15 @@ class EnergyResult:
     def of(self, config: Config) -> Contender | None:
         return next((one for one in self.read if one.config == config), None)
 
-    @property
-    def front(self) -> list[Contender]:
-        """Those that no other beats on both time and energy, fastest first."""
-        front: list[Contender] = []
+    def front(self, winner: Contender) -> list[Contender]:
+        """Those that no other beats on both time and energy, from the fastest to the winner.
+
+        A reading below the winner's is a tie, or an early one on a cooler device that lost when compared alike.
+        """
+        front, least_mj, most_mj = list[Contender](), winner.measurement.energy_mj or 0, math.inf
         for one in sorted((one for one in self.read if one.may_win), key=lambda one: one.measurement.time_ms or 0):
-            is_lower = not front or (one.measurement.energy_mj or 0) < (front[-1].measurement.energy_mj or 0)
-            front += [one] * is_lower
+            if least_mj <= (energy_mj := one.measurement.energy_mj or 0) < most_mj:
+                front, most_mj = [*front, one], energy_mj
         return front
 
 

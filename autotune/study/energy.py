@@ -16,7 +16,7 @@ from autotune.errors import InputError
 from autotune.log import logger
 from autotune.measure import Evaluator
 from autotune.measure.energy import reading_s
-from autotune.measure.samples import Verdict
+from autotune.measure.samples import SMALLEST_DIFFERENCE
 from autotune.measurement import Energy
 from autotune.search.energy import next_to_read
 from autotune.search.history import spread_evenly
@@ -153,7 +153,7 @@ class EnergySelection(WinnerSelection):
         return sorted(hopeful, key=_energy_mj)
 
     def _frugal(self, fastest: Contender) -> Contender | None:
-        """Readings that chose a finalist would flatter it, so all are read anew. A tie goes to the fastest."""
+        """Readings that chose a finalist would flatter it, so all are read anew. Within 1%, the fastest wins."""
         leaders = self._by_energy()[: _FINALISTS if self._has_time(_FINALISTS * ENERGY_ROUNDS) else 1]
         close = [one.config for one in leaders if _energy_mj(one) <= _FINALISTS_WITHIN * _energy_mj(leaders[0])]
         entrants = [*self._comparator.eligible(close), *self._comparator.uncounted([self._problem.default]), fastest]
@@ -161,8 +161,7 @@ class EnergySelection(WinnerSelection):
         self._comparator.prebuild(distinct[0].config, self._problem.default)  # while the readings keep the device busy
         read = [one for one in self._read_energy(distinct, ENERGY_ROUNDS) if one.may_win]
         least, quick = min(read, key=_energy_mj, default=None), self._read[config_key(fastest.config)]
-        ratio = least and quick.energy_over(least)
-        return quick if ratio and ratio.verdict is Verdict.TIE else least
+        return quick if least and _energy_mj(quick) < (1 + SMALLEST_DIFFERENCE) * _energy_mj(least) else least
 
 
 def _energy_mj(contender: Contender) -> float:

@@ -15,8 +15,8 @@ near[t] = x[i];
 if (t < 2) near[64 + t] = 1;
 __syncthreads();
 for (int n = 0; n < 8; n++) own[n] = second(n % 2 ? near + t : x + i / 2);
-asm("{ .reg .pred p; setp.lt.s32 p, %2, 99; mov.f32 %0, 0f00000000; @p ld.global.f32 %0, [%1]; }"
-    : "=f"(v) : "l"(x + i), "r"(t));
+asm("{ .reg .pred p; setp.lt.s32 p, %2, 99; mov.f32 %0, 0f00000000; @p ld.global.f32 %0, [%1]; }" \
+: "=f"(v) : "l"(x + i), "r"(t));
 if (t < 16) ((float4 *)y)[blockIdx.x * 16 + t] = make_float4(v, own[int(v * v * 7) % 8], gridDim.x, 0);
 atomicAdd(count, 1);"""
 COUNT = {
@@ -37,7 +37,7 @@ def test_instrumented_ptx_assembles_and_its_sites_have_their_lines_and_objects(c
     sites = {(s.location.line, s.operation, *(kernel.objects[at].name for at in s.objects)) for s in kernel.sites}
     assert sites == {
         (6, "load", "x"), (6, "store", "near"), (7, "store", "near"), (1, "load", "x", "y", "count"),
-        (1, "load", "near"), (10, "load", "x"), (12, "store", "y"), (13, "atomic", "count"),
+        (1, "load", "near"), (10, "load", "x"), (11, "store", "y"), (12, "atomic", "count"),
     }  # fmt: skip
     for head in "", "#define _TR_COVERAGE\n":
         assert kernels.built("k", head, (1024,), False).parameter_count == 5

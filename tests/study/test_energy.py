@@ -1,6 +1,7 @@
 """Real kernels, on a made-up RAPL counter whose power follows the configuration that runs."""
 
 import contextlib
+import itertools
 import threading
 import time
 from dataclasses import replace
@@ -109,20 +110,38 @@ def test_the_model_finds_the_least_energy_in_few_readings(seed):
     assert len(read) <= 8
 
 
-def test_the_frugal_one_wins_and_the_front_shows_the_fastest(powercap, twice, calibrated_db, monkeypatch, cli):
-    times_ms, watts = {16: 4.0, 32: 1.0, 64: 1.2}, {16: 100, 32: 200, 64: 100}
+@pytest.fixture
+def costing(powercap, calibrated_db, monkeypatch):
+    """Gives each GROUP a time, and a power for each of its readings in turn."""
     measure = DeviceEvaluator._measure
 
-    def timed(self, config, *arguments, **keys):
-        measured, time_ms = measure(self, config, *arguments, **keys), times_ms[config["GROUP"]]
-        return replace(measured, time_ms=time_ms, samples_ms=[time_ms] * len(measured.samples_ms))
+    def cost(times_ms, watts):
+        readings = {group: itertools.cycle(powers) for group, powers in watts.items()}
 
-    def read(self, config):
-        time_ms = times_ms[config["GROUP"]]
-        return replace(self.retime(config), energy=Energy([time_ms * watts[config["GROUP"]]], [time_ms]))
+        def timed(self, config, *arguments, **keys):
+            measured, time_ms = measure(self, config, *arguments, **keys), times_ms[config["GROUP"]]
+            return replace(measured, time_ms=time_ms, samples_ms=[time_ms] * len(measured.samples_ms))
 
-    monkeypatch.setattr(DeviceEvaluator, "_measure", timed)
-    monkeypatch.setattr(DeviceEvaluator, "read_energy", read)
+        def read(self, config):
+            time_ms = times_ms[config["GROUP"]]
+            return replace(self.retime(config), energy=Energy([time_ms * next(readings[config["GROUP"]])], [time_ms]))
+
+        monkeypatch.setattr(DeviceEvaluator, "_measure", timed)
+        monkeypatch.setattr(DeviceEvaluator, "read_energy", read)
+
+    return cost
+
+
+@pytest.mark.parametrize(("watts", "winner"), [([152, 160, 162], 64), ([165.5], 32)])
+def test_the_fastest_wins_only_within_one_percent_however_wide_the_interval(costing, twice, watts, winner):
+    costing({16: 4.0, 32: 1.0, 64: 1.2}, {16: [100], 32: [200], 64: watts})
+    result = result_document(autotune.tune(twice(), objective="energy", counters="none"))
+    assert result["best"]["config"] == result["energy"]["front"][-1]["config"] == {"GROUP": winner}
+    assert ("too close to call" in result["energy"]["reasons"][-1]) == (winner == 64)
+
+
+def test_the_frugal_one_wins_and_the_front_shows_the_fastest(costing, twice, cli):
+    costing({16: 4.0, 32: 1.0, 64: 1.2}, {16: [100], 32: [200], 64: [100]})
     result = result_document(autotune.tune(space := twice(), objective="energy", counters="none"))
     assert (result["best"]["config"], result["best"]["energy_mj"]) == ({"GROUP": 64}, pytest.approx(120))
     assert result["energy"]["saving"] == pytest.approx(400 / 120)
