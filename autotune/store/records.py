@@ -145,7 +145,7 @@ class EnergyResult:
     def front(self, winner: Contender) -> list[Contender]:
         """Those that no other beats on both time and energy, from the fastest to the winner.
 
-        A reading below the winner's is a tie, or an early one on a cooler device that lost when compared alike.
+        A reading below the winner's is a tie, or an early one that lost to others as early; readings drift.
         """
         front, least_mj, most_mj = list[Contender](), winner.measurement.energy_mj or 0, math.inf
         for one in sorted((one for one in self.read if one.may_win), key=lambda one: one.measurement.time_ms or 0):
