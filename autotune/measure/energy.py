@@ -62,12 +62,12 @@ class EnergyMeter:
             run.restore()
             run.run()
 
-        if time.monotonic() > self._warm_until:
+        if time.perf_counter() > self._warm_until:
             self._cost(whole_run, time_ms, _WARMING_S)
         if (key := tuple(run.restores)) and key not in self._restoring:
             self._restoring = {key: self._cost(run.restore, _BATCH_MS / 20)}
         energy_mj, run_ms = self._cost(whole_run, time_ms)
-        self._warm_until = time.monotonic() + _COOLS_IN_S
+        self._warm_until = time.perf_counter() + _COOLS_IN_S
         less_mj, less_ms = self._restoring.get(key, (0, 0))
         if energy_mj <= less_mj or run_ms <= less_ms:
             raise NoResultError("the kernel's energy is lost in that of restoring its buffers; use larger sizes")

@@ -54,14 +54,19 @@ def is_clear_loser(time_ms: float, best_ms: float | None) -> bool:
 
 def is_steadily_behind(first_ms: float, second_ms: float, best_ms: float | None) -> bool:
     """For launches from a cold cache, which no warm-up would speed up."""
-    low_ms, high_ms = sorted([first_ms, second_ms])
-    return best_ms is not None and max(_SAMPLE_MS, _BEHIND * best_ms) < low_ms and high_ms < _AGREE * low_ms
+    return best_ms is not None and _agree(
+        first_ms, second_ms, over_ms=max(_SAMPLE_MS, _BEHIND * best_ms), within=_AGREE
+    )
 
 
 def are_alike(first_ms: float, second_ms: float) -> bool:
     """Whether two launches from a cold cache tell the time as well as more would."""
+    return _agree(first_ms, second_ms, over_ms=_OWN_AVERAGE_MS, within=1 + _STABLE)
+
+
+def _agree(first_ms: float, second_ms: float, over_ms: float, within: float) -> bool:
     low_ms, high_ms = sorted([first_ms, second_ms])
-    return low_ms > _OWN_AVERAGE_MS and high_ms < (1 + _STABLE) * low_ms
+    return over_ms < low_ms and high_ms < within * low_ms
 
 
 def enough(samples_ms: Sequence[float], spent_ms: float, best_ms: float | None) -> bool:

@@ -150,7 +150,8 @@ class EnergyResult:
         front, least_mj, most_mj = list[Contender](), winner.measurement.energy_mj or 0, math.inf
         for one in sorted((one for one in self.read if one.may_win), key=lambda one: one.measurement.time_ms or 0):
             if least_mj <= (energy_mj := one.measurement.energy_mj or 0) < most_mj:
-                front, most_mj = [*front, one], energy_mj
+                front.append(one)
+                most_mj = energy_mj
         return front
 
 

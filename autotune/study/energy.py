@@ -97,8 +97,9 @@ class EnergySelection(WinnerSelection):
         led: list[Config] = []
         while self._add_to_pool(configs):
             self._read_the_promising()
-            goes_on = len(led) < _MOST_MOVES and len(self._read) < _MOST_READINGS and self._has_time(_MOST_MOVES)
-            if not (goes_on and (leaders := self._by_energy())) or leaders[0].config in led:
+            if len(led) >= _MOST_MOVES or len(self._read) >= _MOST_READINGS or not self._has_time(_MOST_MOVES):
+                break
+            if not (leaders := self._by_energy()) or leaders[0].config in led:
                 break
             led.append(leaders[0].config)
             configs = self._one_step_from(led[-1])

@@ -43,6 +43,12 @@ int main() {
 }"""
 
 
+def build_here(cli, blur, header):
+    shutil.copytree(blur.parent, ".", dirs_exist_ok=True)
+    sizes = [f"--size={name}={size}" for name, size in SMALL.items()]
+    cli("build", "blur.toml", "-o", header, "--trials", 3, "--counters", "none", *sizes)
+
+
 @pytest.fixture(params=["cupy", "torch"])
 def library(request):
     """How to put an array on the GPU, how to fetch it, and how to make a stream."""
@@ -67,9 +73,7 @@ def test_a_header_gives_the_grid_the_shared_memory_and_a_templates_arguments(blu
 @pytest.mark.gpu
 def test_a_build_is_exported_and_loaded(cli, blur, library):
     put, fetch, *_ = library
-    shutil.copytree(blur.parent, ".", dirs_exist_ok=True)
-    sizes = [f"--size={name}={size}" for name, size in SMALL.items()]
-    cli("build", "blur.toml", "-o", "blur.h", "--trials", 3, "--counters", "none", *sizes)
+    build_here(cli, blur, "blur.h")
     assert re.search(r"blur<float, \d+><<<dim3\(\d+, 8\), dim3\(\d+, 1\), \d+>>>", cli("export", "-f", "source").stdout)
     image, weights = np.arange(4096, dtype=np.float32).reshape(8, 512), np.eye(17, dtype=np.float32)[8]
     kernel, blurred = load_kernel("blur.toml", sizes=SMALL), put(np.zeros_like(image))
@@ -82,9 +86,7 @@ def test_a_build_is_exported_and_loaded(cli, blur, library):
 @pytest.mark.gpu
 @pytest.mark.skipif(not shutil.which("nvcc"), reason="needs the CUDA toolkit")
 def test_a_cpp_program_launches_the_winner_as_the_manual_shows(cli, blur):
-    shutil.copytree(blur.parent, ".", dirs_exist_ok=True)
-    sizes = [f"--size={name}={size}" for name, size in SMALL.items()]
-    cli("build", "blur.toml", "-o", "blur_tuned.h", "--trials", 3, "--counters", "none", *sizes)
+    build_here(cli, blur, "blur_tuned.h")
     Path("main.cu").write_text(LAUNCHES_IT)
     subprocess.run(["nvcc", "-arch=native", "main.cu"], check=True)
     assert subprocess.check_output(["./a.out"], text=True).split() == [str(3 * i) for i in range(4096)]

@@ -67,9 +67,10 @@ def test_without_a_sensor_it_is_refused_before_any_study(twice, tmp_path, monkey
     assert autotune.list_studies() == []
 
 
-def test_ticks_tell_the_time_better_than_the_polls_that_saw_them():
+@pytest.mark.parametrize(("jitter_s", "stall_s"), [(0.004, 0), (0.002, 0.03)])
+def test_ticks_tell_the_time_better_than_the_polls_that_saw_them(jitter_s, stall_s):
     rng, ticks = np.random.default_rng(0), Ticks()
-    late = rng.exponential(0.002, (30, 4)) + [0.03, 0, 0, 0] * (rng.random((30, 1)) < 0.3)
+    late = rng.exponential(jitter_s, (30, 4)) + [stall_s, 0, 0, 0] * (rng.random((30, 1)) < 0.3)
     spans = [ticks.span_s([(0.1 * at + s, 70 * at) for at, s in enumerate(row)]) for row in late]
     assert spans[5:] == pytest.approx([0.3] * 25, rel=0.01)
     assert ticks.span_s([(0, 0), (0.1, 70), (0.3, 210)]) == pytest.approx(0.3, rel=0.01)  # one was missed
